@@ -1,0 +1,33 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why a profile could not be read or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are not a whole, consistent profile.
+    #[error("{0}")]
+    Malformed(String),
+    /// A file could not be read, or does not hold a profile.
+    #[error("cannot read {}: {reason}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A file could not be written.
+    #[error("cannot write {}", path.display())]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        source: io::Error,
+    },
+    /// The ending of an output's name is not that of a known format.
+    #[error(
+        "cannot tell the format of {} from its name: end it with .pb.gz, .pprof or .folded",
+        .0.display()
+    )]
+    UnknownFormat(PathBuf),
+}

@@ -1,0 +1,170 @@
+//! Choosing a format, and getting profiles to and from files safely.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Profile, collapsed, pprof};
+
+/// The most that a profile file may hold, before or after decompression.
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// A file format for profiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Gzipped pprof, the format that keeps everything.
+    Pprof,
+    /// Collapsed stacks: function names and the default sample type only.
+    Collapsed,
+}
+
+impl Format {
+    /// The format that the ending of a file's name asks for.
+    pub fn of_path(path: &Path) -> Result<Self, Error> {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let endings = [
+            (".pb.gz", Self::Pprof),
+            (".pprof", Self::Pprof),
+            (".folded", Self::Collapsed),
+        ];
+        endings
+            .into_iter()
+            .find_map(|(ending, format)| name.ends_with(ending).then_some(format))
+            .ok_or_else(|| Error::UnknownFormat(path.to_owned()))
+    }
+}
+
+/// A file that a profile will be written to, checked before the work of recording it.
+#[derive(Clone, Debug)]
+pub struct Output {
+    path: PathBuf,
+    format: Format,
+}
+
+impl Output {
+    /// Checks that `path` names a format and can be written. Leaves nothing behind.
+    pub fn new(path: impl Into<PathBuf>) -> Result<Self, Error> {
+        let path = path.into();
+        let output = Self {
+            format: Format::of_path(&path)?,
+            path,
+        };
+        match output.stage() {
+            Ok(_) => Ok(output),
+            Err(source) => Err(output.error(source)),
+        }
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Replaces the file in one step, so that a failure leaves what was there before.
+    pub fn write(&self, profile: &Profile) -> Result<(), Error> {
+        self.replace(profile).map_err(|source| self.error(source))
+    }
+
+    fn replace(&self, profile: &Profile) -> io::Result<()> {
+        let (staged, target) = self.stage()?;
+        let mut out = BufWriter::new(staged.as_file());
+        profile.write(self.format, &mut out)?;
+        out.into_inner()?.sync_data()?;
+        staged.persist(target)?;
+        Ok(())
+    }
+
+    /// Creates a temporary file beside the file that will be replaced, which is also returned.
+    fn stage(&self) -> io::Result<(NamedTempFile, PathBuf)> {
+        // Following a link replaces the file behind it and keeps the link.
+        let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
+        let existing = fs::metadata(&target).ok();
+        if existing.as_ref().is_some_and(|meta| !meta.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let folder = target.parent().filter(|path| !path.as_os_str().is_empty());
+        let staged = tempfile::Builder::new()
+            .prefix(".wasmheat-")
+            .make_in(folder.unwrap_or(Path::new(".")), |path| {
+                File::create_new(path)
+            })?;
+        if let Some(existing) = existing {
+            staged.as_file().set_permissions(existing.permissions())?;
+        }
+        Ok((staged, target))
+    }
+
+    fn error(&self, source: io::Error) -> Error {
+        let path = self.path.clone();
+        Error::Write { path, source }
+    }
+}
+
+impl Profile {
+    /// Reads a profile file, recognising its format by its content.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let error = |reason: String| Error::Read {
+            path: path.to_owned(),
+            reason,
+        };
+        let bytes = File::open(path)
+            .and_then(read_bounded)
+            .map_err(|cause| error(cause.to_string()))?;
+        Self::from_bytes(&bytes).map_err(|cause| error(cause.to_string()))
+    }
+
+    /// Reads pprof or collapsed stacks, gzipped or not.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        if bytes.starts_with(&[0x1f, 0x8b]) {
+            let plain = read_bounded(flate2::bufread::MultiGzDecoder::new(bytes))
+                .map_err(|cause| Error::Malformed(format!("cannot decompress it: {cause}")))?;
+            return Self::from_plain_bytes(&plain);
+        }
+        Self::from_plain_bytes(bytes)
+    }
+
+    fn from_plain_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let refuse = |reason: &str| Err(Error::Malformed(reason.to_owned()));
+        match bytes {
+            [] => refuse("it is empty"),
+            [0, b'a', b's', b'm', ..] => refuse("it is a WebAssembly module, not a profile"),
+            [0xff, 0xfe, rest @ ..] => collapsed::read(&utf16(rest, u16::from_le_bytes)),
+            [0xfe, 0xff, rest @ ..] => collapsed::read(&utf16(rest, u16::from_be_bytes)),
+            // Every pprof file holds an empty string, whose length is a zero byte.
+            _ if bytes.contains(&0) => pprof::read(bytes),
+            [0xef, 0xbb, 0xbf, text @ ..] | text => collapsed::read(&String::from_utf8_lossy(text)),
+        }
+    }
+
+    /// Writes the profile to `path`, in the format that its ending asks for. See [`Output`].
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Output::new(path.as_ref())?.write(self)
+    }
+
+    /// Writes the profile in `format`.
+    pub fn write(&self, format: Format, mut out: impl Write) -> io::Result<()> {
+        match format {
+            Format::Pprof => pprof::write(self, &mut out),
+            Format::Collapsed => collapsed::write(self, &mut out),
+        }
+    }
+}
+
+fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other("it holds more than the limit of 1 GiB"));
+    }
+    Ok(bytes)
+}
+
+/// Windows PowerShell writes redirected output this way.
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16_lossy(&units)
+}

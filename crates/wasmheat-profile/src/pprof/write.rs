@@ -1,0 +1,161 @@
+use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
+
+use flate2::{Compression, write::GzEncoder};
+use indexmap::IndexSet;
+use prost::Message;
+
+use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
+use crate::{Label, LabelValue, Location, Profile, ValueType};
+
+/// Samples are encoded this many at a time, as spelled-out stacks can be far larger than the model.
+const SAMPLES_PER_BATCH: usize = 1024;
+
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let version = format!("{VERSION_COMMENT}{FORMAT_VERSION}");
+    let mut strings = Strings(IndexSet::from([""]));
+    let mut out = GzEncoder::new(out, Compression::new(3));
+
+    // Protobuf messages that follow one another read as one message with their fields joined.
+    let mut samples = profile.samples().peekable();
+    while samples.peek().is_some() {
+        let batch = samples.by_ref().take(SAMPLES_PER_BATCH);
+        let batch = batch.map(|sample| schema::Sample {
+            location_ids: (profile.stack_locations(sample.stack))
+                .map(|location| id(location.index()))
+                .collect(),
+            values: sample.values.to_vec(),
+            labels: (profile.labels(sample.labels).iter())
+                .map(|label| strings.label(label))
+                .collect(),
+        });
+        let part = schema::Profile {
+            samples: batch.collect(),
+            ..Default::default()
+        };
+        out.write_all(&part.encode_to_vec())?;
+    }
+    out.write_all(&tables(profile, &version, strings).encode_to_vec())?;
+    out.finish().map(drop)
+}
+
+/// Everything but the samples.
+fn tables<'a>(profile: &'a Profile, version: &'a str, mut strings: Strings<'a>) -> schema::Profile {
+    let since_epoch = profile
+        .start_time
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let comments = std::iter::once(version).chain(profile.notes.iter().map(String::as_str));
+    let default_type = &profile.sample_types()[profile.default_sample_type()];
+    schema::Profile {
+        sample_types: (profile.sample_types().iter())
+            .map(|ty| strings.value_type(ty))
+            .collect(),
+        samples: Vec::new(),
+        mappings: mappings(profile, &mut strings),
+        locations: (profile.locations())
+            .map(|(handle, entry)| location(id(handle.index()), entry))
+            .collect(),
+        functions: functions(profile, &mut strings),
+        time_nanos: since_epoch.map_or(0, nanoseconds),
+        duration_nanos: nanoseconds(profile.duration),
+        period_type: (profile.period.as_ref()).map(|(ty, _)| strings.value_type(ty)),
+        period: profile.period.as_ref().map_or(0, |(_, period)| *period),
+        comments: comments.map(|comment| strings.add(comment)).collect(),
+        default_sample_type: strings.add(&default_type.name),
+        strings: strings.0.iter().map(|text| (*text).into()).collect(),
+    }
+}
+
+fn mappings<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<schema::Mapping> {
+    let mut mappings: Vec<_> = profile
+        .mappings()
+        .map(|(handle, mapping)| schema::Mapping {
+            id: id(handle.index()),
+            memory_start: mapping.start,
+            memory_limit: mapping.end,
+            file_offset: mapping.file_offset,
+            filename: strings.add(&mapping.path),
+            build_id: strings.add(&mapping.build_id),
+            has_functions: true,
+            ..Default::default()
+        })
+        .collect();
+    for (_, location) in profile.locations() {
+        let Some(mapping) = location.mapping else {
+            continue;
+        };
+        let mapping = &mut mappings[mapping.index()];
+        mapping.has_inline_frames |= location.lines.len() > 1;
+        for line in &location.lines {
+            mapping.has_filenames |= !profile.function(line.function).file.is_empty();
+            mapping.has_line_numbers |= line.line != 0;
+        }
+    }
+    mappings
+}
+
+fn functions<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<schema::Function> {
+    let functions = profile.functions().map(|(handle, function)| {
+        // pprof strips `<...>` and `(...)` from a name that equals its system name.
+        let differs = function.system_name != function.name;
+        schema::Function {
+            id: id(handle.index()),
+            name: strings.add(&function.name),
+            system_name: strings.add(if differs { &function.system_name } else { "" }),
+            filename: strings.add(&function.file),
+            start_line: function.start_line.into(),
+        }
+    });
+    functions.collect()
+}
+
+fn location(location_id: u64, location: &Location) -> schema::Location {
+    let lines = location.lines.iter().map(|line| schema::Line {
+        function_id: id(line.function.index()),
+        line: line.line.into(),
+        column: line.column.into(),
+    });
+    schema::Location {
+        id: location_id,
+        mapping_id: location.mapping.map_or(0, |mapping| id(mapping.index())),
+        address: location.address,
+        lines: lines.collect(),
+    }
+}
+
+/// pprof reserves the id 0.
+fn id(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+fn nanoseconds(duration: Duration) -> i64 {
+    duration.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+struct Strings<'a>(IndexSet<&'a str>);
+
+impl<'a> Strings<'a> {
+    fn add(&mut self, text: &'a str) -> i64 {
+        self.0.insert_full(text).0 as i64
+    }
+
+    fn value_type(&mut self, ty: &'a ValueType) -> schema::ValueType {
+        schema::ValueType {
+            name: self.add(&ty.name),
+            unit: self.add(&ty.unit),
+        }
+    }
+
+    fn label(&mut self, label: &'a Label) -> schema::Label {
+        let (text, number, unit) = match &label.value {
+            LabelValue::Text(text) => (text.as_str(), 0, ""),
+            LabelValue::Number(number, unit) => ("", *number, unit.as_str()),
+        };
+        schema::Label {
+            key: self.add(&label.key),
+            text: self.add(text),
+            number,
+            unit: self.add(unit),
+        }
+    }
+}

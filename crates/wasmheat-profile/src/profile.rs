@@ -1,0 +1,311 @@
+use std::fmt;
+use std::hash::Hash;
+use std::time::{Duration, SystemTime};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use crate::frames::handle;
+use crate::{Function, FunctionId, Line, Location, LocationId, Mapping, MappingId, Stack, StackId};
+
+type Table<T> = IndexSet<T, RandomState>;
+
+handle!(
+    /// A set of [`Label`]s of one profile.
+    LabelsId
+);
+
+impl LabelsId {
+    /// The empty set, which every profile has.
+    pub const NONE: Self = Self(0);
+}
+
+/// What a column of values counts, such as `cpu` in `nanoseconds`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ValueType {
+    /// What is counted.
+    pub name: String,
+    /// The unit of a value.
+    pub unit: String,
+}
+
+impl ValueType {
+    /// A type that counts `name` in `unit`.
+    pub fn new(name: impl Into<String>, unit: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            unit: unit.into(),
+        }
+    }
+}
+
+impl fmt::Display for ValueType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.unit)
+    }
+}
+
+/// A key and value that describe a sample.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Label {
+    /// The label's name.
+    pub key: String,
+    /// Its value.
+    pub value: LabelValue,
+}
+
+impl Label {
+    /// A label named `key`.
+    pub fn new(key: impl Into<String>, value: LabelValue) -> Self {
+        Self {
+            key: key.into(),
+            value,
+        }
+    }
+}
+
+/// The value of a [`Label`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum LabelValue {
+    /// Any text.
+    Text(String),
+    /// A number and its unit, which may be empty.
+    Number(i64, String),
+}
+
+/// The values measured at one stack under one set of labels.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample<'a> {
+    /// Where they were measured.
+    pub stack: StackId,
+    /// The labels.
+    pub labels: LabelsId,
+    /// One value for each of the profile's sample types.
+    pub values: &'a [i64],
+}
+
+/// Samples, with the tables that describe their stacks.
+///
+/// Adding what a table already holds returns the existing handle. A handle is only good for the
+/// profile that gave it out; looking up another's may panic.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// When the recording began.
+    pub start_time: Option<SystemTime>,
+    /// How long the recording lasted.
+    pub duration: Duration,
+    /// What lies between two samples, and how much of it.
+    pub period: Option<(ValueType, i64)>,
+    /// What a reader should know, such as what was lost, cut or unknown. One sentence each.
+    pub notes: Vec<String>,
+    sample_types: Vec<ValueType>,
+    default_sample_type: usize,
+    mappings: Table<Mapping>,
+    functions: Table<Function>,
+    locations: Table<Location>,
+    stacks: Table<Stack>,
+    label_sets: Table<Vec<Label>>,
+    samples: Table<(StackId, LabelsId)>,
+    values: Vec<i64>,
+}
+
+impl Profile {
+    /// An empty profile. Views show the last of `sample_types` unless told otherwise.
+    ///
+    /// # Panics
+    ///
+    /// If `sample_types` is empty.
+    pub fn new(sample_types: Vec<ValueType>) -> Self {
+        assert!(!sample_types.is_empty(), "a profile needs a sample type");
+        Self {
+            start_time: None,
+            duration: Duration::ZERO,
+            period: None,
+            notes: Vec::new(),
+            default_sample_type: sample_types.len() - 1,
+            sample_types,
+            mappings: Table::default(),
+            functions: Table::default(),
+            locations: Table::default(),
+            stacks: Table::default(),
+            label_sets: Table::from_iter([Vec::new()]),
+            samples: Table::default(),
+            values: Vec::new(),
+        }
+    }
+
+    /// What each of a sample's values counts.
+    pub fn sample_types(&self) -> &[ValueType] {
+        &self.sample_types
+    }
+
+    /// The position of the sample type called `name`.
+    pub fn sample_type(&self, name: &str) -> Option<usize> {
+        self.sample_types.iter().position(|ty| ty.name == name)
+    }
+
+    /// The position of the sample type that views show first.
+    pub fn default_sample_type(&self) -> usize {
+        self.default_sample_type
+    }
+
+    /// Chooses the sample type that views show first.
+    ///
+    /// # Panics
+    ///
+    /// If there is no sample type at that position.
+    pub fn set_default_sample_type(&mut self, position: usize) {
+        assert!(position < self.sample_types.len(), "no such sample type");
+        self.default_sample_type = position;
+    }
+
+    /// Adds a mapping.
+    pub fn add_mapping(&mut self, mapping: Mapping) -> MappingId {
+        MappingId(intern(&mut self.mappings, mapping))
+    }
+
+    /// Adds a function.
+    pub fn add_function(&mut self, function: Function) -> FunctionId {
+        FunctionId(intern(&mut self.functions, function))
+    }
+
+    /// Adds a location. One without lines gets a function named for its address.
+    pub fn add_location(&mut self, mut location: Location) -> LocationId {
+        if location.lines.is_empty() {
+            let function = self.add_function(Function::new(format!("{:#x}", location.address)));
+            location.lines.push(Line::new(function, 0, 0));
+        }
+        LocationId(intern(&mut self.locations, location))
+    }
+
+    /// Adds a location that has a name and nothing else.
+    pub fn add_named_location(&mut self, name: &str) -> LocationId {
+        let function = self.add_function(Function::new(name));
+        self.add_location(Location::new(None, 0, vec![Line::new(function, 0, 0)]))
+    }
+
+    /// Adds the stack in which `caller` has called `location`.
+    pub fn add_stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {
+        StackId(intern(&mut self.stacks, Stack { caller, location }))
+    }
+
+    /// Adds a set of labels. Their order does not matter.
+    pub fn add_labels(&mut self, mut labels: Vec<Label>) -> LabelsId {
+        labels.sort();
+        LabelsId(intern(&mut self.label_sets, labels))
+    }
+
+    /// Adds `values` to the sample of this stack and labels. Sums stop at the limits of `i64`.
+    ///
+    /// # Panics
+    ///
+    /// Unless there is one value for each sample type.
+    pub fn add_sample(&mut self, stack: StackId, labels: LabelsId, values: &[i64]) {
+        assert_eq!(values.len(), self.sample_types.len());
+        let (position, is_new) = self.samples.insert_full((stack, labels));
+        if is_new {
+            self.values.extend_from_slice(values);
+            return;
+        }
+        let sums = &mut self.values[position * values.len()..];
+        for (sum, value) in sums.iter_mut().zip(values) {
+            *sum = sum.saturating_add(*value);
+        }
+    }
+
+    /// Looks up a mapping.
+    pub fn mapping(&self, id: MappingId) -> &Mapping {
+        &self.mappings[id.index()]
+    }
+
+    /// Looks up a function.
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.index()]
+    }
+
+    /// Looks up a location. It has at least one line.
+    pub fn location(&self, id: LocationId) -> &Location {
+        &self.locations[id.index()]
+    }
+
+    /// Looks up a stack.
+    pub fn stack(&self, id: StackId) -> Stack {
+        self.stacks[id.index()]
+    }
+
+    /// Looks up a set of labels.
+    pub fn labels(&self, id: LabelsId) -> &[Label] {
+        &self.label_sets[id.index()]
+    }
+
+    /// Every mapping.
+    pub fn mappings(&self) -> impl ExactSizeIterator<Item = (MappingId, &Mapping)> {
+        numbered(&self.mappings, MappingId)
+    }
+
+    /// Every function.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = (FunctionId, &Function)> {
+        numbered(&self.functions, FunctionId)
+    }
+
+    /// Every location.
+    pub fn locations(&self) -> impl ExactSizeIterator<Item = (LocationId, &Location)> {
+        numbered(&self.locations, LocationId)
+    }
+
+    /// Every stack, callers before their callees.
+    pub fn stacks(&self) -> impl ExactSizeIterator<Item = (StackId, &Stack)> {
+        numbered(&self.stacks, StackId)
+    }
+
+    /// Every sample.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
+        let rows = self.values.chunks_exact(self.sample_types.len());
+        let samples = self.samples.iter().zip(rows);
+        samples.map(|(&(stack, labels), values)| Sample {
+            stack,
+            labels,
+            values,
+        })
+    }
+
+    /// The locations of a stack, innermost first.
+    pub fn stack_locations(&self, stack: StackId) -> impl Iterator<Item = LocationId> + '_ {
+        std::iter::successors(Some(self.stack(stack)), |stack| {
+            stack.caller.map(|caller| self.stack(caller))
+        })
+        .map(|stack| stack.location)
+    }
+
+    /// The function names of a stack, outermost first, inlined ones included.
+    pub fn stack_names(&self, stack: StackId) -> Vec<&str> {
+        let mut names: Vec<&str> = self
+            .stack_locations(stack)
+            .flat_map(|location| &self.location(location).lines)
+            .map(|line| self.function(line.function).name.as_str())
+            .collect();
+        names.reverse();
+        names
+    }
+
+    /// The sum of the sample type at this position over all samples.
+    pub fn total(&self, sample_type: usize) -> i64 {
+        let values = self.samples().map(|sample| sample.values[sample_type]);
+        values.fold(0, i64::saturating_add)
+    }
+}
+
+fn intern<T: Hash + Eq>(table: &mut Table<T>, entry: T) -> u32 {
+    u32::try_from(table.insert_full(entry).0).expect("memory ends before 2^32 entries")
+}
+
+fn numbered<T, Id>(
+    table: &Table<T>,
+    handle: fn(u32) -> Id,
+) -> impl ExactSizeIterator<Item = (Id, &T)> {
+    let entries = table.iter().enumerate();
+    entries.map(move |(index, entry)| (handle(index as u32), entry))
+}
