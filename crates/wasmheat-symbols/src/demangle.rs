@@ -1,0 +1,100 @@
+use std::fmt::{self, Write};
+
+/// A short mangled name can stand for an enormous one. Such a name stays mangled.
+const MAX_NAME_BYTES: usize = 16 * 1024;
+
+/// The name as its source spells it, without Rust's hash.
+pub(crate) fn demangle(name: &str) -> String {
+    rust(name)
+        .or_else(|| half_demangled_rust(name))
+        .or_else(|| cpp(name))
+        .unwrap_or_else(|| name.to_owned())
+}
+
+fn rust(name: &str) -> Option<String> {
+    // The old Rust scheme is a subset of C++'s. Only its hash tells the two apart.
+    let has_hash = || {
+        let (_, tail) = name.rsplit_once("17h")?;
+        Some(is_hash(tail.split_once('E')?.0))
+    };
+    if !name.starts_with("_R") && has_hash() != Some(true) {
+        return None;
+    }
+    let symbol = rustc_demangle::try_demangle(name).ok()?;
+    let mut text = Bounded(String::new());
+    write!(text, "{symbol:#}").ok()?;
+    Some(text.0)
+}
+
+/// wasm-ld treats Rust's names as C++ and leaves `core..fmt..Write$GT$::write::h0123456789abcdef`.
+fn half_demangled_rust(name: &str) -> Option<String> {
+    let name = name.split_once(" (.llvm.").map_or(name, |(name, _)| name);
+    let (path, hash) = name.rsplit_once("::h")?;
+    if !is_hash(hash) {
+        return None;
+    }
+    let parts = path.split("::").map(|part| format!("{}{part}", part.len()));
+    let mangled = format!("_ZN{}17h{hash}E", parts.collect::<String>());
+    Some(rust(&mangled).unwrap_or_else(|| path.to_owned()))
+}
+
+fn is_hash(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn cpp(name: &str) -> Option<String> {
+    // Without the prefix, a name such as `f` would be read as the type `float`.
+    if !name.starts_with("_Z") {
+        return None;
+    }
+    let symbol = cpp_demangle::Symbol::new(name).ok()?;
+    let mut text = Bounded(String::new());
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    symbol.structured_demangle(&mut text, &options).ok()?;
+    Some(text.0)
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_NAME_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn gives_source_names() {
+        for (mangled, plain) in [
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("_ZN3app3run17h0123456789abcdefE.llvm.42", "app::run"),
+            ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            ("app::run::h0123456789abcdef", "app::run"),
+            ("app::run::h0123456789abcdef (.llvm.42)", "app::run"),
+            (
+                "_$LT$app..Grid$u20$as$u20$core..fmt..Debug$GT$::fmt::h0123456789abcdef",
+                "<app::Grid as core::fmt::Debug>::fmt",
+            ),
+            (
+                "_ZNK5shape6Circle4areaEd",
+                "shape::Circle::area(double) const",
+            ),
+            ("_Z3maxIiET_S0_S0_", "max<int>(int, int)"),
+        ] {
+            assert_eq!(demangle(mangled), plain);
+        }
+    }
+
+    #[test]
+    fn leaves_other_names_alone() {
+        for name in ["f", "main", "_Reset", "_Zoo", "net::http", "größe", ""] {
+            assert_eq!(demangle(name), name);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why a module or its symbols could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are not WebAssembly.
+    #[error("not valid WebAssembly: {0}")]
+    Malformed(String),
+    /// A file of symbols could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the system reported.
+        cause: io::Error,
+    },
+    /// A file of symbols does not describe this module.
+    #[error("{} does not hold this module's symbols: {reason}", path.display())]
+    Mismatch {
+        /// The file.
+        path: PathBuf,
+        /// How it differs.
+        reason: String,
+    },
+}
+
+impl From<wasmparser::BinaryReaderError> for Error {
+    fn from(cause: wasmparser::BinaryReaderError) -> Self {
+        Self::Malformed(cause.to_string())
+    }
+}

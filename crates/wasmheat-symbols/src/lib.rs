@@ -1,0 +1,34 @@
+//! From an offset in a WebAssembly file to functions, files and lines.
+//!
+//! [`Binary`] indexes a module, or each core module of a component. A [`Symbolizer`] then
+//! describes any instruction in it, from the best source that knows that instruction: DWARF, a
+//! source map, the name section, export names, and last the function's index.
+//!
+//! ```
+//! use wasmheat_symbols::{Binary, Symbolizer};
+//!
+//! let binary = Binary::parse(wat::parse_str("(module (func $answer nop))")?)?;
+//! let entry = binary.function_start(0, 0).unwrap();
+//! let mut symbolizer = Symbolizer::new(binary, None);
+//! assert_eq!(symbolizer.frames(entry)[0].name, "answer");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Modules and their debug information are untrusted. What is broken in them yields a warning
+//! and the next source.
+
+mod binary;
+mod calls;
+mod demangle;
+mod dwarf;
+mod error;
+mod external;
+mod module;
+mod source_map;
+mod sources;
+mod symbolizer;
+
+pub use binary::{Binary, FileOffset};
+pub use calls::Callee;
+pub use error::Error;
+pub use symbolizer::{Frame, Symbolizer};

@@ -1,0 +1,149 @@
+//! The index of one core module.
+
+use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
+
+use wasmparser::{
+    BinaryReader, ElementItems, ElementKind, ExternalKind, FunctionBody, Operator, Payload, TypeRef,
+};
+
+use crate::FileOffset;
+use crate::dwarf::CodeOffset;
+
+/// An imported function.
+pub(crate) struct Import {
+    pub module: String,
+    pub name: String,
+    pub type_index: u32,
+    /// Whether an active element segment puts it in a table.
+    pub in_table: bool,
+}
+
+/// Where the parts of a core module lie. Ranges are offsets in the file.
+#[derive(Default)]
+pub(crate) struct CoreModule {
+    pub range: Range<usize>,
+    /// The code section's content, from whose start DWARF counts its addresses.
+    pub code: Range<usize>,
+    /// Each from its locals to its `end`.
+    pub bodies: Vec<Range<usize>>,
+    pub imports: Vec<Import>,
+    pub export_names: HashMap<u32, String>,
+    pub custom_sections: HashMap<String, Range<usize>>,
+    /// Whether code outside the module can put functions in one of its tables.
+    pub shares_a_table: bool,
+}
+
+impl CoreModule {
+    pub fn starting_at(offset: usize) -> Self {
+        Self {
+            range: offset..offset,
+            ..Self::default()
+        }
+    }
+
+    pub fn index(&mut self, payload: Payload<'_>) -> wasmparser::Result<()> {
+        match payload {
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports() {
+                    self.index_import(import?);
+                }
+            }
+            Payload::ExportSection(exports) => {
+                for export in exports {
+                    let export = export?;
+                    self.shares_a_table |= export.kind == ExternalKind::Table;
+                    if export.kind == ExternalKind::Func {
+                        let entry = self.export_names.entry(export.index);
+                        entry.or_insert_with(|| export.name.to_owned());
+                    }
+                }
+            }
+            Payload::ElementSection(segments) => {
+                for segment in segments {
+                    self.index_elements(segment?)?;
+                }
+            }
+            Payload::CodeSectionStart { range, .. } => self.code = range,
+            Payload::CodeSectionEntry(body) => self.bodies.push(body.range()),
+            Payload::CustomSection(section) => {
+                let start = section.data_offset();
+                let entry = self.custom_sections.entry(section.name().to_owned());
+                entry.or_insert(start..start + section.data().len());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn index_import(&mut self, import: wasmparser::Import<'_>) {
+        match import.ty {
+            TypeRef::Func(type_index) | TypeRef::FuncExact(type_index) => {
+                self.imports.push(Import {
+                    module: import.module.to_owned(),
+                    name: import.name.to_owned(),
+                    type_index,
+                    in_table: false,
+                });
+            }
+            TypeRef::Table(_) => self.shares_a_table = true,
+            _ => {}
+        }
+    }
+
+    fn index_elements(&mut self, segment: wasmparser::Element<'_>) -> wasmparser::Result<()> {
+        if !matches!(segment.kind, ElementKind::Active { .. }) {
+            return Ok(());
+        }
+        let mut note = |function: u32| {
+            if let Some(import) = self.imports.get_mut(function as usize) {
+                import.in_table = true;
+            }
+        };
+        match segment.items {
+            ElementItems::Functions(functions) => {
+                for function in functions {
+                    note(function?);
+                }
+            }
+            ElementItems::Expressions(_, expressions) => {
+                for expression in expressions {
+                    let first = expression?.get_operators_reader().read()?;
+                    if let Operator::RefFunc { function_index } = first {
+                        note(function_index);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The body of a function, given by its index with the imports counted.
+    pub fn body(&self, function: u32) -> Option<&Range<usize>> {
+        let defined = (function as usize).checked_sub(self.imports.len())?;
+        self.bodies.get(defined)
+    }
+
+    /// The function whose body holds `offset`, and that body.
+    pub fn function_at(&self, offset: FileOffset) -> Option<(u32, &Range<usize>)> {
+        let offset = offset.index();
+        let defined = self.bodies.partition_point(|body| body.end <= offset);
+        let body = self.bodies.get(defined)?;
+        let function = (self.imports.len() + defined) as u32;
+        body.contains(&offset).then_some((function, body))
+    }
+
+    /// Where DWARF may say that a function starts: from its size to its first instruction.
+    pub fn entry_range(&self, file: &[u8], body: &Range<usize>) -> RangeInclusive<CodeOffset> {
+        const MAX_SIZE_BYTES: usize = 5;
+        let operators = read_body(file, body).get_binary_reader_for_operators();
+        let first_instruction = operators.map_or(body.start, |reader| reader.original_position());
+        let in_code = |offset: usize| CodeOffset(offset.saturating_sub(self.code.start) as u64);
+        in_code(body.start - MAX_SIZE_BYTES)..=in_code(first_instruction)
+    }
+}
+
+/// Opens the function body that lies at `body` in `file`.
+pub(crate) fn read_body<'a>(file: &'a [u8], body: &Range<usize>) -> FunctionBody<'a> {
+    FunctionBody::new(BinaryReader::new(&file[body.clone()], body.start))
+}

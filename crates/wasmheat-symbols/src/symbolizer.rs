@@ -1,0 +1,265 @@
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::demangle::demangle;
+use crate::dwarf::CodeOffset;
+use crate::source_map::SourceMap;
+use crate::sources::{Sources, Supplied};
+use crate::{Binary, Error, FileOffset, external};
+
+/// One source function at one instruction. Empty text and 0 mean unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The demangled name. Never empty.
+    pub name: String,
+    /// The name as it was found.
+    pub system_name: String,
+    /// The source file.
+    pub file: String,
+    /// Counts from 1.
+    pub line: u32,
+    /// Counts from 1.
+    pub column: u32,
+    /// The line that declares the function.
+    pub start_line: u32,
+}
+
+/// Describes the instructions of one [`Binary`]. Each source is read when it is first needed.
+pub struct Symbolizer {
+    binary: Binary,
+    path: Option<PathBuf>,
+    supplied: HashMap<usize, Supplied>,
+    sources: HashMap<usize, Sources>,
+    demangled: HashMap<String, String>,
+    warnings: Warnings,
+}
+
+impl Symbolizer {
+    /// `path` is where the binary was read from. Links to other files start there.
+    pub fn new(binary: Binary, path: Option<&Path>) -> Self {
+        Self {
+            binary,
+            path: path.map(Path::to_owned),
+            supplied: HashMap::new(),
+            sources: HashMap::new(),
+            demangled: HashMap::new(),
+            warnings: Warnings::default(),
+        }
+    }
+
+    /// Takes symbols from an unstripped build, a file of debug sections, or a source map.
+    ///
+    /// Fails if the file does not describe this binary's code.
+    pub fn use_symbols_file(&mut self, path: &Path) -> Result<(), Error> {
+        let bytes = external::read(path)?;
+        self.supplied = self
+            .match_symbols(bytes)
+            .map_err(|reason| Error::Mismatch {
+                path: path.to_owned(),
+                reason,
+            })?;
+        self.sources.clear();
+        Ok(())
+    }
+
+    fn match_symbols(&self, bytes: Vec<u8>) -> Result<HashMap<usize, Supplied>, String> {
+        // A component's shims match any other's, so it is the largest module that must match.
+        let modules = self.binary.modules.iter().enumerate();
+        let (main, module) = modules
+            .max_by_key(|(_, module)| module.code.len())
+            .ok_or("the component holds no code")?;
+        if !bytes.starts_with(b"\0asm") {
+            let map = SourceMap::parse(&bytes, module)?;
+            return Ok(HashMap::from([(main, Supplied::SourceMap(map))]));
+        }
+        let symbols = Binary::parse(bytes).map_err(|cause| cause.to_string())?;
+        let mut supplied = HashMap::new();
+        for module in 0..self.binary.module_count() {
+            match external::matching_module(&self.binary, module, &symbols) {
+                Ok(index) => {
+                    drop(supplied.insert(module, Supplied::Module(symbols.clone(), index)))
+                }
+                Err(reason) if module == main => return Err(reason.to_owned()),
+                Err(_) => {}
+            }
+        }
+        Ok(supplied)
+    }
+
+    /// The frames of the instruction at `offset`, from the innermost inlined function to the wasm
+    /// function itself. Empty if `offset` lies in no function.
+    pub fn frames(&mut self, offset: FileOffset) -> Vec<Frame> {
+        let binary = self.binary.clone();
+        let Some(module) = binary.module_at(offset) else {
+            return Vec::new();
+        };
+        let Some((function, body)) = binary.modules[module].function_at(offset) else {
+            return Vec::new();
+        };
+        self.open_sources(module);
+
+        let mut frames = self.dwarf_frames(module, offset, body);
+        let mut outermost = frames.pop().unwrap_or_default();
+        let mut mapped_name = String::new();
+        if outermost.file.is_empty()
+            && let Some(mapped) = self.mapped_frame(module, offset, body)
+        {
+            mapped_name = mapped.system_name;
+            outermost.file = mapped.file;
+            (outermost.line, outermost.column) = (mapped.line, mapped.column);
+        }
+        let dwarf_name = std::mem::take(&mut outermost.system_name);
+        outermost.system_name = self.function_name(module, function, dwarf_name, mapped_name);
+        frames.push(outermost);
+
+        for frame in &mut frames {
+            frame.name = match frame.system_name.as_str() {
+                "" => "[inlined function]".to_owned(),
+                mangled => self.demangle(mangled),
+            };
+        }
+        frames
+    }
+
+    /// What was wrong with the sources that have been used so far, and what the user can do.
+    pub fn warnings(&self) -> Vec<String> {
+        let file = self.path.as_deref().and_then(Path::file_name);
+        let file = file.map_or("the module".into(), |name| name.to_string_lossy());
+        let broken = self.warnings.broken.iter().map(|(source, cause)| {
+            format!("cannot use the {source} of {file}, so the next best source is used: {cause}")
+        });
+        let advice = (self.warnings.numbered && !self.warnings.named).then(|| {
+            format!(
+                "{file} has no function names, so frames show as func[12]; build without \
+                 stripping (Cargo: strip = false, debug = 1; Clang: -g), or give an unstripped \
+                 build as its symbols (--symbols FILE)"
+            )
+        });
+        broken.chain(advice).collect()
+    }
+
+    fn open_sources(&mut self, module: usize) {
+        self.sources.entry(module).or_insert_with(|| {
+            let supplied = self.supplied.remove(&module);
+            let mut warn = |source: &str, cause: &str| self.warnings.note_broken(source, cause);
+            Sources::open(
+                &self.binary,
+                module,
+                self.path.as_deref(),
+                supplied,
+                &mut warn,
+            )
+        });
+    }
+
+    fn dwarf_frames(
+        &mut self,
+        index: usize,
+        offset: FileOffset,
+        body: &Range<usize>,
+    ) -> Vec<Frame> {
+        let sources = self.sources.get_mut(&index);
+        let Some(dwarf) = sources.and_then(|sources| sources.dwarf.as_mut()) else {
+            return Vec::new();
+        };
+        let module = &self.binary.modules[index];
+        let address = CodeOffset((offset.index() - module.code.start) as u64);
+        let entry = module.entry_range(self.binary.bytes(), body);
+        let frames = dwarf.frames(address, entry.clone()).and_then(|frames| {
+            if !frames.is_empty() {
+                return Ok(frames);
+            }
+            // Some producers leave out a function's prologue, which belongs to its declaration.
+            let last_byte = CodeOffset((body.end - 1 - module.code.start) as u64);
+            let function = dwarf.frames(last_byte, entry)?.pop();
+            Ok(Vec::from_iter(function.map(|function| Frame {
+                line: function.start_line,
+                column: 0,
+                ..function
+            })))
+        });
+        frames.unwrap_or_else(|cause| {
+            self.warnings.note_broken("DWARF", &cause.to_string());
+            Vec::new()
+        })
+    }
+
+    fn mapped_frame(
+        &self,
+        module: usize,
+        offset: FileOffset,
+        body: &Range<usize>,
+    ) -> Option<Frame> {
+        let start = self.binary.modules[module].range.start;
+        let map = self.sources[&module].source_map.as_ref()?;
+        map.frame(offset.index() - start, body.start - start..body.end - start)
+    }
+
+    fn function_name(
+        &mut self,
+        module: usize,
+        function: u32,
+        dwarf_name: String,
+        mapped_name: String,
+    ) -> String {
+        let sources = &self.sources[&module];
+        let section_name = sources.function_names.get(&function).map(String::as_str);
+        // The assembler of the text format makes this name up for a function that has none.
+        let dwarf_name = Some(dwarf_name.as_str())
+            .filter(|name| !name.is_empty() && !name.starts_with("wasm-function["));
+        // Reduced DWARF has only a name's last part, where the name section has its whole path.
+        let is_qualified =
+            |name: &&str| name.contains("::") || name.starts_with("_Z") || name.starts_with("_R");
+        // A source map's names may be those of variables, so the name section goes first.
+        let candidates = [
+            dwarf_name.filter(|name| name.starts_with("_Z") || name.starts_with("_R")),
+            section_name.filter(is_qualified),
+            dwarf_name,
+            section_name,
+            Some(mapped_name.as_str()),
+        ];
+        if let Some(name) = candidates.into_iter().flatten().find(|at| !at.is_empty()) {
+            self.warnings.named = true;
+            return name.to_owned();
+        }
+        let export_name = self.binary.modules[module].export_names.get(&function);
+        if let Some(name) = export_name.filter(|name| !name.is_empty()) {
+            return name.clone();
+        }
+        self.warnings.numbered = true;
+        match &sources.module_name {
+            _ if self.binary.module_count() == 1 => format!("func[{function}]"),
+            Some(name) => format!("{name}.func[{function}]"),
+            None => format!("module[{module}].func[{function}]"),
+        }
+    }
+
+    fn demangle(&mut self, mangled: &str) -> String {
+        if let Some(name) = self.demangled.get(mangled) {
+            return name.clone();
+        }
+        let name = demangle(mangled);
+        self.demangled.insert(mangled.to_owned(), name.clone());
+        name
+    }
+}
+
+#[derive(Default)]
+struct Warnings {
+    /// The first fault of each kind of source.
+    broken: Vec<(String, String)>,
+    /// Whether some function had only its index to show.
+    numbered: bool,
+    /// Whether some function had a name other than an export's.
+    named: bool,
+}
+
+impl Warnings {
+    fn note_broken(&mut self, source: &str, cause: &str) {
+        if self.broken.iter().all(|(known, _)| known != source) {
+            self.broken.push((source.to_owned(), cause.to_owned()));
+        }
+    }
+}
