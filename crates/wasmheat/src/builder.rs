@@ -1,0 +1,200 @@
+use std::collections::BTreeMap;
+
+use wasmheat_profile::ValueType;
+
+use crate::filter::Filter;
+use crate::{Error, Profiler};
+
+/// Above this, a machine does little but take timer interrupts.
+const MAX_FREQUENCY: u32 = 20_000;
+const MAX_DEPTH: usize = 65_536;
+
+/// What a profile measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Nanoseconds that the guest's thread spent on a CPU.
+    #[default]
+    Cpu,
+    /// Nanoseconds that passed, waiting included.
+    Wall,
+    /// Wasmtime's fuel.
+    Fuel,
+}
+
+/// How samples are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sampler {
+    /// A timer signal interrupts unmodified code at any instruction. The default on Linux, on
+    /// x86-64 and aarch64, and not available elsewhere.
+    ///
+    /// The signal is a real-time one that nothing else in the process handles. As with any
+    /// signal, a system call that a host function waits in can fail with `EINTR`.
+    Signal,
+    /// Wasmtime's epoch checks take the samples. It works everywhere, but only sees function
+    /// entries, loop headers and calls to the host, so it blames straight-line code on what
+    /// follows it.
+    ///
+    /// The engine needs [`Builder::configure`]. The sampler advances that engine's epoch, and
+    /// replaces the epoch deadline, epoch callback and call hook of each store that it is given.
+    Epoch,
+}
+
+/// The settings of a [`Profiler`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder(Settings);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub event: Event,
+    pub sampler: Option<Sampler>,
+    pub frequency: u32,
+    pub max_depth: usize,
+    pub host_time: bool,
+    pub labels: BTreeMap<String, String>,
+    pub filter: Filter,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self(Settings {
+            event: Event::default(),
+            sampler: None,
+            frequency: 1000,
+            max_depth: 4096,
+            host_time: true,
+            labels: BTreeMap::new(),
+            filter: Filter::default(),
+        })
+    }
+
+    /// What weighs a stack. The default is [`Event::Cpu`].
+    pub fn event(mut self, event: Event) -> Self {
+        self.0.event = event;
+        self
+    }
+
+    /// How samples are taken. The default is the most accurate way that the system has.
+    pub fn sampler(mut self, sampler: Sampler) -> Self {
+        self.0.sampler = Some(sampler);
+        self
+    }
+
+    /// Samples a second, from 1 to 20,000. The default is 1000.
+    pub fn frequency(mut self, hertz: u32) -> Self {
+        self.0.frequency = hertz;
+        self
+    }
+
+    /// The most frames in a sample, from 1 to 65,536. The default is 4096.
+    ///
+    /// A deeper stack keeps its innermost frames, under `[truncated]`.
+    pub fn max_depth(mut self, frames: usize) -> Self {
+        self.0.max_depth = frames;
+        self
+    }
+
+    /// Whether time in imported functions and outside the guest counts. It does by default.
+    ///
+    /// The engine's work for an instruction, such as `memory.fill`, always counts.
+    pub fn host_time(mut self, counted: bool) -> Self {
+        self.0.host_time = counted;
+        self
+    }
+
+    /// Puts a label on every sample.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Shows only functions whose demangled name matches this or another kept pattern.
+    ///
+    /// `*` stands for any text. The cost of a hidden function goes to its nearest shown caller.
+    pub fn keep(mut self, pattern: impl Into<String>) -> Self {
+        self.0.filter.keep.push(pattern.into());
+        self
+    }
+
+    /// Hides functions whose name matches, even kept ones. See [`Builder::keep`].
+    pub fn skip(mut self, pattern: impl Into<String>) -> Self {
+        self.0.filter.skip.push(pattern.into());
+        self
+    }
+
+    /// Turns on what an engine needs for these settings. The signal sampler needs nothing.
+    pub fn configure(&self, config: &mut wasmtime::Config) {
+        if self.0.sampler() == Sampler::Epoch {
+            config.epoch_interruption(true);
+            // One more than is kept, which tells a full stack from a cut one.
+            config.wasm_backtrace_max_frames((self.0.max_depth.min(MAX_DEPTH) + 1).try_into().ok());
+            if self.0.event == Event::Fuel {
+                config.consume_fuel(true);
+            }
+        }
+    }
+
+    /// Checks the settings and makes a profiler, which is not yet recording.
+    pub fn build(self) -> Result<Profiler, Error> {
+        self.0.check().map_err(Error::Settings)?;
+        Ok(Profiler::new(self.0))
+    }
+}
+
+impl Settings {
+    pub fn sampler(&self) -> Sampler {
+        let has_signals = cfg!(signal_sampler) && self.event != Event::Fuel;
+        (self.sampler).unwrap_or(if has_signals {
+            Sampler::Signal
+        } else {
+            Sampler::Epoch
+        })
+    }
+
+    /// Nanoseconds between samples.
+    pub fn period(&self) -> u64 {
+        1_000_000_000 / u64::from(self.frequency)
+    }
+
+    pub fn sample_types(&self) -> Vec<ValueType> {
+        let (name, unit) = match self.event {
+            Event::Cpu => ("cpu", "nanoseconds"),
+            Event::Wall => ("wall", "nanoseconds"),
+            Event::Fuel => ("fuel", "count"),
+        };
+        vec![
+            ValueType::new("samples", "count"),
+            ValueType::new(name, unit),
+        ]
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if !(1..=MAX_FREQUENCY).contains(&self.frequency) {
+            let frequency = self.frequency;
+            return Err(format!(
+                "the frequency must be from 1 to {MAX_FREQUENCY} Hz, not {frequency}"
+            ));
+        }
+        if !(1..=MAX_DEPTH).contains(&self.max_depth) {
+            let depth = self.max_depth;
+            return Err(format!(
+                "the depth must be from 1 to {MAX_DEPTH} frames, not {depth}"
+            ));
+        }
+        if self.labels.contains_key("") {
+            return Err("a label needs a name".to_owned());
+        }
+        if self.sampler() == Sampler::Signal && !cfg!(signal_sampler) {
+            return Err(
+                "the signal sampler needs Linux on x86-64 or aarch64; use the epoch sampler"
+                    .to_owned(),
+            );
+        }
+        if self.sampler() == Sampler::Signal && self.event == Event::Fuel {
+            return Err("the signal sampler cannot read fuel; use the epoch sampler".to_owned());
+        }
+        Ok(())
+    }
+}

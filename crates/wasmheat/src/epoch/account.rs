@@ -1,0 +1,144 @@
+//! Sharing out time and fuel among the samples of the epoch sampler.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::Event;
+use crate::raw::{Marker, NodeId, RawFrame, RawProfile};
+
+/// What one recording has gathered.
+#[derive(Clone, Default)]
+pub(super) struct Ledger {
+    pub raw: RawProfile,
+    /// Weight that no sample stands for yet. The next sample in guest code takes it, so visits
+    /// shorter than a tick still add up.
+    carried: u64,
+}
+
+impl Ledger {
+    /// The profile so far, with what the visits under way have not yet booked.
+    pub fn close<'a>(
+        mut self,
+        accounts: impl Iterator<Item = &'a Account>,
+        now: u64,
+    ) -> RawProfile {
+        let mut without_fuel = 0;
+        for account in accounts {
+            let reading = match account.event {
+                Event::Fuel => Some(account.burnt.load(Relaxed)),
+                Event::Wall => Some(now),
+                // Only the guest's own thread reads its CPU clock.
+                _ => None,
+            };
+            if reading == account.booked {
+                without_fuel += account.held.values().sum::<u64>();
+            }
+            if let Some(reading) = reading {
+                account.clone().settle(&mut self, reading);
+            }
+        }
+        if without_fuel > 0 {
+            self.raw.notes.push(format!(
+                "{without_fuel} samples have no fuel: Wasmtime shows what a function has burnt \
+                 only when it calls or returns, and this one had done neither"
+            ));
+        }
+        (self.raw).add_stack(&[RawFrame::Marker(Marker::Unsampled)], [0, self.carried]);
+        self.raw
+    }
+}
+
+/// The weight of one visit. A reading is its time or fuel so far.
+#[derive(Clone)]
+pub(super) struct Account {
+    event: Event,
+    burnt: Arc<AtomicU64>,
+    /// The reading up to which the weight is in the ledger, if known.
+    booked: Option<u64>,
+    /// When the last sample was taken.
+    sampled_at: u64,
+    /// Samples that wait for the fuel figure to move.
+    held: BTreeMap<NodeId, u64>,
+}
+
+impl Account {
+    pub fn new(event: Event, burnt: Arc<AtomicU64>, now: u64) -> Self {
+        Self {
+            event,
+            burnt,
+            booked: Some(if event == Event::Wall { now } else { 0 }),
+            sampled_at: now,
+            held: BTreeMap::new(),
+        }
+    }
+
+    /// Forgets what came before a recording that starts now.
+    pub fn reopen(&mut self, now: u64) {
+        self.booked = match self.event {
+            Event::Fuel => Some(self.burnt.load(Relaxed)),
+            Event::Wall => Some(now),
+            _ => None,
+        };
+        self.sampled_at = now;
+        self.held.clear();
+    }
+
+    /// Books a sample that found the guest in its own code.
+    pub fn in_guest(&mut self, ledger: &mut Ledger, node: NodeId, reading: u64, now: u64) {
+        self.sampled_at = now;
+        if self.event != Event::Fuel {
+            let weight = self.take(reading) + mem::take(&mut ledger.carried);
+            return ledger.raw.add(node, [1, weight]);
+        }
+        // Fuel lives in a register between calls, so the figure lags. When it moves, it tells
+        // what was burnt during the samples before this one.
+        if self.booked != Some(reading) {
+            self.settle(ledger, reading);
+        }
+        *self.held.entry(node).or_default() += 1;
+        ledger.raw.add(node, [1, 0]);
+    }
+
+    /// Books the ticks that passed in the host, which the guest entered at `entered_at`.
+    pub fn in_host(
+        &mut self,
+        ledger: &mut Ledger,
+        node: NodeId,
+        ticks: u64,
+        reading: u64,
+        (entered_at, now): (u64, u64),
+    ) {
+        let mut weight = self.take(reading);
+        let mut count = ticks;
+        let elapsed = now.saturating_sub(self.sampled_at);
+        let has_waited = weight < elapsed / 10 * 9;
+        if self.event == Event::Cpu && has_waited {
+            // The tick found the thread asleep, so says nothing about the CPU time before it.
+            let before_call = weight.min(entered_at.saturating_sub(self.sampled_at));
+            ledger.carried += before_call;
+            weight -= before_call;
+            count = ticks * weight / elapsed;
+        }
+        self.sampled_at = now;
+        ledger.raw.add(node, [count, weight]);
+    }
+
+    /// Gives all weight up to `reading` to the held samples, or carries it if there are none.
+    pub fn settle(&mut self, ledger: &mut Ledger, reading: u64) {
+        ledger.carried += self.take(reading);
+        let mut samples: u64 = self.held.values().sum();
+        for (node, count) in mem::take(&mut self.held) {
+            let share =
+                (u128::from(ledger.carried) * u128::from(count) / u128::from(samples)) as u64;
+            ledger.raw.add(node, [0, share]);
+            ledger.carried -= share;
+            samples -= count;
+        }
+    }
+
+    fn take(&mut self, reading: u64) -> u64 {
+        (self.booked.replace(reading)).map_or(0, |booked| reading.saturating_sub(booked))
+    }
+}

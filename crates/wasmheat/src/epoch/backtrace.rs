@@ -1,0 +1,56 @@
+//! Stacks as Wasmtime itself reports them.
+
+use wasmheat_symbols::FileOffset;
+use wasmtime::{FrameInfo, StoreContextMut, WasmBacktrace};
+
+use crate::guest::GuestTable;
+use crate::raw::{Marker, RawFrame};
+
+/// What Wasmtime keeps when the engine sets no limit.
+const DEFAULT_MAX_FRAMES: usize = 20;
+
+/// The store's stack, innermost first.
+pub(crate) fn capture<T>(
+    store: &StoreContextMut<'_, T>,
+    guests: &GuestTable,
+    max_depth: usize,
+) -> Vec<RawFrame> {
+    let engine_limit = match store.engine().get_wasm_backtrace_max_frames() {
+        0 => DEFAULT_MAX_FRAMES,
+        limit => limit,
+    };
+    let backtrace = WasmBacktrace::force_capture(store);
+    let found = backtrace.frames();
+    let mut frames = Vec::with_capacity(found.len().min(max_depth) + 2);
+    let mut last_module: Option<(&wasmtime::Module, usize)> = None;
+    for frame in found.iter().take(max_depth) {
+        let module_index = match last_module {
+            Some((module, index)) if wasmtime::Module::same(module, frame.module()) => index,
+            _ => (frame.module().functions().next())
+                .map_or(0, |first| first.module.as_u32() as usize),
+        };
+        last_module = Some((frame.module(), module_index));
+        let frame = raw_frame(frame, module_index, guests);
+        if !matches!(frame, RawFrame::Marker(_)) || frames.last() != Some(&frame) {
+            frames.push(frame);
+        }
+    }
+    if found.len() > max_depth || found.len() == engine_limit {
+        frames.push(RawFrame::Marker(Marker::Truncated));
+    }
+    frames
+}
+
+fn raw_frame(frame: &FrameInfo, module_index: usize, guests: &GuestTable) -> RawFrame {
+    let Some((id, _)) = guests.at(frame.module().text().as_ptr().addr()) else {
+        return RawFrame::Marker(Marker::Unregistered);
+    };
+    let binary = &guests.get(id).wasm.binary;
+    let Some(start) = binary.function_start(module_index, frame.func_index()) else {
+        return RawFrame::Marker(Marker::Adapter);
+    };
+    let offset = frame
+        .module_offset()
+        .map(|offset| FileOffset(offset as u32));
+    RawFrame::Wasm(id, offset.unwrap_or(start))
+}

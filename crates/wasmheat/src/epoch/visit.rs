@@ -1,0 +1,197 @@
+//! The callbacks that take the epoch sampler's samples in one store.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use wasmtime::{CallHook, Store, StoreContextMut, UpdateDeadline};
+
+use super::account::{Account, Ledger};
+use super::{Collector, backtrace};
+use crate::raw::{Marker, RawFrame};
+use crate::sync::lock;
+use crate::{Error, Event, clock};
+
+/// An epoch deadline that never comes, and does not overflow when the epoch is added to it.
+const NEVER: u64 = u64::MAX / 2;
+
+/// One call of `observe`.
+pub(crate) struct Visit(Arc<Probe>);
+
+/// Shared with the store's callbacks, which outlive the visit. One thread at a time writes it.
+struct Probe {
+    collector: Arc<Collector>,
+    is_active: AtomicBool,
+    seen_ticks: AtomicU64,
+    entered_host_at: AtomicU64,
+    /// Added to this thread's CPU clock, gives the visit's CPU time. Between polls it is that time.
+    cpu_offset: AtomicU64,
+    fuel_left: AtomicU64,
+    burnt: Arc<AtomicU64>,
+}
+
+impl Collector {
+    pub fn visit<T>(self: &Arc<Self>, store: &mut Store<T>) -> Result<Visit, Error> {
+        let missing = |setting: &str| {
+            Error::Settings(format!(
+                "the epoch sampler needs an engine with {setting}; pass its Config to \
+                 Builder::configure"
+            ))
+        };
+        if !store.engine().get_epoch_interruption() {
+            return Err(missing("epoch interruption"));
+        }
+        let fuel_left = match self.settings.event {
+            Event::Fuel => store.get_fuel().map_err(|_| missing("fuel metering"))?,
+            _ => 0,
+        };
+        self.watch(store.engine());
+        let probe = Arc::new(Probe {
+            collector: self.clone(),
+            is_active: AtomicBool::new(true),
+            seen_ticks: AtomicU64::new(self.ticks.load(Relaxed)),
+            entered_host_at: AtomicU64::new(0),
+            cpu_offset: AtomicU64::new(0),
+            fuel_left: AtomicU64::new(fuel_left),
+            burnt: Arc::default(),
+        });
+        let account = Account::new(self.settings.event, probe.burnt.clone(), self.now());
+        lock(&self.state).accounts.insert(probe.key(), account);
+
+        let on_epoch = probe.clone();
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(move |store| {
+            if !on_epoch.is_active.load(Relaxed) {
+                return Ok(UpdateDeadline::Continue(NEVER));
+            }
+            on_epoch.on_transition(&store, CallHook::CallingHost);
+            Ok(UpdateDeadline::Continue(1))
+        });
+        let on_call = probe.clone();
+        store.call_hook(move |store, transition| {
+            if on_call.is_active.load(Relaxed) {
+                on_call.on_transition(&store, transition);
+            }
+            Ok(())
+        });
+        Ok(Visit(probe))
+    }
+}
+
+impl Visit {
+    /// Runs one stretch of the visit, all of it on this thread.
+    pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Pause<'a>(&'a AtomicU64);
+        impl Drop for Pause<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_add(clock::thread_cpu(), Relaxed);
+            }
+        }
+
+        let _pause = (self.0.collector.settings.event == Event::Cpu).then(|| {
+            self.0.cpu_offset.fetch_sub(clock::thread_cpu(), Relaxed);
+            Pause(&self.0.cpu_offset)
+        });
+        work()
+    }
+
+    pub fn finish<T>(self, store: &mut Store<T>) {
+        self.0.note_fuel(|| store.get_fuel());
+        store.set_epoch_deadline(NEVER);
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        let probe = &self.0;
+        probe.is_active.store(false, Relaxed);
+        let reading = probe.reading(|| 0);
+        let state = &mut *lock(&probe.collector.state);
+        if let (Some(mut account), Some(ledger)) =
+            (state.accounts.remove(&probe.key()), &mut state.ledger)
+        {
+            account.settle(ledger, reading);
+        }
+    }
+}
+
+impl Probe {
+    fn on_transition<T>(&self, store: &StoreContextMut<'_, T>, transition: CallHook) {
+        let collector = &self.collector;
+        self.note_fuel(|| store.get_fuel());
+        let ticks = collector.ticks.load(Relaxed) - self.seen_ticks.load(Relaxed);
+        if ticks > 0 {
+            self.sample(store, transition, ticks);
+            // Ticks that came while sampling are ours, and not the host's.
+            self.seen_ticks
+                .store(collector.ticks.load(Relaxed), Relaxed);
+        }
+        if transition.entering_host() && collector.settings.event == Event::Cpu {
+            self.entered_host_at.store(collector.now(), Relaxed);
+        }
+    }
+
+    fn sample<T>(&self, store: &StoreContextMut<'_, T>, transition: CallHook, ticks: u64) {
+        let Collector {
+            settings, guests, ..
+        } = &*self.collector;
+        let was_in_host = transition.exiting_host();
+        let has_returned = matches!(transition, CallHook::ReturningFromWasm);
+        if settings.event == Event::Fuel && (was_in_host || has_returned) {
+            return;
+        }
+        let mut frames = backtrace::capture(store, &guests.read(), settings.max_depth);
+        if was_in_host {
+            frames.insert(0, RawFrame::Exit);
+        } else if has_returned {
+            frames.insert(0, RawFrame::Marker(Marker::Unsampled));
+        }
+        let (reading, now) = (self.reading(clock::thread_cpu), self.collector.now());
+        self.book(|account, ledger| {
+            let node = ledger.raw.stack(&frames);
+            if was_in_host {
+                account.in_host(
+                    ledger,
+                    node,
+                    ticks,
+                    reading,
+                    (self.entered_host_at.load(Relaxed), now),
+                );
+            } else {
+                account.in_guest(ledger, node, reading, now);
+            }
+        });
+    }
+
+    fn book(&self, entry: impl FnOnce(&mut Account, &mut Ledger)) {
+        let state = &mut *lock(&self.collector.state);
+        if let (Some(account), Some(ledger)) =
+            (state.accounts.get_mut(&self.key()), &mut state.ledger)
+        {
+            entry(account, ledger);
+        }
+    }
+
+    fn reading(&self, thread_cpu: fn() -> u64) -> u64 {
+        match self.collector.settings.event {
+            Event::Fuel => self.burnt.load(Relaxed),
+            Event::Wall => self.collector.now(),
+            _ => self.cpu_offset.load(Relaxed).wrapping_add(thread_cpu()),
+        }
+    }
+
+    /// Looking at every transition tells fuel that was burnt from fuel that the host has added.
+    fn note_fuel(&self, fuel_left: impl FnOnce() -> wasmtime::Result<u64>) {
+        if self.collector.settings.event == Event::Fuel
+            && let Ok(left) = fuel_left()
+        {
+            let burnt = self.fuel_left.load(Relaxed).saturating_sub(left);
+            self.burnt
+                .store(self.burnt.load(Relaxed).saturating_add(burnt), Relaxed);
+            self.fuel_left.store(left, Relaxed);
+        }
+    }
+
+    fn key(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}

@@ -1,0 +1,54 @@
+//! An accurate, nearly free profiler for WebAssembly on [Wasmtime](wasmtime).
+//!
+//! Keep your own `Engine`, `Linker` and imports. Tell a [`Profiler`] which wasm your module came
+//! from, and call the guest inside [`Profiler::profile`]:
+//!
+//! ```
+//! # use wasmtime::{Engine, Instance, Module, Store};
+//! use wasmheat::{Profiler, Wasm};
+//!
+//! # let engine = Engine::default();
+//! # let mut store = Store::new(&engine, ());
+//! # let folder = tempfile::tempdir()?;
+//! # let (path, output) = (folder.path().join("plugin.wat"), folder.path().join("cpu.pb.gz"));
+//! # std::fs::write(&path, r#"(module (func (export "run") (result i32) (i32.const 42)))"#)?;
+//! let wasm = Wasm::from_file(path)?;
+//! let module = Module::new(&engine, wasm.bytes())?;
+//! let run = Instance::new(&mut store, &module, &[])?.get_typed_func::<(), i32>(&mut store, "run")?;
+//!
+//! let profiler = Profiler::builder().frequency(1000).build()?;
+//! profiler.add_module(&module, &wasm)?;
+//! let (answer, profile) = profiler.profile(&mut store, |store| run.call(store, ()))?;
+//! profile.save(output)?;
+//! # assert_eq!(answer?, 42);
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+//!
+//! A long-running host wraps its calls in [`Profiler::observe`] instead, and records when it
+//! likes, from any thread, with [`Profiler::start`], [`Profiler::snapshot`] and
+//! [`Profiler::stop`]. Both ways have an `_async` form.
+//!
+//! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
+
+mod builder;
+mod clock;
+mod epoch;
+mod error;
+mod filter;
+mod guest;
+mod profiler;
+mod raw;
+mod recording;
+mod resolve;
+mod schedule;
+#[cfg(signal_sampler)]
+mod signal;
+mod sync;
+mod wasm;
+mod worker;
+
+pub use builder::{Builder, Event, Sampler};
+pub use error::Error;
+pub use profiler::Profiler;
+pub use wasm::Wasm;
+pub use wasmheat_profile::{self as profile, Profile};

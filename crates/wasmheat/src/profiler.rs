@@ -1,0 +1,124 @@
+use std::fmt;
+use std::sync::Arc;
+
+use wasmtime::component::Component;
+use wasmtime::{Module, Store};
+
+use crate::builder::Settings;
+use crate::guest::{Compiled, Guest, Guests};
+use crate::recording::Recording;
+use crate::{Builder, Error, Profile, Wasm};
+
+/// Records profiles of guests. Clones share their modules and their recording.
+///
+/// There are two ways to use one:
+///
+/// - [`profile`](Self::profile) runs a closure and returns a profile of that closure alone. Any
+///   number of threads and tasks may do so at once.
+/// - [`start`](Self::start), [`snapshot`](Self::snapshot) and [`stop`](Self::stop) control one
+///   recording from any thread. It takes in all that runs inside [`observe`](Self::observe).
+#[derive(Clone)]
+pub struct Profiler {
+    settings: Arc<Settings>,
+    guests: Arc<Guests>,
+    recording: Arc<Recording>,
+}
+
+impl Profiler {
+    /// The default settings: CPU time, sampled 1000 times a second.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(crate) fn new(settings: Settings) -> Self {
+        let (settings, guests) = (Arc::new(settings), Arc::<Guests>::default());
+        Self {
+            recording: Arc::new(Recording::new(&settings, &guests)),
+            settings,
+            guests,
+        }
+    }
+
+    /// Makes a module known, at any time. `module` must have been compiled from `wasm.bytes()`.
+    ///
+    /// The profiler keeps both for as long as it lives. Time in a module that was never added
+    /// shows as `[unregistered code]`.
+    pub fn add_module(&self, module: &Module, wasm: &Wasm) -> Result<(), Error> {
+        self.guests
+            .add(Guest::new(Compiled::Module(module.clone()), wasm)?);
+        Ok(())
+    }
+
+    /// Makes a component known, with every core module in it. See [`add_module`](Self::add_module).
+    pub fn add_component(&self, component: &Component, wasm: &Wasm) -> Result<(), Error> {
+        self.guests
+            .add(Guest::new(Compiled::Component(component.clone()), wasm)?);
+        Ok(())
+    }
+
+    /// Runs `work` on this thread, and returns its value and a profile of it.
+    pub fn profile<T, R>(
+        &self,
+        store: &mut Store<T>,
+        work: impl FnOnce(&mut Store<T>) -> R,
+    ) -> Result<(R, Profile), Error> {
+        let recording = Recording::new(&self.settings, &self.guests);
+        recording.start()?;
+        let value = recording.observe(store, work)?;
+        Ok((value, recording.stop()?))
+    }
+
+    /// Runs `work` on whichever threads poll it, and returns its value and a profile of it.
+    ///
+    /// Other tasks on those threads are left out. Names are looked up before it returns, which
+    /// can keep the thread busy for some tenths of a second on a large module.
+    pub async fn profile_async<T, R>(
+        &self,
+        store: &mut Store<T>,
+        work: impl AsyncFnOnce(&mut Store<T>) -> R,
+    ) -> Result<(R, Profile), Error> {
+        let recording = Recording::new(&self.settings, &self.guests);
+        recording.start()?;
+        let value = recording.observe_async(store, work).await?;
+        Ok((value, recording.stop()?))
+    }
+
+    /// Runs `work` on this thread. Whenever the profiler is started, even midway, it is recorded.
+    pub fn observe<T, R>(
+        &self,
+        store: &mut Store<T>,
+        work: impl FnOnce(&mut Store<T>) -> R,
+    ) -> Result<R, Error> {
+        self.recording.observe(store, work)
+    }
+
+    /// Runs `work` on whichever threads poll it. See [`observe`](Self::observe).
+    pub async fn observe_async<T, R>(
+        &self,
+        store: &mut Store<T>,
+        work: impl AsyncFnOnce(&mut Store<T>) -> R,
+    ) -> Result<R, Error> {
+        self.recording.observe_async(store, work).await
+    }
+
+    /// Starts an empty recording. Fails with [`Error::AlreadyStarted`] during one.
+    pub fn start(&self) -> Result<(), Error> {
+        self.recording.start()
+    }
+
+    /// Returns all that has been recorded since the start, and goes on recording.
+    pub fn snapshot(&self) -> Result<Profile, Error> {
+        self.recording.snapshot()
+    }
+
+    /// Ends the recording and returns it. The guests need not have finished.
+    pub fn stop(&self) -> Result<Profile, Error> {
+        self.recording.stop()
+    }
+}
+
+impl fmt::Debug for Profiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Profiler").field(&self.settings).finish()
+    }
+}

@@ -1,0 +1,105 @@
+//! What collectors record: stacks of numbers, with no names yet.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use wasmheat_symbols::FileOffset;
+
+use crate::guest::{GuestId, TextOffset};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum RawFrame {
+    /// A byte of the machine instruction that was running, or of the call.
+    #[cfg_attr(not(signal_sampler), allow(dead_code))]
+    Native(GuestId, TextOffset),
+    /// An instruction of the original wasm.
+    Wasm(GuestId, FileOffset),
+    /// The host or the engine, called by the frame before.
+    Exit,
+    Marker(Marker),
+}
+
+/// A frame that stands for something other than a function of the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(not(signal_sampler), allow(dead_code))]
+pub(crate) enum Marker {
+    Lost,
+    Truncated,
+    Broken,
+    Unregistered,
+    Adapter,
+    Unsampled,
+    Suspended,
+}
+
+/// A stack of a [`RawProfile`]. It comes after the stack of its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NodeId(u32);
+
+impl NodeId {
+    /// The stack with no frames: the host, before it has called the guest.
+    pub const ROOT: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A count (of samples or calls) and a weight (nanoseconds or fuel).
+pub(crate) type Values = [u64; 2];
+
+/// A tree of stacks. Its size follows the distinct stacks, not the number of samples.
+#[derive(Clone)]
+pub(crate) struct RawProfile {
+    /// Every node but the root.
+    nodes: IndexSet<(NodeId, RawFrame), RandomState>,
+    values: Vec<Values>,
+    pub notes: Vec<String>,
+}
+
+impl Default for RawProfile {
+    fn default() -> Self {
+        Self {
+            nodes: IndexSet::default(),
+            values: vec![Values::default()],
+            notes: Vec::new(),
+        }
+    }
+}
+
+impl RawProfile {
+    pub fn child(&mut self, parent: NodeId, frame: RawFrame) -> NodeId {
+        let (position, is_new) = self.nodes.insert_full((parent, frame));
+        if is_new {
+            self.values.push(Values::default());
+        }
+        NodeId(position as u32 + 1)
+    }
+
+    /// The node of a stack whose frames are given innermost first.
+    pub fn stack(&mut self, frames: &[RawFrame]) -> NodeId {
+        (frames.iter().rev()).fold(NodeId::ROOT, |parent, frame| self.child(parent, *frame))
+    }
+
+    pub fn add(&mut self, node: NodeId, values: Values) {
+        for (sum, value) in self.values[node.index()].iter_mut().zip(values) {
+            *sum = sum.saturating_add(value);
+        }
+    }
+
+    pub fn add_stack(&mut self, frames: &[RawFrame], values: Values) {
+        if values != Values::default() {
+            let node = self.stack(frames);
+            self.add(node, values);
+        }
+    }
+
+    /// The caller and innermost frame of every node but the root, in the order of their ids.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, RawFrame)> + '_ {
+        self.nodes.iter().copied()
+    }
+
+    /// The values of every node, in the order of their ids.
+    pub fn values(&self) -> &[Values] {
+        &self.values
+    }
+}

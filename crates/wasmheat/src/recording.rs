@@ -1,0 +1,169 @@
+//! One recording, whichever collector makes it.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use wasmtime::Store;
+
+use crate::builder::Settings;
+use crate::guest::Guests;
+use crate::raw::RawProfile;
+use crate::resolve::resolve;
+use crate::sync::lock;
+use crate::worker::Worker;
+use crate::{Error, Profile, epoch};
+#[cfg(signal_sampler)]
+use crate::{Sampler, signal};
+
+/// What every collector offers. [`Recording`] calls `start` and `stop` strictly in turn.
+pub(crate) trait Collect {
+    /// Begins with nothing recorded. The worker, if any, is dropped before `stop`.
+    fn start(self: Arc<Self>) -> Result<Option<Worker>, Error>;
+    fn snapshot(&self) -> RawProfile;
+    fn stop(&self) -> RawProfile;
+}
+
+enum Collector {
+    #[cfg(signal_sampler)]
+    Signal(Arc<signal::Collector>),
+    Epoch(Arc<epoch::Collector>),
+}
+
+struct Started {
+    time: SystemTime,
+    instant: Instant,
+    worker: Option<Worker>,
+}
+
+pub(crate) struct Recording {
+    settings: Arc<Settings>,
+    guests: Arc<Guests>,
+    collector: Collector,
+    started: Mutex<Option<Started>>,
+}
+
+impl Recording {
+    pub fn new(settings: &Arc<Settings>, guests: &Arc<Guests>) -> Self {
+        let collector = match settings.sampler() {
+            #[cfg(signal_sampler)]
+            Sampler::Signal => Collector::Signal(signal::Collector::new(settings, guests)),
+            _ => Collector::Epoch(epoch::Collector::new(settings, guests)),
+        };
+        Self {
+            settings: settings.clone(),
+            guests: guests.clone(),
+            collector,
+            started: Mutex::new(None),
+        }
+    }
+
+    pub fn observe<T, R>(
+        &self,
+        store: &mut Store<T>,
+        work: impl FnOnce(&mut Store<T>) -> R,
+    ) -> Result<R, Error> {
+        match &self.collector {
+            #[cfg(signal_sampler)]
+            Collector::Signal(collector) => {
+                Ok(collector.visit(store.engine())?.run(|| work(store)))
+            }
+            Collector::Epoch(collector) => {
+                let visit = collector.visit(store)?;
+                let value = visit.run(|| work(store));
+                visit.finish(store);
+                Ok(value)
+            }
+        }
+    }
+
+    pub async fn observe_async<T, R>(
+        &self,
+        store: &mut Store<T>,
+        work: impl AsyncFnOnce(&mut Store<T>) -> R,
+    ) -> Result<R, Error> {
+        match &self.collector {
+            #[cfg(signal_sampler)]
+            Collector::Signal(collector) => {
+                let mut visit = collector.visit(store.engine())?;
+                let mut future = pin!(work(store));
+                Ok(poll_fn(|context| visit.poll(future.as_mut(), context)).await)
+            }
+            Collector::Epoch(collector) => {
+                let visit = collector.visit(store)?;
+                let value = {
+                    let mut future = pin!(work(store));
+                    poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await
+                };
+                visit.finish(store);
+                Ok(value)
+            }
+        }
+    }
+
+    pub fn start(&self) -> Result<(), Error> {
+        let mut started = lock(&self.started);
+        if started.is_some() {
+            return Err(Error::AlreadyStarted);
+        }
+        *started = Some(Started {
+            time: SystemTime::now(),
+            instant: Instant::now(),
+            worker: self.collector().start()?,
+        });
+        Ok(())
+    }
+
+    pub fn snapshot(&self) -> Result<Profile, Error> {
+        let guard = lock(&self.started);
+        let started = guard.as_ref().ok_or(Error::NotStarted)?;
+        let (raw, time, duration) = (
+            self.collector().snapshot(),
+            started.time,
+            started.instant.elapsed(),
+        );
+        drop(guard);
+        Ok(self.resolve(&raw, time, duration))
+    }
+
+    pub fn stop(&self) -> Result<Profile, Error> {
+        let (raw, time, duration) = self.stop_collector().ok_or(Error::NotStarted)?;
+        Ok(self.resolve(&raw, time, duration))
+    }
+
+    fn stop_collector(&self) -> Option<(RawProfile, SystemTime, Duration)> {
+        let mut guard = lock(&self.started);
+        let started = guard.take()?;
+        drop(started.worker);
+        Some((
+            self.collector().stop(),
+            started.time,
+            started.instant.elapsed(),
+        ))
+    }
+
+    fn resolve(&self, raw: &RawProfile, start_time: SystemTime, duration: Duration) -> Profile {
+        // A copy, so that looking up names never holds up the samplers or `add_module`.
+        let guests = self.guests.read().clone();
+        let mut profile = resolve(raw, &guests, &self.settings);
+        profile.start_time = Some(start_time);
+        profile.duration = duration;
+        profile
+    }
+
+    fn collector(&self) -> Arc<dyn Collect> {
+        match &self.collector {
+            #[cfg(signal_sampler)]
+            Collector::Signal(collector) => collector.clone(),
+            Collector::Epoch(collector) => collector.clone(),
+        }
+    }
+}
+
+impl Drop for Recording {
+    /// A panic or a dropped future must leave no timer and no thread behind.
+    fn drop(&mut self) {
+        self.stop_collector();
+    }
+}

@@ -1,0 +1,59 @@
+//! How a profile shows what was lost, cut or unknown.
+
+use crate::builder::Settings;
+use crate::raw::Marker;
+
+/// Below this many samples, even a function with half of them is off by more than ten points.
+const TRUSTED_SAMPLES: u64 = 100;
+
+impl Marker {
+    pub(super) const ALL: [Self; 7] = [
+        Self::Lost,
+        Self::Truncated,
+        Self::Broken,
+        Self::Unregistered,
+        Self::Adapter,
+        Self::Unsampled,
+        Self::Suspended,
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Lost => "[lost]",
+            Self::Truncated => "[truncated]",
+            Self::Broken => "[broken stack]",
+            Self::Unregistered => "[unregistered code]",
+            Self::Adapter => "[component adapter]",
+            Self::Unsampled => "[unsampled]",
+            Self::Suspended => "[suspended]",
+        }
+    }
+
+    /// Explains the marker, which is on the stack of `count` out of `total` samples.
+    pub(super) fn note(self, count: u64, total: u64) -> Option<String> {
+        let cause = match self {
+            Self::Lost => "lost their stack to a full buffer",
+            Self::Truncated => "had too deep a stack and kept only its innermost frames",
+            Self::Broken => "had a stack that could not be followed to its root",
+            Self::Unregistered => "ran code that was never added to the profiler",
+            Self::Suspended => "waited at a place that could not be seen",
+            Self::Adapter | Self::Unsampled => return None,
+        };
+        (count > 0).then(|| format!("{count} of {total} samples {cause}; see {}", self.name()))
+    }
+}
+
+pub(super) fn too_few_samples(total: u64, settings: &Settings) -> Option<String> {
+    (total < TRUSTED_SAMPLES).then(|| {
+        let samples = if total == 1 {
+            "sample is"
+        } else {
+            "samples are"
+        };
+        format!(
+            "{total} {samples} too few to trust; run the guest for longer, or raise the \
+             frequency from {} Hz",
+            settings.frequency
+        )
+    })
+}

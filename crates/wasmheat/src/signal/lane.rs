@@ -1,0 +1,246 @@
+//! The timer and the samples of one thread in one collector.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::thread::Thread;
+
+use super::buffer::Buffer;
+use super::scope::Anchors;
+use super::sleep::Sleep;
+use super::timer::{Timer, TimerId};
+use super::unwind::{HostImages, Memory, Walker, thread_stack};
+use super::weight::{CpuScale, Usage};
+use super::{Collector, arch, handler};
+use crate::builder::Settings;
+use crate::guest::Guests;
+use crate::raw::RawFrame;
+use crate::schedule::Schedule;
+use crate::sync::lock;
+use crate::{Error, Event, clock};
+
+/// How much later the handler tries again when another thread has what it needs.
+const RETRY_NANOSECONDS: u64 = 100_000;
+/// Ticks this close behind a sample join it, so that the guest always gets to run.
+const MIN_GAP_NANOSECONDS: u64 = 20_000;
+
+pub(super) struct Lane {
+    settings: Arc<Settings>,
+    guests: Arc<Guests>,
+    thread: libc::pid_t,
+    stack: Range<usize>,
+    /// How many of this lane's scopes the thread is in.
+    visits: AtomicUsize,
+    /// When the timer fires. Once that has passed outside a scope, the timer has stopped.
+    due: AtomicU64,
+    timer_id: AtomicI32,
+    /// Spares the worker the lock of every lane whose thread is running.
+    may_be_asleep: AtomicBool,
+    /// The handler only ever tries this lock, and never waits for it.
+    sampling: Mutex<Option<Box<Sampling>>>,
+    /// For stacks that are taken outside the handler, which may interrupt that.
+    spare_walker: Mutex<Option<Box<Walker>>>,
+}
+
+struct Sampling {
+    timer: Timer,
+    schedule: Schedule,
+    scale: CpuScale,
+    /// While there is one, the timer is stopped and the worker takes the ticks.
+    sleep: Option<Sleep>,
+    worker: Option<Thread>,
+    walker: Walker,
+    buffer: Buffer,
+}
+
+impl Lane {
+    pub fn for_this_thread(settings: &Arc<Settings>, guests: &Arc<Guests>) -> Self {
+        Self {
+            settings: settings.clone(),
+            guests: guests.clone(),
+            thread: handler::prepare_thread(),
+            stack: thread_stack(),
+            visits: AtomicUsize::new(0),
+            due: AtomicU64::new(0),
+            timer_id: AtomicI32::new(-1),
+            may_be_asleep: AtomicBool::new(false),
+            sampling: Mutex::default(),
+            spare_walker: Mutex::default(),
+        }
+    }
+
+    /// What this lane's signals carry.
+    pub fn tag(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Counts as a visit until the result is dropped.
+    pub fn enter(&self) -> impl Drop + '_ {
+        struct Leave<'a>(&'a AtomicUsize);
+        impl Drop for Leave<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, SeqCst);
+            }
+        }
+        self.visits.fetch_add(1, SeqCst);
+        Leave(&self.visits)
+    }
+
+    pub fn is_visited(&self) -> bool {
+        self.visits.load(SeqCst) > 0
+    }
+
+    /// The timer keeps running between scopes, so a short one usually costs no system call.
+    pub fn is_ticking(&self) -> bool {
+        self.due.load(Relaxed) > clock::monotonic()
+    }
+
+    pub fn arm(&self, collector: &Collector) -> Result<(), Error> {
+        let mut guard = lock(&self.sampling);
+        // Checked under the lock, so that no timer is made after `disarm` has passed.
+        if !collector.is_recording.load(SeqCst) {
+            return Ok(());
+        }
+        let schedule = || Schedule::new(self.settings.period(), clock::monotonic());
+        let sampling = match &mut *guard {
+            Some(sampling) => sampling,
+            None => guard.insert(Box::new(Sampling {
+                timer: self.create_timer()?,
+                schedule: schedule(),
+                scale: CpuScale::default(),
+                sleep: None,
+                worker: lock(&collector.worker).clone(),
+                walker: Walker::new(collector.images(), self.settings.max_depth),
+                buffer: Buffer::new(&self.settings),
+            })),
+        };
+        sampling.scale = CpuScale::default();
+        sampling.sleep = None;
+        sampling.schedule = schedule();
+        self.set_timer(sampling);
+        Ok(())
+    }
+
+    pub fn disarm(&self) {
+        let mut sampling = lock(&self.sampling);
+        *sampling = None;
+        self.due.store(0, Relaxed);
+    }
+
+    pub fn use_images(&self, images: &Arc<HostImages>) {
+        if let Some(sampling) = &mut *lock(&self.sampling) {
+            sampling.walker.use_images(images.clone());
+        }
+        *lock(&self.spare_walker) = None;
+    }
+
+    pub fn move_samples(&self, empty: &mut Buffer) {
+        if let Some(sampling) = &mut *lock(&self.sampling) {
+            sampling.buffer.move_to(empty);
+        }
+    }
+
+    /// Takes a sample. This runs in the signal handler.
+    pub fn on_tick(&self, context: &libc::mcontext_t, anchors: Anchors<'_>) {
+        let now = clock::monotonic();
+        let (Ok(mut sampling), Some(guests)) = (self.sampling.try_lock(), self.guests.try_read())
+        else {
+            return TimerId(self.timer_id.load(Relaxed)).fire_at(now + RETRY_NANOSECONDS);
+        };
+        let Some(sampling) = sampling.as_deref_mut() else {
+            return;
+        };
+        if now < sampling.schedule.due() {
+            return self.set_timer(sampling);
+        }
+        let registers = arch::interrupted_registers(context);
+        let mut memory = Memory::new(&self.stack, registers.sp);
+        let frames = sampling
+            .walker
+            .walk(registers, anchors, &guests, &mut memory);
+        let is_blocked = arch::was_blocked(context, &mut memory);
+        let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
+        let usage =
+            (is_blocked || self.settings.event == Event::Cpu).then(|| Usage::of_this_thread(now));
+        let weight = match usage.filter(|_| self.settings.event == Event::Cpu) {
+            Some(usage) => sampling.scale.weigh(usage, ticks, is_blocked),
+            None => ticks.span,
+        };
+        if weight > 0 {
+            // One signal stands for every tick of a long system call, but not of a preemption.
+            let count = ticks.count.min(weight.div_ceil(self.settings.period()));
+            sampling.buffer.push(frames, [count, weight]);
+        }
+        sampling.sleep = usage
+            .filter(|_| is_blocked)
+            .map(|usage| Sleep::new(usage.sleeps));
+        match sampling.worker.as_ref().filter(|_| is_blocked) {
+            Some(worker) => {
+                self.may_be_asleep.store(true, SeqCst);
+                // An atomic swap and a futex call.
+                worker.unpark();
+            }
+            None => self.set_timer(sampling),
+        }
+    }
+
+    /// Takes the due ticks of a thread that is asleep. Returns when to do so again.
+    pub fn watch_sleep(&self) -> Option<u64> {
+        if !self.may_be_asleep.swap(false, SeqCst) {
+            return None;
+        }
+        let mut sampling = lock(&self.sampling);
+        let sampling = sampling.as_deref_mut()?;
+        let sleep = sampling.sleep.as_mut()?;
+        let now = clock::monotonic();
+        if now >= sampling.schedule.due() {
+            let Some(cpu) = sleep.goes_on(self.thread) else {
+                sampling.sleep = None;
+                sampling.scale.expect_late_signal();
+                self.set_timer(sampling);
+                return None;
+            };
+            sampling.scale.note_asleep(now, cpu);
+            let ticks = sampling.schedule.advance(now);
+            if self.settings.event == Event::Wall {
+                sampling
+                    .buffer
+                    .push(sampling.walker.frames(), [ticks.count, ticks.span]);
+            }
+        }
+        self.may_be_asleep.store(true, SeqCst);
+        Some(sampling.schedule.due())
+    }
+
+    /// The calling thread's stack, innermost first.
+    pub fn capture(
+        &self,
+        images: impl FnOnce() -> Arc<HostImages>,
+        anchors: Anchors<'_>,
+    ) -> Vec<RawFrame> {
+        let mut walker = lock(&self.spare_walker);
+        let walker =
+            walker.get_or_insert_with(|| Box::new(Walker::new(images(), self.settings.max_depth)));
+        let registers = arch::current_registers();
+        let mut memory = Memory::new(&self.stack, registers.sp);
+        walker
+            .walk(registers, anchors, &self.guests.read(), &mut memory)
+            .to_vec()
+    }
+
+    fn create_timer(&self) -> Result<Timer, Error> {
+        let timer = Timer::new(self.thread, handler::install()?, self.tag());
+        let timer = timer.map_err(|source| Error::System {
+            action: "create a timer",
+            source,
+        })?;
+        self.timer_id.store(timer.0.0, Relaxed);
+        Ok(timer)
+    }
+
+    fn set_timer(&self, sampling: &Sampling) {
+        self.due.store(sampling.schedule.due(), Relaxed);
+        sampling.timer.0.fire_at(sampling.schedule.due());
+    }
+}

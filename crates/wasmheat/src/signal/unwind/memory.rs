@@ -1,0 +1,117 @@
+//! Reading stack memory without trusting the address.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::{mem, ptr};
+
+/// No system that we run on has smaller pages.
+const PAGE: usize = 4096;
+
+/// Memory as one walk sees it.
+pub(in crate::signal) struct Memory {
+    /// The part of the thread's own stack that is in use.
+    stack: Range<usize>,
+    /// The page that the kernel last vouched for.
+    probed_page: Option<usize>,
+}
+
+impl Memory {
+    pub fn new(thread_stack: &Range<usize>, sp: usize) -> Self {
+        Self {
+            stack: if thread_stack.contains(&sp) {
+                sp..thread_stack.end
+            } else {
+                0..0
+            },
+            probed_page: None,
+        }
+    }
+
+    #[inline]
+    pub fn word(&mut self, address: usize) -> Option<usize> {
+        if !address.is_multiple_of(size_of::<usize>()) {
+            return None;
+        }
+        // The bounds of a fiber's stack are not known, so the kernel is asked about each page.
+        if !self.stack.contains(&address) && self.probed_page != Some(address / PAGE) {
+            if !is_readable(address) {
+                return None;
+            }
+            self.probed_page = Some(address / PAGE);
+        }
+        // SAFETY: The address is aligned, and lies in this thread's live stack or in a page that
+        // was readable a moment ago. A walk that is on track reads only stacks that this thread is
+        // running on, which nothing can unmap. The read is volatile, as Rust owns none of it.
+        Some(unsafe { ptr::with_exposed_provenance::<usize>(address).read_volatile() })
+    }
+}
+
+/// `rt_sigprocmask` copies in a word before it looks at what to do with it. Given nonsense to
+/// do, it fails either way, and the error tells whether the word could be read.
+fn is_readable(address: usize) -> bool {
+    const NO_SUCH_ACTION: libc::c_int = -1;
+    let error_for = |address: usize| {
+        // SAFETY: The kernel checks the address and changes nothing. `errno` is always valid.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigprocmask,
+                NO_SUCH_ACTION,
+                address,
+                0_usize,
+                8_usize,
+            );
+            *libc::__errno_location()
+        }
+    };
+    // An emulated kernel that checked in the other order would vouch for every address.
+    address >= PAGE && error_for(address) == libc::EINVAL && tells_bad_addresses(|| error_for(8))
+}
+
+fn tells_bad_addresses(error_for_bad_address: impl FnOnce() -> libc::c_int) -> bool {
+    thread_local!(static IS_PROVEN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    if !IS_PROVEN.get() {
+        IS_PROVEN.set(error_for_bad_address() == libc::EFAULT);
+    }
+    IS_PROVEN.get()
+}
+
+/// The addresses of the calling thread's stack. Empty if the system does not say.
+pub(in crate::signal) fn thread_stack() -> Range<usize> {
+    // For the main thread, glibc reads the process's whole memory map to answer.
+    thread_local!(static STACK: Range<usize> = ask_for_thread_stack());
+    STACK.with(Range::clone)
+}
+
+fn ask_for_thread_stack() -> Range<usize> {
+    let (mut start, mut size) = (ptr::null_mut(), 0);
+    // SAFETY: The attributes are read and destroyed only after the first call has filled them in.
+    unsafe {
+        let mut attributes: libc::pthread_attr_t = mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    }
+    start.addr()..start.addr() + size
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_only_what_is_readable() {
+        let on_heap = Box::new(42_usize);
+        let address = ptr::from_ref(&*on_heap).expose_provenance();
+        // SAFETY: A new anonymous mapping replaces nothing.
+        let guard = unsafe {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            libc::mmap(ptr::null_mut(), PAGE, libc::PROT_NONE, flags, -1, 0)
+        };
+        let mut memory = Memory::new(&thread_stack(), 0);
+        assert_eq!(memory.word(address), Some(42));
+        for bad in [0, 8, address + 1, guard.addr(), usize::MAX - 7] {
+            assert_eq!(memory.word(bad), None, "{bad:#x}");
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Running a closure or polling a future under the signal sampler.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll};
+
+use wasmtime::Engine;
+
+use super::scope::{self, Scope};
+use super::{Collector, waker};
+use crate::raw::{Marker, RawFrame, RawProfile};
+use crate::sync::lock;
+use crate::{Error, Event, clock};
+
+/// One call of `observe`.
+pub(crate) struct Visit {
+    collector: Arc<Collector>,
+    wait: Option<u64>,
+}
+
+/// A suspended future is on no thread, so no signal can find it. Its wall time is measured.
+pub(super) struct Wait {
+    frames: Vec<RawFrame>,
+    pub since: u64,
+}
+
+impl Wait {
+    pub fn book(&mut self, raw: &mut RawProfile, now: u64, period: u64) {
+        let now = now.max(self.since);
+        raw.add_stack(
+            &self.frames,
+            [now / period - self.since / period, now - self.since],
+        );
+        self.since = now;
+    }
+}
+
+impl Collector {
+    pub fn visit(self: &Arc<Self>, engine: &Engine) -> Result<Visit, Error> {
+        let refuse = |cause: &str| {
+            let message = format!("the signal sampler cannot see {cause}; use the epoch sampler");
+            Err(Error::Settings(message))
+        };
+        if engine.is_pulley() {
+            return refuse("guests that Pulley interprets");
+        }
+        if engine.get_guest_debug() {
+            return refuse("the copies of code that guest debugging runs");
+        }
+        if self.is_recording.load(SeqCst) {
+            let lane = self.lane();
+            if !lane.is_ticking() {
+                self.arm(&lane)?;
+            }
+        }
+        Ok(Visit {
+            collector: self.clone(),
+            wait: None,
+        })
+    }
+}
+
+impl Visit {
+    pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.in_scope(None, work).0
+    }
+
+    pub fn poll<F: Future>(
+        &mut self,
+        future: Pin<&mut F>,
+        context: &mut Context<'_>,
+    ) -> Poll<F::Output> {
+        if self.collector.settings.event != Event::Wall {
+            return self.run(|| future.poll(context));
+        }
+        self.end_wait();
+        let (poll, frames) = waker::with_watched(context.waker(), |waker, address| {
+            self.in_scope(Some(address), || {
+                future.poll(&mut Context::from_waker(waker))
+            })
+        });
+        if poll.is_pending() {
+            self.begin_wait(frames.unwrap_or_else(|| vec![RawFrame::Marker(Marker::Suspended)]));
+        }
+        poll
+    }
+
+    /// Also returns where `work` last asked to be woken.
+    fn in_scope<R>(
+        &self,
+        waker: Option<usize>,
+        work: impl FnOnce() -> R,
+    ) -> (R, Option<Vec<RawFrame>>) {
+        let collector = &self.collector;
+        let lane = collector.lane();
+        let scope = Scope::new(collector, &lane, waker);
+        let value = scope.run(|| {
+            // Either this sees the recording, or `start` sees this visit.
+            let _visit = lane.enter();
+            if collector.is_recording.load(SeqCst)
+                && !lane.is_ticking()
+                && let Err(cause) = collector.arm(&lane)
+            {
+                (collector.failure).get_or_init(|| format!("a thread went unsampled: {cause}"));
+            }
+            work()
+        });
+        (value, scope.suspended_at.take())
+    }
+
+    fn begin_wait(&mut self, frames: Vec<RawFrame>) {
+        let mut state = lock(&self.collector.state);
+        state.next_wait += 1;
+        let (key, since) = (state.next_wait, clock::monotonic());
+        state.waits.insert(key, Wait { frames, since });
+        self.wait = Some(key);
+    }
+
+    fn end_wait(&mut self) {
+        let Some(key) = self.wait.take() else {
+            return;
+        };
+        let state = &mut *lock(&self.collector.state);
+        if let Some(mut wait) = state.waits.remove(&key)
+            && self.collector.is_recording.load(SeqCst)
+        {
+            wait.book(
+                &mut state.raw,
+                clock::monotonic(),
+                self.collector.settings.period(),
+            );
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.end_wait();
+    }
+}
+
+/// Notes the stack of a future that is about to suspend, in the poll that wrapped `waker`.
+pub(super) fn note_suspension(waker: usize) {
+    scope::find(
+        |scope| scope.waker == Some(waker),
+        |scope, anchors| {
+            let frames = scope.lane.capture(|| scope.collector.images(), anchors);
+            let mut noted = scope.suspended_at.borrow_mut();
+            // A timeout around the guest's call asks to be woken too, from outside the guest.
+            if noted.is_none() || !frames.is_empty() {
+                *noted = Some(frames);
+            }
+        },
+    );
+}

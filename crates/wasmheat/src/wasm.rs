@@ -1,0 +1,117 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use wasmheat_symbols::{Binary, Symbolizer};
+
+use crate::Error;
+
+/// The original of a module or component, where its names and lines come from.
+///
+/// Clones are cheap, and share what has been read of the debug information.
+#[derive(Clone)]
+pub struct Wasm {
+    pub(crate) name: String,
+    pub(crate) binary: Binary,
+    pub(crate) symbolizer: Arc<Mutex<Symbolizer>>,
+    path: Option<PathBuf>,
+    build_id: Arc<OnceLock<String>>,
+}
+
+impl Wasm {
+    /// Reads a `.wasm` or `.wat` file. Links to debug files and source maps are followed from it.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let bytes = std::fs::read(path).map_err(|source| Error::Read {
+            path: path.to_owned(),
+            source,
+        })?;
+        // Profiles record the path, and may be opened from another folder.
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Self::new(path.display().to_string(), Some(absolute), bytes)
+    }
+
+    /// Takes a module or component in binary or text form. Profiles call it `name`.
+    pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        Self::new(name.into(), None, bytes.into())
+    }
+
+    fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Result<Self, Error> {
+        let source = path.as_deref().unwrap_or(Path::new(&name));
+        let binary = assemble(source, bytes)
+            .and_then(|bytes| Binary::parse(bytes).map_err(|cause| cause.to_string()));
+        let binary = binary.map_err(|reason| Error::Wasm {
+            name: name.clone(),
+            reason,
+        })?;
+        Ok(Self {
+            symbolizer: Arc::new(Mutex::new(Symbolizer::new(binary.clone(), path.as_deref()))),
+            name,
+            binary,
+            path,
+            build_id: Arc::default(),
+        })
+    }
+
+    /// Takes the symbols of a stripped build from another file: the unstripped build, its debug
+    /// sections, or a source map. A file that does not match the code is refused.
+    pub fn with_symbols(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut symbolizer = Symbolizer::new(self.binary.clone(), self.path.as_deref());
+        (symbolizer.use_symbols_file(path.as_ref())).map_err(|cause| Error::Wasm {
+            name: format!("the symbols for {}", self.name),
+            reason: cause.to_string(),
+        })?;
+        self.symbolizer = Arc::new(Mutex::new(symbolizer));
+        Ok(self)
+    }
+
+    /// The binary form, which is what must be compiled.
+    pub fn bytes(&self) -> &[u8] {
+        self.binary.bytes()
+    }
+
+    /// Whether this is a component rather than a core module.
+    pub fn is_component(&self) -> bool {
+        self.binary.is_component()
+    }
+
+    /// What a profile's mapping calls it.
+    pub(crate) fn location(&self) -> String {
+        (self.path.as_ref()).map_or_else(|| self.name.clone(), |path| path.display().to_string())
+    }
+
+    pub(crate) fn build_id(&self) -> &str {
+        self.build_id.get_or_init(|| self.binary.build_id())
+    }
+
+    pub(crate) fn error(&self, reason: impl Into<String>) -> Error {
+        Error::Wasm {
+            name: self.name.clone(),
+            reason: reason.into(),
+        }
+    }
+}
+
+impl fmt::Debug for Wasm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Wasm").field(&self.name).finish()
+    }
+}
+
+/// Text gets DWARF, so that profiles give its lines.
+fn assemble(source: &Path, bytes: Vec<u8>) -> Result<Vec<u8>, String> {
+    if bytes.starts_with(b"\0asm") {
+        return Ok(bytes);
+    }
+    if wasmtime::Engine::detect_precompiled(&bytes).is_some() {
+        return Err("it is precompiled; give the .wasm file that it was compiled from".to_owned());
+    }
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let text = std::str::from_utf8(text)
+        .ok()
+        .filter(|text| text.contains('('));
+    let text = text.ok_or("it is not WebAssembly, in binary or text form")?;
+    let mut parser = wat::Parser::new();
+    parser.generate_dwarf(wat::GenerateDwarf::Lines);
+    (parser.parse_str(Some(source), text)).map_err(|cause| cause.to_string())
+}
