@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# Installs toolchains and fetches packages on demand. Sourced by the scripts that build guests.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${WASMHEAT_GUESTS:-$root/.cache/guests}
+tools=$cache/tools
+mkdir -p "$tools"
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+need_debian() {
+  local package missing=() sudo=()
+  command -v dpkg >/dev/null || fail "this needs Debian's packages, or their like: $*"
+  for package; do
+    dpkg -s "$package" >/dev/null 2>&1 || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq >&2
+  "${sudo[@]}" apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+need_clang() {
+  need_debian clang-19 lld-19 llvm-19 wasi-libc libclang-rt-19-dev-wasm32 \
+    libc++-19-dev-wasm32 libc++abi-19-dev-wasm32
+}
+
+# need_conda FOLDER ARGUMENT...: installs packages of conda-forge into $tools/FOLDER.
+need_conda() {
+  local prefix=$tools/$1
+  shift
+  [[ -e $prefix/.complete ]] && return
+  command -v micromamba >/dev/null || fail "installing $* needs micromamba"
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2
+  touch "$prefix/.complete"
+}
+
+# need_python FOLDER REQUIREMENT...: installs packages of PyPI into an environment at $tools/FOLDER.
+need_python() {
+  local prefix=$tools/$1
+  shift
+  [[ -e $prefix/.complete ]] && return
+  python3 -m venv --clear "$prefix"
+  "$prefix/bin/pip" install -q "$@" >&2
+  touch "$prefix/.complete"
+}
+
+# need_npm FOLDER PACKAGE...: installs packages of npm under $tools/FOLDER.
+need_npm() {
+  local prefix=$tools/$1
+  shift
+  [[ -e $prefix/.complete ]] && return
+  mkdir -p "$prefix"
+  npm install --silent --no-audit --no-fund --force --prefix "$prefix" "$@" >&2
+  touch "$prefix/.complete"
+}
+
+# crate_source NAME VERSION: prints the folder of a crate's files.
+crate_source() {
+  local folders
+  (cd / && cargo info -q "$1@$2" >/dev/null)
+  folders=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$1-$2")
+  [[ -d ${folders[0]} ]] || fail "cargo did not fetch $1 $2"
+  echo "${folders[0]}"
+}
+
+# Runs `cargo build --release` for wasm32-wasip1, building its standard library if rustup has none.
+cargo_wasi() {
+  local build=(cargo build -q --release --locked --target wasm32-wasip1 "$@")
+  if [[ -d $(rustc --print target-libdir --target wasm32-wasip1) ]]; then
+    "${build[@]}"
+    return
+  fi
+  local version libc=/usr/lib/wasm32-wasi
+  version=$(rustc -V | cut -d' ' -f2)
+  need_clang
+  need_conda "rust-src-$version" --no-deps "rust-src=$version"
+  RUSTC_BOOTSTRAP=1 \
+    __CARGO_TESTS_ONLY_SRC_ROOT=$tools/rust-src-$version/lib/rustlib/src/rust/library \
+    CARGO_TARGET_WASM32_WASIP1_RUSTFLAGS="-Clink-self-contained=no -Lnative=$libc -Clink-arg=$libc/crt1-command.o" \
+    "${build[@]}" -Zbuild-std=std,panic_abort
+}
