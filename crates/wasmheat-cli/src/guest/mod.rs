@@ -1,0 +1,212 @@
+//! Loading and running a guest as `wasmtime run` does.
+
+mod component;
+mod module;
+mod stubs;
+mod wasi;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use wasmheat::{Profiler, Wasm};
+use wasmtime::component::Component;
+use wasmtime::{Engine, Module, Store};
+
+use self::component::ComponentProgram;
+use self::module::ModuleProgram;
+pub use self::stubs::Stubs;
+use self::wasi::Host;
+use crate::compile::with_progress;
+
+#[derive(Args)]
+#[group(skip)]
+#[command(next_help_heading = "Guest options")]
+pub struct Arguments {
+    /// Let the guest use a folder, under the same name or as GUEST. Repeatable
+    #[arg(long, value_name = "HOST[::GUEST]")]
+    dir: Vec<String>,
+
+    /// Set a variable for the guest, or pass on ours. Repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+
+    /// Call this export. A module's takes its arguments from ARGS; for a component, write 'add(1, 2)'
+    #[arg(long, value_name = "FUNCTION")]
+    invoke: Option<String>,
+
+    /// Load another module first, for MODULE to import from as NAME. Repeatable
+    #[arg(long, value_name = "NAME=FILE", value_parser = key_and_value)]
+    preload: Vec<(String, String)>,
+
+    /// Stand in for missing imports: a module's return zeros, a component's trap
+    #[arg(long)]
+    stub_imports: bool,
+
+    /// Take names and lines from an unstripped build, a debug file or a source map
+    #[arg(long, value_name = "FILE")]
+    symbols: Option<PathBuf>,
+
+    /// The module or component (.wasm or .wat), then its own arguments
+    #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARGS"], num_args = 1.., help_heading = None::<&str>)]
+    command: Vec<String>,
+}
+
+impl Arguments {
+    pub fn input_files(&self) -> impl Iterator<Item = &Path> {
+        let preloads = self.preload.iter().map(|(_, path)| Path::new(path));
+        preloads
+            .chain([self.module()])
+            .chain(self.symbols.as_deref())
+    }
+
+    fn module(&self) -> &Path {
+        Path::new(&self.command[0])
+    }
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("it has no `=`")?;
+    ensure!(!key.is_empty(), "there is no name before the `=`");
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// A guest that is compiled and has not run any code yet.
+pub struct Guest {
+    store: Store<Host>,
+    program: Program,
+    stubs: Stubs,
+}
+
+enum Program {
+    Module(ModuleProgram),
+    Component(ComponentProgram),
+}
+
+/// The outer error is ours: the guest could not be linked. The inner result is the guest's own.
+type Outcome = Result<wasmtime::Result<()>>;
+
+impl Guest {
+    pub fn load(
+        arguments: &Arguments,
+        engine: &Engine,
+        profiler: &Profiler,
+        quiet: bool,
+    ) -> Result<Self> {
+        let mut store = Store::new(engine, Host::new(arguments)?);
+        if engine.get_consume_fuel() {
+            store.set_fuel(u64::MAX)?;
+        }
+        let mut wasm = Wasm::from_file(arguments.module())?;
+        if let Some(symbols) = &arguments.symbols {
+            wasm = wasm.with_symbols(symbols)?;
+        }
+        let compiler = Compiler {
+            engine,
+            profiler,
+            quiet,
+        };
+        let stubs = Stubs::default();
+
+        let name = &arguments.command[0];
+        let program = if wasm.is_component() {
+            ensure!(
+                arguments.preload.is_empty(),
+                "--preload is for core modules, and {name} is a component"
+            );
+            Program::Component(ComponentProgram::new(
+                compiler.component(name, &wasm)?,
+                arguments,
+            )?)
+        } else {
+            let preloads = arguments.preload.iter().map(|(import, path)| {
+                let wasm = Wasm::from_file(path)?;
+                ensure!(
+                    !wasm.is_component(),
+                    "cannot preload {path}: it is a component"
+                );
+                Ok((import.clone(), compiler.module(path, &wasm)?))
+            });
+            let preloads = preloads.collect::<Result<_>>()?;
+            let module = compiler.module(name, &wasm)?;
+            Program::Module(ModuleProgram::new(module, preloads, arguments, &stubs)?)
+        };
+        Ok(Self {
+            store,
+            program,
+            stubs,
+        })
+    }
+
+    pub fn stubs(&self) -> Stubs {
+        self.stubs.clone()
+    }
+
+    pub fn run(self, profiler: &Profiler) -> Outcome {
+        let Self {
+            mut store, program, ..
+        } = self;
+        // With no runtime at hand, WASI would yield to one of its own on every call.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build();
+        let runtime = runtime.context("cannot start the runtime for WASI")?;
+        let entered = runtime.enter();
+        let outcome = profiler.observe(&mut store, |store| match program {
+            Program::Module(program) => program.run(store),
+            Program::Component(program) => program.run(store),
+        });
+        // The process is about to end, and a thread that still reads stdin must not delay that.
+        drop(entered);
+        std::mem::forget((store, runtime));
+        outcome?
+    }
+}
+
+struct Compiler<'a> {
+    engine: &'a Engine,
+    profiler: &'a Profiler,
+    quiet: bool,
+}
+
+impl Compiler<'_> {
+    fn module(&self, name: &str, wasm: &Wasm) -> Result<Module> {
+        let module = self.compile(name, wasm, || {
+            Module::from_binary(self.engine, wasm.bytes())
+        })?;
+        self.profiler.add_module(&module, wasm)?;
+        Ok(module)
+    }
+
+    fn component(&self, name: &str, wasm: &Wasm) -> Result<Component> {
+        let component = self.compile(name, wasm, || {
+            Component::from_binary(self.engine, wasm.bytes())
+        })?;
+        self.profiler.add_component(&component, wasm)?;
+        Ok(component)
+    }
+
+    fn compile<T>(
+        &self,
+        name: &str,
+        wasm: &Wasm,
+        compile: impl FnOnce() -> wasmtime::Result<T>,
+    ) -> Result<T> {
+        let compiled = with_progress(name, wasm.bytes().len(), self.quiet, compile);
+        compiled
+            .map_err(anyhow::Error::from)
+            .with_context(|| format!("cannot compile {name}"))
+    }
+}
+
+/// Names the functions that could be invoked.
+fn list_exports(names: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 12;
+    let names: Vec<_> = names.take(SHOWN + 1).collect();
+    match names.len() {
+        0 => "it exports no functions".to_owned(),
+        ..=SHOWN => format!("it exports {}", names.join(", ")),
+        _ => format!("it exports {} and more", names[..SHOWN].join(", ")),
+    }
+}

@@ -1,0 +1,157 @@
+//! Running a core module on WASI p1.
+
+use anyhow::{Context, Result, bail, ensure};
+use wasmtime::{ExternType, FuncType, InstancePre, Linker, Module, Store, Trap, Val, ValType};
+use wasmtime_wasi::I32Exit;
+
+use super::wasi::Host;
+use super::{Arguments, Outcome, Stubs};
+use crate::terminal;
+
+pub struct ModuleProgram {
+    module: Module,
+    preloads: Vec<(String, Module)>,
+    linker: Linker<Host>,
+    stubs: Option<Stubs>,
+    /// The export to call, and its arguments.
+    entry: Option<(String, Vec<Val>)>,
+}
+
+impl ModuleProgram {
+    pub fn new(
+        module: Module,
+        preloads: Vec<(String, Module)>,
+        arguments: &Arguments,
+        stubs: &Stubs,
+    ) -> Result<Self> {
+        let mut linker = Linker::new(module.engine());
+        linker.allow_unknown_exports(true);
+        wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
+        wasmtime_wasi::p0::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
+        Ok(Self {
+            entry: entry(&module, arguments)?,
+            stubs: arguments.stub_imports.then(|| stubs.clone()),
+            module,
+            preloads,
+            linker,
+        })
+    }
+
+    pub fn run(mut self, store: &mut Store<Host>) -> Outcome {
+        match self.link(store) {
+            Ok(linked) => Ok(self.call(&linked, store)),
+            // A preloaded module has run by now, and may have ended the program.
+            Err(error) if error.is::<Trap>() || error.is::<I32Exit>() => Ok(Err(error)),
+            Err(error) if error.is::<wasmtime::UnknownImportError>() => Err(error).map_err(anyhow::Error::from).context(
+                "cannot link the module; give what it imports with --preload NAME=FILE, or stand in for it with --stub-imports",
+            ),
+            Err(error) => Err(anyhow::Error::from(error).context("cannot link the module")),
+        }
+    }
+
+    fn link(&mut self, store: &mut Store<Host>) -> wasmtime::Result<InstancePre<Host>> {
+        for (name, module) in &self.preloads {
+            if let Some(stubs) = &self.stubs {
+                stubs.define(&mut self.linker, store, module)?;
+            }
+            self.linker.module(&mut *store, name, module)?;
+        }
+        if let Some(stubs) = &self.stubs {
+            stubs.define(&mut self.linker, store, &self.module)?;
+        }
+        self.linker.instantiate_pre(&self.module)
+    }
+
+    fn call(&self, linked: &InstancePre<Host>, store: &mut Store<Host>) -> wasmtime::Result<()> {
+        let instance = linked.instantiate(&mut *store)?;
+        if let Some(initialize) = instance.get_func(&mut *store, "_initialize") {
+            initialize.call(&mut *store, &[], &mut [])?;
+        }
+        let entry = self.entry.as_ref();
+        let Some((function, arguments)) = entry
+            .and_then(|(name, arguments)| Some((instance.get_func(&mut *store, name)?, arguments)))
+        else {
+            return Ok(());
+        };
+        let mut results = vec![Val::I32(0); function.ty(&*store).results().len()];
+        function.call(&mut *store, arguments, &mut results)?;
+        let lines: String = results
+            .iter()
+            .map(|value| format_result(value) + "\n")
+            .collect();
+        terminal::print(&lines).map_err(wasmtime::Error::from_anyhow)
+    }
+}
+
+fn entry(module: &Module, arguments: &Arguments) -> Result<Option<(String, Vec<Val>)>> {
+    let function = |name: &str| Some((name.to_owned(), module.get_export(name)?.func()?.clone()));
+    let exports = || {
+        let functions = module
+            .exports()
+            .filter(|export| matches!(export.ty(), ExternType::Func(_)));
+        super::list_exports(functions.map(|export| export.name().to_owned()))
+    };
+    let found =
+        match &arguments.invoke {
+            Some(name) => Some(function(name).with_context(|| {
+                format!("the module exports no function `{name}`; {}", exports())
+            })?),
+            None => function("").or_else(|| function("_start")),
+        };
+    let Some((name, ty)) = found else {
+        terminal::warning(&format!(
+            "the module has no `_start`, so it is only instantiated; name a function with --invoke: {}",
+            exports()
+        ));
+        return Ok(None);
+    };
+    let values = parse_arguments(&ty, &arguments.command[1..])
+        .with_context(|| format!("cannot call `{name}`"))?;
+    Ok(Some((name, values)))
+}
+
+fn parse_arguments(ty: &FuncType, texts: &[String]) -> Result<Vec<Val>> {
+    let wanted = ty.params().len();
+    ensure!(
+        texts.len() >= wanted,
+        "it takes {wanted} arguments after the module's name, and got {}",
+        texts.len()
+    );
+    let parse = |ty: &ValType, text: &str| {
+        let (digits, radix) = text
+            .strip_prefix("0x")
+            .or(text.strip_prefix("0X"))
+            .map_or((text, 10), |hex| (hex, 16));
+        Ok(match ty {
+            ValType::I32 => Val::I32(i32::from_str_radix(digits, radix)?),
+            ValType::I64 => Val::I64(i64::from_str_radix(digits, radix)?),
+            ValType::F32 => text.parse::<f32>()?.into(),
+            ValType::F64 => text.parse::<f64>()?.into(),
+            _ => bail!("only numbers can be given on a command line"),
+        })
+    };
+    let values = ty.params().zip(texts);
+    values
+        .map(|(ty, text)| {
+            parse(&ty, text).with_context(|| format!("`{text}` is not a value of type {ty}"))
+        })
+        .collect()
+}
+
+/// In Wasmtime's spelling, so that scripts read the same from both.
+fn format_result(value: &Val) -> String {
+    let reference =
+        |kind: &str, is_null: bool| format!("<{}{kind}>", if is_null { "null " } else { "" });
+    match value {
+        Val::I32(number) => number.to_string(),
+        Val::I64(number) => number.to_string(),
+        Val::F32(bits) => f32::from_bits(*bits).to_string(),
+        Val::F64(bits) => f64::from_bits(*bits).to_string(),
+        Val::V128(vector) => vector.as_u128().to_string(),
+        Val::FuncRef(target) => reference("funcref", target.is_none()),
+        Val::ExternRef(target) => reference("externref", target.is_none()),
+        Val::AnyRef(target) => reference("anyref", target.is_none()),
+        Val::ExnRef(target) => reference("exnref", target.is_none()),
+        Val::ContRef(target) => reference("contref", target.is_none()),
+    }
+}

@@ -1,0 +1,39 @@
+//! The `wasmheat` command.
+
+mod compile;
+mod guest;
+mod run;
+mod supervise;
+mod terminal;
+mod top;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// See where a WebAssembly program spends its time.
+#[derive(Parser)]
+#[command(name = "wasmheat", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a module or component as `wasmtime run` does, and profile it
+    Run(Box<run::Arguments>),
+    /// List the hottest functions or lines of a profile
+    Top(top::Arguments),
+}
+
+fn main() -> ExitCode {
+    let status = match Cli::parse().command {
+        Command::Run(arguments) => run::run(*arguments),
+        Command::Top(arguments) => top::run(&arguments),
+    };
+    status.unwrap_or_else(|error| {
+        terminal::error(&error);
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,228 @@
+//! `wasmheat run`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, ValueEnum};
+use wasmheat::profile::{Output, printable};
+use wasmheat::{Builder, Profile, Profiler};
+use wasmheat_report::{Grouping, Top};
+use wasmtime::Trap;
+use wasmtime_wasi::I32Exit;
+
+use crate::guest::{self, Guest};
+use crate::supervise::{Ending, supervise};
+use crate::{compile, terminal};
+
+pub const DEFAULT_OUTPUT: &str = "wasmheat.pb.gz";
+const SUMMARY_ROWS: usize = 15;
+/// What Wasmtime exits with after a trap: the status of an abort.
+const TRAP_STATUS: i32 = if cfg!(windows) { 3 } else { 134 };
+
+#[derive(Args)]
+pub struct Arguments {
+    /// What to measure
+    #[arg(short, long, value_enum, default_value = "cpu")]
+    event: Event,
+
+    /// Where to write the profile: .pb.gz or .pprof (pprof), .folded (collapsed stacks). Repeatable
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
+    output: Vec<PathBuf>,
+
+    /// Samples a second [default: 1000]
+    #[arg(long, value_name = "HZ")]
+    frequency: Option<u32>,
+
+    /// How to take samples [default: signal on Linux, epoch elsewhere]
+    #[arg(long, value_enum)]
+    sampler: Option<Sampler>,
+
+    /// The most frames to keep of a stack [default: 4096]
+    #[arg(long, value_name = "FRAMES")]
+    max_depth: Option<usize>,
+
+    /// Leave out the time in imported functions
+    #[arg(long)]
+    no_host_time: bool,
+
+    /// Show only functions with this name, where * is any text. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    keep: Vec<String>,
+
+    /// Give the cost of functions with this name to their callers. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    skip: Vec<String>,
+
+    /// Put a label on every sample. Repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = guest::key_and_value)]
+    label: Vec<(String, String)>,
+
+    /// End the guest after this long, such as 500ms or 2m. A bare number is seconds
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+
+    /// Compile anew, without reading or filling Wasmtime's cache
+    #[arg(long)]
+    no_cache: bool,
+
+    /// Print only warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+
+    #[command(flatten)]
+    guest: guest::Arguments,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Event {
+    /// Time on a CPU
+    Cpu,
+    /// Time that passes, waiting included
+    Wall,
+    /// Wasmtime's fuel
+    Fuel,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Sampler {
+    /// A timer signal, at any instruction
+    Signal,
+    /// Wasmtime's epoch checks, at function entries and loops
+    Epoch,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let outputs = arguments.outputs()?;
+    let builder = arguments.builder();
+    let engine = compile::engine(&builder, !arguments.no_cache)?;
+    let profiler = builder.build()?;
+    let guest = Guest::load(&arguments.guest, &engine, &profiler, arguments.quiet)?;
+    let stubs = guest.stubs();
+
+    profiler.start()?;
+    let observer = profiler.clone();
+    let result = match supervise(arguments.timeout, move || guest.run(&observer))? {
+        // A guest that could not even be linked leaves any earlier profile as it is.
+        Ending::Finished(result) => Ending::Finished(result?),
+        Ending::TimedOut => Ending::TimedOut,
+        Ending::Signalled(signal) => Ending::Signalled(signal),
+    };
+    let mut profile = profiler.stop()?;
+    profile.notes.extend(stubs.warning());
+
+    // Before anything is printed, as a guest that is still running may be holding up stderr.
+    let written: Vec<_> = outputs
+        .iter()
+        .map(|output| output.write(&profile))
+        .collect();
+    let (mut status, signal) = report_ending(result, arguments.timeout);
+    if !arguments.quiet {
+        print_summary(&profile);
+    }
+    profile
+        .notes
+        .iter()
+        .for_each(|note| terminal::warning(note));
+    for (output, result) in outputs.iter().zip(written) {
+        match result {
+            Ok(()) if arguments.quiet => {}
+            Ok(()) => terminal::say(&format!(
+                "wrote {}\n",
+                printable(&output.path().to_string_lossy())
+            )),
+            Err(error) => {
+                terminal::error(&error.into());
+                status = if status == 0 { 1 } else { status };
+            }
+        }
+    }
+    if let Some(signal) = signal {
+        // A shell can only tell that we were interrupted if we die of the signal.
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    std::process::exit(status)
+}
+
+/// Says why the guest ended, unless it chose to. Returns its status, and the signal that ended it.
+fn report_ending(
+    ending: Ending<wasmtime::Result<()>>,
+    timeout: Option<Duration>,
+) -> (i32, Option<i32>) {
+    match ending {
+        Ending::Finished(Ok(())) => (0, None),
+        Ending::Finished(Err(error)) => {
+            if let Some(exit) = error.downcast_ref::<I32Exit>() {
+                return (exit.0, None);
+            }
+            let status = if error.is::<Trap>() { TRAP_STATUS } else { 1 };
+            terminal::error(&anyhow::Error::from(error).context("the guest failed"));
+            (status, None)
+        }
+        Ending::TimedOut => {
+            let timeout = humantime::format_duration(timeout.unwrap_or_default());
+            terminal::error(&anyhow!("the guest timed out after {timeout}"));
+            (TRAP_STATUS, None)
+        }
+        Ending::Signalled(signal) => (128 + signal, Some(signal)),
+    }
+}
+
+fn print_summary(profile: &Profile) {
+    let top = Top::new(profile, profile.default_sample_type(), Grouping::Function);
+    let folder = std::env::current_dir().ok();
+    let table = top.render(SUMMARY_ROWS, terminal::stderr_width(), folder.as_deref());
+    terminal::say(&format!("\n{table}"));
+}
+
+impl Arguments {
+    fn outputs(&self) -> Result<Vec<Output>> {
+        let inputs: Vec<&Path> = self.guest.input_files().collect();
+        self.output
+            .iter()
+            .map(|path| checked_output(path, &inputs))
+            .collect()
+    }
+
+    fn builder(&self) -> Builder {
+        let mut builder = Profiler::builder().host_time(!self.no_host_time);
+        builder = builder.event(match self.event {
+            Event::Cpu => wasmheat::Event::Cpu,
+            Event::Wall => wasmheat::Event::Wall,
+            Event::Fuel => wasmheat::Event::Fuel,
+        });
+        let sampler = self.sampler.map(|sampler| match sampler {
+            Sampler::Signal => wasmheat::Sampler::Signal,
+            Sampler::Epoch => wasmheat::Sampler::Epoch,
+        });
+        builder = sampler.into_iter().fold(builder, Builder::sampler);
+        builder = self.frequency.into_iter().fold(builder, Builder::frequency);
+        builder = self.max_depth.into_iter().fold(builder, Builder::max_depth);
+        builder = self.keep.iter().fold(builder, Builder::keep);
+        builder = self.skip.iter().fold(builder, Builder::skip);
+        (self.label.iter()).fold(builder, |builder, (key, value)| builder.label(key, value))
+    }
+}
+
+/// An output that can be written and is none of the `inputs`.
+pub fn checked_output(path: &Path, inputs: &[&Path]) -> Result<Output> {
+    if let Ok(existing) = path.canonicalize() {
+        let is_input = inputs
+            .iter()
+            .any(|input| input.canonicalize().is_ok_and(|at| at == existing));
+        ensure!(
+            !is_input,
+            "{} is an input; write the profile elsewhere",
+            path.display()
+        );
+    }
+    Ok(Output::new(path)?)
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).context("not a length of time"),
+        Err(_) => Ok(humantime::parse_duration(text)?),
+    }
+}

@@ -1,0 +1,21 @@
+//! Reports that people read, made from any [`Profile`](wasmheat_profile::Profile).
+//!
+//! ```
+//! use wasmheat_profile::Profile;
+//! use wasmheat_report::{Grouping, Top};
+//!
+//! let profile = Profile::from_bytes(b"main;parse 30\nmain 10\n")?;
+//! let top = Top::new(&profile, 0, Grouping::Function);
+//! assert_eq!((top.rows[0].name, top.rows[0].own), ("parse", 30));
+//! assert_eq!((top.rows[1].name, top.rows[1].total), ("main", 40));
+//! # Ok::<(), wasmheat_profile::Error>(())
+//! ```
+
+mod table;
+mod tally;
+mod top;
+mod units;
+
+pub use tally::{Grouping, Row};
+pub use top::{Order, Top};
+pub use units::format_value;

@@ -1,0 +1,108 @@
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::path::Path;
+
+use wasmheat_profile::{Profile, printable};
+
+use crate::table::{Table, format_place};
+use crate::tally::{self, Grouping, Row};
+use crate::units::{format_share, format_value};
+
+/// Which value ranks the rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Order {
+    /// The cost of the function or line itself.
+    Own,
+    /// Its cost with all that it calls.
+    Total,
+}
+
+/// The functions or lines of a profile, hottest first.
+#[derive(Clone, Debug)]
+pub struct Top<'a> {
+    /// Every function or line that has any cost.
+    pub rows: Vec<Row<'a>>,
+    profile: &'a Profile,
+    sample_type: usize,
+}
+
+impl<'a> Top<'a> {
+    /// Ranks by the sample type at this position, in [`Order::Own`].
+    pub fn new(profile: &'a Profile, sample_type: usize, grouping: Grouping) -> Self {
+        let rows = tally::rows(profile, sample_type, grouping);
+        let mut top = Self {
+            rows,
+            profile,
+            sample_type,
+        };
+        top.sort(Order::Own);
+        top
+    }
+
+    /// Ranks the rows anew.
+    pub fn sort(&mut self, order: Order) {
+        self.rows.sort_by_key(|row| {
+            let (own, total) = (row.own.unsigned_abs(), row.total.unsigned_abs());
+            let rank = if order == Order::Own {
+                (own, total)
+            } else {
+                (total, own)
+            };
+            (Reverse(rank), row.name, row.file, row.line)
+        });
+    }
+
+    /// A heading and the first `limit` rows.
+    ///
+    /// Lines are cut to `width`, if there is one. Files under `folder` are shown relative to it.
+    pub fn render(&self, limit: usize, width: Option<usize>, folder: Option<&Path>) -> String {
+        let unit = &self.profile.sample_types()[self.sample_type].unit;
+        let whole = self.profile.total(self.sample_type);
+        let mut text = self.heading(whole);
+        if self.rows.is_empty() {
+            return text;
+        }
+
+        let mut table = Table::new(&["self", "%", "total", "%", "function", "source"]);
+        for row in self.rows.iter().take(limit) {
+            let numbers = [row.own, row.total]
+                .into_iter()
+                .flat_map(|value| [format_value(value, unit), format_share(value, whole)]);
+            table.push(
+                numbers.collect(),
+                row.name,
+                &format_place(row.file, row.line, folder),
+            );
+        }
+        text += &table.render(width);
+        if let Some(rest) = self.rows.get(limit..).filter(|rest| !rest.is_empty()) {
+            let own = rest.iter().map(|row| row.own).fold(0, i64::saturating_add);
+            let share = format_share(own, whole);
+            let _ = writeln!(text, "… and {} more, with {share} of self", rest.len());
+        }
+        text
+    }
+
+    fn heading(&self, whole: i64) -> String {
+        let profile = self.profile;
+        let ty = &profile.sample_types()[self.sample_type];
+        let mut heading = format!("{}: {}", printable(&ty.name), format_value(whole, &ty.unit));
+        for name in ["samples", "calls"] {
+            if let Some(count) = profile
+                .sample_type(name)
+                .filter(|at| *at != self.sample_type)
+            {
+                let _ = write!(
+                    heading,
+                    " in {} {name}",
+                    format_value(profile.total(count), "count")
+                );
+            }
+        }
+        if let Ok(duration @ 1..) = i64::try_from(profile.duration.as_nanos()) {
+            let _ = write!(heading, ", over {}", format_value(duration, "nanoseconds"));
+        }
+        heading + "\n"
+    }
+}
