@@ -1,5 +1,3 @@
-/* exported main */
-
 /**
  * @param {number} n
  * @returns {number}

@@ -5,6 +5,10 @@ const MAX_NAME_BYTES: usize = 16 * 1024;
 
 /// The name as its source spells it, without Rust's hash.
 pub(crate) fn demangle(name: &str) -> String {
+    if name == "__main_argc_argv" {
+        // How Clang mangles a `main` that takes arguments.
+        return "main".to_owned();
+    }
     rust(name)
         .or_else(|| half_demangled_rust(name))
         .or_else(|| cpp(name))
@@ -93,7 +97,7 @@ mod tests {
 
     #[test]
     fn leaves_other_names_alone() {
-        for name in ["f", "main", "_Reset", "_Zoo", "net::http", "größe", ""] {
+        for name in ["f", "main", "_Reset", "_Zebra", "net::http", "größe", ""] {
             assert_eq!(demangle(name), name);
         }
     }

@@ -139,7 +139,14 @@ impl CoreModule {
         let operators = read_body(file, body).get_binary_reader_for_operators();
         let first_instruction = operators.map_or(body.start, |reader| reader.original_position());
         let in_code = |offset: usize| CodeOffset(offset.saturating_sub(self.code.start) as u64);
-        in_code(body.start - MAX_SIZE_BYTES)..=in_code(first_instruction)
+        let before = self
+            .bodies
+            .partition_point(|other| other.end < body.end)
+            .checked_sub(1);
+        let size = before.map_or(body.start - MAX_SIZE_BYTES, |before| {
+            self.bodies[before].end
+        });
+        in_code(size)..=in_code(first_instruction)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use wasmheat_symbols::FileOffset;
 use wasmtime::component::Component;
-use wasmtime::{Module, ModuleFunction};
+use wasmtime::{Engine, Inlining, Module, ModuleFunction};
 
 use crate::{Error, Wasm};
 
@@ -47,6 +47,13 @@ impl Compiled {
         match self {
             Self::Module(module) => Box::new(module.address_map().into_iter().flatten()),
             Self::Component(component) => Box::new(component.address_map().into_iter().flatten()),
+        }
+    }
+
+    fn engine(&self) -> &Engine {
+        match self {
+            Self::Module(module) => module.engine(),
+            Self::Component(component) => component.engine(),
         }
     }
 
@@ -106,18 +113,17 @@ impl Guest {
             .filter(|each| each.body.is_some())
             .count();
         let is_component = matches!(self.compiled, Compiled::Component(_));
+        let may_inline = self.compiled.engine().get_compiler_inlining() != Inlining::No;
         let lies_in_its_body = |(native, offset): (usize, Option<u32>)| {
             let function = self.function_at(TextOffset(native as u32));
-            match (function.and_then(|function| function.body.as_ref()), offset) {
-                // The first entry of a function is where its body starts. Later ones may have
-                // been inlined from other functions.
-                (Some(body), Some(offset))
-                    if function.is_some_and(|f| f.text.start.0 as usize == native) =>
-                {
-                    body.contains(&FileOffset(offset))
+            match function
+                .and_then(|function| function.body.as_ref())
+                .zip(offset)
+            {
+                Some((body, offset)) => {
+                    may_inline || (body.start..=body.end).contains(&FileOffset(offset))
                 }
-                (Some(_), Some(offset)) => binary.module_range(FileOffset(offset)).is_some(),
-                _ => true,
+                None => true,
             }
         };
         is_component == binary.is_component()

@@ -2,14 +2,15 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-/// Ticks at one random moment in each period.
+/// Beyond this many missed ticks, they are counted by division and not one by one.
+const MAX_REPLAYED_TICKS: u64 = 16;
+
+/// Ticks whose gaps are random, from half a period to one and a half. Times are nanoseconds.
 ///
-/// The rate is exact, no periodic guest can lock onto it, and the ticks do not depend on when a
-/// guest starts, so runs shorter than a period are sampled without bias. Times are nanoseconds.
+/// Each gap is drawn afresh, so no periodic guest can lock onto them. The ticks do not depend on
+/// when a guest starts, so runs shorter than a period are sampled without bias.
 pub(crate) struct Schedule {
     period: u64,
-    /// The end of the period that `due` lies in.
-    period_end: u64,
     due: u64,
     /// The time between the tick before `due` and `due`.
     gap: u64,
@@ -33,18 +34,11 @@ impl Schedule {
     pub fn new(period: u64, now: u64) -> Self {
         let mut schedule = Self {
             period,
-            period_end: 0,
             due: 0,
             gap: 0,
             random: RandomState::new().hash_one(now),
         };
-        // Times before the clock's zero cannot be written, so it starts late and is moved back.
-        let lead = 3 * period;
-        schedule.period_end = now + schedule.random_below(period);
-        schedule.due = now;
-        schedule.advance(now + lead);
-        schedule.period_end -= lead;
-        schedule.due -= lead;
+        schedule.join_at(now);
         schedule
     }
 
@@ -56,22 +50,40 @@ impl Schedule {
     /// Takes the due tick, and every later one up to `now`.
     pub fn advance(&mut self, now: u64) -> Ticks {
         let (first_due, first_gap) = (self.due, self.gap);
-        let whole_periods = (now.saturating_sub(self.period_end) / self.period).saturating_sub(1);
-        self.period_end += whole_periods * self.period;
-        let mut count = whole_periods;
+        let mut count = 1;
+        let mut last = first_due;
+        if now.saturating_sub(first_due) > MAX_REPLAYED_TICKS * self.period {
+            self.join_at(now);
+            last = self.due - self.gap;
+            count += (last - first_due + self.period / 2) / self.period;
+        } else {
+            self.step();
+            while self.due <= now {
+                (last, count) = (self.due, count + 1);
+                self.step();
+            }
+        }
+        Ticks {
+            count,
+            first_due,
+            first_gap,
+            span: first_gap + (last - first_due),
+        }
+    }
+
+    fn step(&mut self) {
+        self.gap = self.period / 2 + self.random_below(self.period);
+        self.due += self.gap;
+    }
+
+    /// Puts `now` at a random point of the ticks. A long gap is the likelier to hold that point.
+    fn join_at(&mut self, now: u64) {
         loop {
-            let last = self.due;
-            count += 1;
-            self.due = self.period_end + self.random_below(self.period);
-            self.period_end += self.period;
-            self.gap = self.due - last;
-            if self.due > now {
-                return Ticks {
-                    count,
-                    first_due,
-                    first_gap,
-                    span: first_gap + (last - first_due),
-                };
+            self.step();
+            let rest = self.random_below(self.period / 2 * 3);
+            if rest < self.gap {
+                self.due = now + rest + 1;
+                return;
             }
         }
     }
@@ -98,7 +110,7 @@ mod tests {
             phases[(schedule.due() % 1000 / 100) as usize] += 1;
             schedule.advance(schedule.due());
         }
-        assert!((9_980..=10_001).contains(&phases.iter().sum::<i32>()));
+        assert!((9_850..=10_150).contains(&phases.iter().sum::<i32>()));
         assert!(phases.iter().all(|count| (800..1200).contains(count)));
     }
 
@@ -106,7 +118,7 @@ mod tests {
     fn a_late_sample_stands_for_the_ticks_that_it_missed() {
         let mut schedule = Schedule::new(1000, 0);
         let ticks = schedule.advance(3_600_000_000_000);
-        assert!(ticks.count.abs_diff(3_600_000_000) <= 2);
+        assert!(ticks.count.abs_diff(3_600_000_000) <= 4);
         assert!(ticks.span.abs_diff(3_600_000_000_000) <= 4000);
     }
 

@@ -1,8 +1,22 @@
 //! Input for the Rust guests: the same on every run, and as large as the first argument says.
 
 const WORDS: [&str; 16] = [
-    "the", "profile", "of", "a", "module", "shows", "where", "time", "goes", "Wasm", "2048",
-    "heat@example.org", "stack", "frame", "1999-12-31", "inlined",
+    "the",
+    "profile",
+    "of",
+    "a",
+    "module",
+    "shows",
+    "where",
+    "time",
+    "goes",
+    "Wasm",
+    "2048",
+    "heat@example.org",
+    "stack",
+    "frame",
+    "1999-12-31",
+    "inlined",
 ];
 
 pub struct Words(u32);

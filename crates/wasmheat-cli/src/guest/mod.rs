@@ -206,7 +206,7 @@ fn list_exports(names: impl Iterator<Item = String>) -> String {
     let names: Vec<_> = names.take(SHOWN + 1).collect();
     match names.len() {
         0 => "it exports no functions".to_owned(),
-        ..=SHOWN => format!("it exports {}", names.join(", ")),
+        1..=SHOWN => format!("it exports {}", names.join(", ")),
         _ => format!("it exports {} and more", names[..SHOWN].join(", ")),
     }
 }

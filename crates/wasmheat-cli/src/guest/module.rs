@@ -42,7 +42,7 @@ impl ModuleProgram {
             Ok(linked) => Ok(self.call(&linked, store)),
             // A preloaded module has run by now, and may have ended the program.
             Err(error) if error.is::<Trap>() || error.is::<I32Exit>() => Ok(Err(error)),
-            Err(error) if error.is::<wasmtime::UnknownImportError>() => Err(error).map_err(anyhow::Error::from).context(
+            Err(error) if error.is::<wasmtime::UnknownImportError>() => Err(anyhow::Error::from(error)).context(
                 "cannot link the module; give what it imports with --preload NAME=FILE, or stand in for it with --stub-imports",
             ),
             Err(error) => Err(anyhow::Error::from(error).context("cannot link the module")),

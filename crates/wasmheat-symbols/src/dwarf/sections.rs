@@ -29,7 +29,8 @@ pub(super) fn load(binary: &Binary, module: usize) -> gimli::Result<gimli::Dwarf
     Ok(dwarf)
 }
 
-/// Where the first entry of each unit lies, up to the first unit that cannot be read.
+/// Where the first entry of each unit lies, up to the first unit that cannot be read. The range
+/// is empty if the entry gives a length, as its address is then no base.
 fn unit_entries(dwarf: &gimli::Dwarf<PlainReader>) -> Vec<Range<usize>> {
     let first_entry = |header: gimli::UnitHeader<PlainReader>| {
         let abbreviations = dwarf.abbreviations(&header).ok()?;
@@ -37,7 +38,19 @@ fn unit_entries(dwarf: &gimli::Dwarf<PlainReader>) -> Vec<Range<usize>> {
         let root = entries.read_abbreviation().ok()??;
         entries.skip_attributes(root.attributes()).ok()?;
         let start = header.offset().0;
-        Some(start..start + entries.next_offset().0)
+        let has_length = root
+            .attributes()
+            .iter()
+            .any(|at| at.name() == gimli::DW_AT_high_pc);
+        Some(
+            start
+                ..start
+                    + if has_length {
+                        0
+                    } else {
+                        entries.next_offset().0
+                    },
+        )
     };
     let mut units = dwarf.units();
     std::iter::from_fn(|| first_entry(units.next().ok()??)).collect()
@@ -64,7 +77,7 @@ impl gimli::Relocate for DeadCode {
                     !entries.get(position).is_some_and(|at| at.contains(&offset))
                 }
             };
-        Ok(if is_dead { u32::MAX.into() } else { address })
+        Ok(if is_dead { u64::MAX } else { address })
     }
 
     fn relocate_offset(&self, _offset: usize, value: usize) -> gimli::Result<usize> {

@@ -50,6 +50,13 @@ impl Ledger {
     }
 }
 
+/// How long a host call took, in a cpu profile.
+#[derive(Clone, Copy)]
+pub(super) struct HostCall {
+    pub elapsed: u64,
+    pub cpu: u64,
+}
+
 /// The weight of one visit. A reading is its time or fuel so far.
 #[derive(Clone)]
 pub(super) struct Account {
@@ -57,8 +64,6 @@ pub(super) struct Account {
     burnt: Arc<AtomicU64>,
     /// The reading up to which the weight is in the ledger, if known.
     booked: Option<u64>,
-    /// When the last sample was taken.
-    sampled_at: u64,
     /// Samples that wait for the fuel figure to move.
     held: BTreeMap<NodeId, u64>,
 }
@@ -69,7 +74,6 @@ impl Account {
             event,
             burnt,
             booked: Some(if event == Event::Wall { now } else { 0 }),
-            sampled_at: now,
             held: BTreeMap::new(),
         }
     }
@@ -81,13 +85,11 @@ impl Account {
             Event::Wall => Some(now),
             _ => None,
         };
-        self.sampled_at = now;
         self.held.clear();
     }
 
     /// Books a sample that found the guest in its own code.
-    pub fn in_guest(&mut self, ledger: &mut Ledger, node: NodeId, reading: u64, now: u64) {
-        self.sampled_at = now;
+    pub fn in_guest(&mut self, ledger: &mut Ledger, node: NodeId, reading: u64) {
         if self.event != Event::Fuel {
             let weight = self.take(reading) + mem::take(&mut ledger.carried);
             return ledger.raw.add(node, [1, weight]);
@@ -101,28 +103,23 @@ impl Account {
         ledger.raw.add(node, [1, 0]);
     }
 
-    /// Books the ticks that passed in the host, which the guest entered at `entered_at`.
+    /// Books the ticks that passed in a host call.
     pub fn in_host(
         &mut self,
         ledger: &mut Ledger,
         node: NodeId,
         ticks: u64,
         reading: u64,
-        (entered_at, now): (u64, u64),
+        call: HostCall,
     ) {
-        let mut weight = self.take(reading);
-        let mut count = ticks;
-        let elapsed = now.saturating_sub(self.sampled_at);
-        let has_waited = weight < elapsed / 10 * 9;
-        if self.event == Event::Cpu && has_waited {
-            // The tick found the thread asleep, so says nothing about the CPU time before it.
-            let before_call = weight.min(entered_at.saturating_sub(self.sampled_at));
-            ledger.carried += before_call;
-            weight -= before_call;
-            count = ticks * weight / elapsed;
+        let weight = self.take(reading);
+        if self.event == Event::Cpu && call.cpu < call.elapsed / 10 * 9 {
+            // The tick may have found the thread asleep, so says nothing about the time before.
+            let own = call.cpu.min(weight);
+            ledger.carried += weight - own;
+            return ledger.raw.add(node, [ticks * own / call.elapsed, own]);
         }
-        self.sampled_at = now;
-        ledger.raw.add(node, [count, weight]);
+        ledger.raw.add(node, [ticks, weight]);
     }
 
     /// Gives all weight up to `reading` to the held samples, or carries it if there are none.

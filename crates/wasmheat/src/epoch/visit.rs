@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use wasmtime::{CallHook, Store, StoreContextMut, UpdateDeadline};
 
-use super::account::{Account, Ledger};
+use super::account::{Account, HostCall, Ledger};
 use super::{Collector, backtrace};
 use crate::raw::{Marker, RawFrame};
 use crate::sync::lock;
@@ -13,6 +13,7 @@ use crate::{Error, Event, clock};
 
 /// An epoch deadline that never comes, and does not overflow when the epoch is added to it.
 const NEVER: u64 = u64::MAX / 2;
+const FRESH_NANOSECONDS: u64 = 100_000;
 
 /// One call of `observe`.
 pub(crate) struct Visit(Arc<Probe>);
@@ -23,6 +24,8 @@ struct Probe {
     is_active: AtomicBool,
     seen_ticks: AtomicU64,
     entered_host_at: AtomicU64,
+    known_cpu: AtomicU64,
+    cpu_known_at: AtomicU64,
     /// Added to this thread's CPU clock, gives the visit's CPU time. Between polls it is that time.
     cpu_offset: AtomicU64,
     fuel_left: AtomicU64,
@@ -45,16 +48,19 @@ impl Collector {
             _ => 0,
         };
         self.watch(store.engine());
+        let now = self.now();
         let probe = Arc::new(Probe {
             collector: self.clone(),
             is_active: AtomicBool::new(true),
             seen_ticks: AtomicU64::new(self.ticks.load(Relaxed)),
-            entered_host_at: AtomicU64::new(0),
+            entered_host_at: AtomicU64::new(now),
+            known_cpu: AtomicU64::new(0),
+            cpu_known_at: AtomicU64::new(now),
             cpu_offset: AtomicU64::new(0),
             fuel_left: AtomicU64::new(fuel_left),
             burnt: Arc::default(),
         });
-        let account = Account::new(self.settings.event, probe.burnt.clone(), self.now());
+        let account = Account::new(self.settings.event, probe.burnt.clone(), now);
         lock(&self.state).accounts.insert(probe.key(), account);
 
         let on_epoch = probe.clone();
@@ -126,7 +132,7 @@ impl Probe {
                 .store(collector.ticks.load(Relaxed), Relaxed);
         }
         if transition.entering_host() && collector.settings.event == Event::Cpu {
-            self.entered_host_at.store(collector.now(), Relaxed);
+            self.note_host_entry();
         }
     }
 
@@ -145,21 +151,33 @@ impl Probe {
         } else if has_returned {
             frames.insert(0, RawFrame::Marker(Marker::Unsampled));
         }
-        let (reading, now) = (self.reading(clock::thread_cpu), self.collector.now());
+        let reading = self.reading(clock::thread_cpu);
+        let entered_at = self.entered_host_at.load(Relaxed);
+        let cpu_at_entry =
+            self.known_cpu.load(Relaxed) + (entered_at - self.cpu_known_at.load(Relaxed));
+        let call = HostCall {
+            elapsed: self.collector.now() - entered_at,
+            cpu: reading.saturating_sub(cpu_at_entry),
+        };
         self.book(|account, ledger| {
             let node = ledger.raw.stack(&frames);
             if was_in_host {
-                account.in_host(
-                    ledger,
-                    node,
-                    ticks,
-                    reading,
-                    (self.entered_host_at.load(Relaxed), now),
-                );
+                account.in_host(ledger, node, ticks, reading, call);
             } else {
-                account.in_guest(ledger, node, reading, now);
+                account.in_guest(ledger, node, reading);
             }
         });
+    }
+
+    /// Reading the CPU clock is a system call, so a recent reading serves for a burst of calls.
+    fn note_host_entry(&self) {
+        let now = self.collector.now();
+        self.entered_host_at.store(now, Relaxed);
+        if now - self.cpu_known_at.load(Relaxed) > FRESH_NANOSECONDS {
+            self.known_cpu
+                .store(self.reading(clock::thread_cpu), Relaxed);
+            self.cpu_known_at.store(now, Relaxed);
+        }
     }
 
     fn book(&self, entry: impl FnOnce(&mut Account, &mut Ledger)) {

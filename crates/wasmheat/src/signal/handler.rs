@@ -58,15 +58,13 @@ pub(super) fn prepare_thread() -> libc::pid_t {
 /// Outside a scope the timer is not set again, so an idle thread gets one signal at most.
 extern "C" fn on_signal(_signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: The kernel passes a valid `siginfo_t` and `ucontext_t`. The tag is compared, never
-    // followed. `errno` is the calling thread's, and always valid.
-    let (code, tag, context, errno) = unsafe {
+    // followed.
+    let (code, tag, context) = unsafe {
         let tag = (*info).si_value().sival_ptr.addr();
-        let context = &*context.cast::<libc::ucontext_t>();
         (
             (*info).si_code,
             tag,
-            &context.uc_mcontext,
-            *libc::__errno_location(),
+            &(*context.cast::<libc::ucontext_t>()).uc_mcontext,
         )
     };
     if code == libc::SI_TIMER {
@@ -75,6 +73,4 @@ extern "C" fn on_signal(_signal: c_int, info: *mut libc::siginfo_t, context: *mu
             |scope, anchors| scope.lane.on_tick(context, anchors),
         );
     }
-    // SAFETY: As above.
-    unsafe { *libc::__errno_location() = errno };
 }

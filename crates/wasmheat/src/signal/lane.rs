@@ -9,13 +9,13 @@ use std::thread::Thread;
 use super::buffer::Buffer;
 use super::scope::Anchors;
 use super::sleep::Sleep;
-use super::timer::{Timer, TimerId};
+use super::timer::Timer;
 use super::unwind::{HostImages, Memory, Walker, thread_stack};
 use super::weight::{CpuScale, Usage};
-use super::{Collector, arch, handler};
+use super::{Collector, arch, handler, kernel};
 use crate::builder::Settings;
 use crate::guest::Guests;
-use crate::raw::RawFrame;
+use crate::raw::{Marker, RawFrame};
 use crate::schedule::Schedule;
 use crate::sync::lock;
 use crate::{Error, Event, clock};
@@ -24,6 +24,8 @@ use crate::{Error, Event, clock};
 const RETRY_NANOSECONDS: u64 = 100_000;
 /// Ticks this close behind a sample join it, so that the guest always gets to run.
 const MIN_GAP_NANOSECONDS: u64 = 20_000;
+/// CPU time that samples keep missing is shown as such, and not blamed on what runs much later.
+const MAX_OWED_PERIODS: u64 = 16;
 
 pub(super) struct Lane {
     settings: Arc<Settings>,
@@ -102,12 +104,11 @@ impl Lane {
         if !collector.is_recording.load(SeqCst) {
             return Ok(());
         }
-        let schedule = || Schedule::new(self.settings.period(), clock::monotonic());
         let sampling = match &mut *guard {
             Some(sampling) => sampling,
             None => guard.insert(Box::new(Sampling {
                 timer: self.create_timer()?,
-                schedule: schedule(),
+                schedule: Schedule::new(self.settings.period(), clock::monotonic()),
                 scale: CpuScale::default(),
                 sleep: None,
                 worker: lock(&collector.worker).clone(),
@@ -117,7 +118,11 @@ impl Lane {
         };
         sampling.scale = CpuScale::default();
         sampling.sleep = None;
-        sampling.schedule = schedule();
+        // Starting afresh would bring the next tick closer than it can be after the missed one.
+        let now = clock::monotonic();
+        if now >= sampling.schedule.due() {
+            sampling.schedule.advance(now);
+        }
         self.set_timer(sampling);
         Ok(())
     }
@@ -146,7 +151,7 @@ impl Lane {
         let now = clock::monotonic();
         let (Ok(mut sampling), Some(guests)) = (self.sampling.try_lock(), self.guests.try_read())
         else {
-            return TimerId(self.timer_id.load(Relaxed)).fire_at(now + RETRY_NANOSECONDS);
+            return kernel::set_timer(self.timer_id.load(Relaxed), now + RETRY_NANOSECONDS);
         };
         let Some(sampling) = sampling.as_deref_mut() else {
             return;
@@ -161,20 +166,32 @@ impl Lane {
             .walk(registers, anchors, &guests, &mut memory);
         let is_blocked = arch::was_blocked(context, &mut memory);
         let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
-        let usage =
-            (is_blocked || self.settings.event == Event::Cpu).then(|| Usage::of_this_thread(now));
-        let weight = match usage.filter(|_| self.settings.event == Event::Cpu) {
-            Some(usage) => sampling.scale.weigh(usage, ticks, is_blocked),
-            None => ticks.span,
+        let weight = match self.settings.event {
+            Event::Cpu => {
+                let usage = Usage {
+                    time: now,
+                    cpu: kernel::thread_cpu(),
+                };
+                sampling
+                    .scale
+                    .weigh(usage, ticks, is_blocked, kernel::thread_sleeps)
+            }
+            _ => ticks.span,
         };
+        let unsampled = sampling
+            .scale
+            .take_unsampled(MAX_OWED_PERIODS * self.settings.period());
+        if unsampled > 0 {
+            sampling
+                .buffer
+                .push(&[RawFrame::Marker(Marker::Unsampled)], [0, unsampled]);
+        }
         if weight > 0 {
             // One signal stands for every tick of a long system call, but not of a preemption.
             let count = ticks.count.min(weight.div_ceil(self.settings.period()));
             sampling.buffer.push(frames, [count, weight]);
         }
-        sampling.sleep = usage
-            .filter(|_| is_blocked)
-            .map(|usage| Sleep::new(usage.sleeps));
+        sampling.sleep = is_blocked.then(|| Sleep::new(kernel::thread_sleeps()));
         match sampling.worker.as_ref().filter(|_| is_blocked) {
             Some(worker) => {
                 self.may_be_asleep.store(true, SeqCst);
@@ -201,7 +218,7 @@ impl Lane {
                 self.set_timer(sampling);
                 return None;
             };
-            sampling.scale.note_asleep(now, cpu);
+            sampling.scale.note_asleep(Usage { time: now, cpu });
             let ticks = sampling.schedule.advance(now);
             if self.settings.event == Event::Wall {
                 sampling
@@ -235,12 +252,12 @@ impl Lane {
             action: "create a timer",
             source,
         })?;
-        self.timer_id.store(timer.0.0, Relaxed);
+        self.timer_id.store(timer.0, Relaxed);
         Ok(timer)
     }
 
     fn set_timer(&self, sampling: &Sampling) {
         self.due.store(sampling.schedule.due(), Relaxed);
-        sampling.timer.0.fire_at(sampling.schedule.due());
+        kernel::set_timer(sampling.timer.0, sampling.schedule.due());
     }
 }

@@ -6,6 +6,7 @@
 mod arch;
 mod buffer;
 mod handler;
+mod kernel;
 mod lane;
 mod scope;
 mod sleep;

@@ -5,31 +5,8 @@
 use std::io;
 use std::ptr;
 
-/// The kernel does not hand out an id again soon, so using a deleted one just fails.
-#[derive(Clone, Copy)]
-pub(super) struct TimerId(pub libc::c_int);
-
-impl TimerId {
-    /// Makes the timer fire once, at this time of the monotonic clock. Safe in a signal handler.
-    pub fn fire_at(self, nanoseconds: u64) {
-        // SAFETY: All zeros is a valid `itimerspec`. The kernel checks the id, and only reads.
-        unsafe {
-            let mut setting: libc::itimerspec = std::mem::zeroed();
-            setting.it_value.tv_sec = (nanoseconds / 1_000_000_000) as _;
-            setting.it_value.tv_nsec = (nanoseconds % 1_000_000_000) as _;
-            let previous = ptr::null_mut::<libc::itimerspec>();
-            libc::syscall(
-                libc::SYS_timer_settime,
-                self.0,
-                libc::TIMER_ABSTIME,
-                &raw const setting,
-                previous,
-            );
-        }
-    }
-}
-
-pub(super) struct Timer(pub TimerId);
+/// The kernel's id of a timer.
+pub(super) struct Timer(pub libc::c_int);
 
 impl Timer {
     /// A stopped timer that will send `signal` to `thread`, carrying `tag`.
@@ -50,7 +27,7 @@ impl Timer {
             )
         };
         match status {
-            0 => Ok(Self(TimerId(id))),
+            0 => Ok(Self(id)),
             _ => Err(io::Error::last_os_error()),
         }
     }
@@ -59,6 +36,6 @@ impl Timer {
 impl Drop for Timer {
     fn drop(&mut self) {
         // SAFETY: The call takes no pointer, and the timer is ours alone.
-        unsafe { libc::syscall(libc::SYS_timer_delete, self.0.0) };
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
     }
 }

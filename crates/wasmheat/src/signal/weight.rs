@@ -2,81 +2,95 @@
 //!
 //! A timer on the thread's CPU clock fires at the kernel's tick rate at most, and cannot be
 //! jittered. So ticks come from the monotonic clock, and also find the thread off the CPU.
-#![allow(unsafe_code)]
 
-use crate::clock;
+use std::mem;
+
 use crate::schedule::Ticks;
 
 /// A signal later than this did not find the thread running user code.
 const LATE_NANOSECONDS: u64 = 250_000;
+/// A thread that was off the CPU for less than this cannot have slept.
+const SHORTEST_SLEEP_NANOSECONDS: u64 = 10_000;
 
+/// What is owed is spread over about this many samples, so that it favours no place.
+const REPAYING_SAMPLES: i64 = 4;
+
+/// A thread's CPU clock at one time.
 #[derive(Clone, Copy)]
 pub(super) struct Usage {
-    time: u64,
-    cpu: u64,
-    /// How often the thread has given up the CPU to wait.
-    pub sleeps: i64,
-}
-
-impl Usage {
-    pub fn of_this_thread(time: u64) -> Self {
-        // SAFETY: All zeros is a valid `rusage`, and the call writes nothing else.
-        let usage = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-            usage
-        };
-        Self {
-            time,
-            cpu: clock::thread_cpu(),
-            sleeps: usage.ru_nvcsw,
-        }
-    }
+    pub time: u64,
+    pub cpu: u64,
 }
 
 #[derive(Default)]
 pub(super) struct CpuScale {
     /// At the tick before, unless the timer has only just been started.
     last: Option<Usage>,
+    /// How often the thread had slept when that was last looked up, unless it has slept since.
+    sleeps: Option<i64>,
+    /// The CPU time used, less the weight given. Later samples make up for it.
+    owed: i64,
     /// Whether the next signal is sent by the worker, which is never quite on time.
     expects_late_signal: bool,
 }
 
 impl CpuScale {
-    pub fn note_asleep(&mut self, time: u64, cpu: u64) {
-        self.last = self.last.map(|last| Usage { time, cpu, ..last });
+    pub fn note_asleep(&mut self, usage: Usage) {
+        self.last = Some(usage);
+        self.sleeps = None;
     }
 
     pub fn expect_late_signal(&mut self) {
         self.expects_late_signal = true;
     }
 
-    pub fn weigh(&mut self, now: Usage, ticks: Ticks, is_blocked: bool) -> u64 {
+    pub fn weigh(
+        &mut self,
+        now: Usage,
+        ticks: Ticks,
+        is_blocked: bool,
+        sleeps: impl FnOnce() -> i64,
+    ) -> u64 {
         let last = self.last.replace(now);
-        let was_sent_late = std::mem::take(&mut self.expects_late_signal);
-        if let Some(last) = last.filter(|last| last.sleeps == now.sleeps) {
-            return now.cpu.saturating_sub(last.cpu);
-        }
-        // The CPU time since the last tick would land on the wait, or short-change the code just
-        // after it. Instead a tick weighs its whole gap if the thread was running, or nothing.
-        if is_blocked {
-            return 0;
-        }
-        if now.time.saturating_sub(ticks.first_due) < LATE_NANOSECONDS {
-            return ticks.span;
-        }
-        // Late: either busy in the kernel, which shows as CPU time that cannot have come before
-        // the tick, or waiting for a CPU.
-        let cpu_after_tick = last.map_or(0, |last| {
-            now.cpu
-                .saturating_sub(last.cpu)
-                .saturating_sub(ticks.first_due.saturating_sub(last.time))
+        let was_sent_late = mem::take(&mut self.expects_late_signal);
+        let is_on_time = now.time.saturating_sub(ticks.first_due) < LATE_NANOSECONDS;
+        let used = last.map_or(0, |last| now.cpu.saturating_sub(last.cpu));
+        // A late signal found the thread either busy in the kernel, which shows as CPU time that
+        // cannot have come before the tick, or waiting for a CPU.
+        let used_after_tick = last.map_or(0, |last| {
+            used.saturating_sub(ticks.first_due.saturating_sub(last.time))
         });
-        if cpu_after_tick > 0 || was_sent_late {
-            ticks.first_gap + cpu_after_tick
-        } else {
-            0
+        let was_running = !is_blocked && (is_on_time || was_sent_late || used_after_tick > 0);
+
+        let has_run_throughout = last.is_some_and(|last| {
+            used + SHORTEST_SLEEP_NANOSECONDS > now.time.saturating_sub(last.time)
+        });
+        let has_slept = (!has_run_throughout || self.sleeps.is_none()) && {
+            let sleeps = Some(sleeps());
+            mem::replace(&mut self.sleeps, sleeps) != sleeps
+        };
+        let estimate = match (was_running, has_slept) {
+            // Threads tend to lose their CPU at system calls, so a late sample is no fair one.
+            (false, _) => 0,
+            (true, false) => used,
+            // The CPU time since the last tick would short-change the code just after a wait.
+            // Instead a tick that finds the thread running weighs its whole gap.
+            (true, true) if is_on_time => ticks.span,
+            (true, true) => ticks.first_gap + used_after_tick,
+        } as i64;
+        if last.is_some() {
+            self.owed += used as i64 - estimate;
         }
+        let repaid = (self.owed / REPAYING_SAMPLES).clamp(-estimate / 2, estimate);
+        self.owed -= repaid;
+        (estimate + repaid) as u64
+    }
+
+    /// CPU time beyond `limit` that no sample has stood for, and none should any more.
+    pub fn take_unsampled(&mut self, limit: u64) -> u64 {
+        let excess = (self.owed - limit as i64).max(0);
+        self.owed -= excess;
+        excess as u64
     }
 }
 
@@ -86,10 +100,9 @@ mod tests {
 
     /// The weight of a tick that was due at 1 ms, after one at 0. Times are microseconds.
     fn weight(time: u64, cpu: u64, sleeps: i64, is_blocked: bool) -> u64 {
-        let usage = |time: u64, cpu: u64, sleeps| Usage {
+        let usage = |time: u64, cpu: u64| Usage {
             time: time * 1000,
             cpu: cpu * 1000,
-            sleeps,
         };
         let ticks = Ticks {
             count: 1,
@@ -98,18 +111,19 @@ mod tests {
             span: 1_000_000,
         };
         let mut scale = CpuScale {
-            last: Some(usage(0, 0, 0)),
+            last: Some(usage(0, 0)),
+            sleeps: Some(0),
             ..CpuScale::default()
         };
-        scale.weigh(usage(time, cpu, sleeps), ticks, is_blocked) / 1000
+        scale.weigh(usage(time, cpu), ticks, is_blocked, || sleeps) / 1000
     }
 
     #[test]
     fn weighs_only_time_on_the_cpu() {
         assert_eq!(weight(1010, 1010, 0, false), 1010, "running");
-        assert_eq!(weight(9000, 400, 0, false), 400, "preempted");
+        assert_eq!(weight(9000, 400, 0, false), 0, "preempted");
         assert_eq!(weight(1050, 900, 1, true), 0, "asleep");
-        assert_eq!(weight(1010, 100, 1, false), 1000, "just woken");
+        assert_eq!(weight(1010, 100, 1, false), 775, "just woken");
         assert_eq!(weight(9000, 100, 1, false), 0, "woken, with no CPU free");
         assert_eq!(weight(9000, 8500, 1, false), 8500, "in a long system call");
     }

@@ -47,6 +47,25 @@ pub(in crate::signal) fn current_registers() -> Registers {
     }
 }
 
+/// Makes a system call. A failure is a negative error number.
+///
+/// # Safety
+///
+/// The arguments must be what that call requires.
+#[inline(always)]
+pub(in crate::signal) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
+    let result;
+    // SAFETY: This is the kernel's calling convention, and the caller vouches for the rest.
+    unsafe {
+        std::arch::asm!(
+            "svc 0",
+            in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c, in("x3") d,
+            options(nostack),
+        );
+    }
+    result
+}
+
 /// Whether the signal cut short a system call that was waiting.
 pub(in crate::signal) fn was_blocked(context: &libc::mcontext_t, memory: &mut Memory) -> bool {
     let mut is_system_call = |address: usize| {

@@ -42,6 +42,25 @@ pub(in crate::signal) fn current_registers() -> Registers {
     }
 }
 
+/// Makes a system call. A failure is a negative error number.
+///
+/// # Safety
+///
+/// The arguments must be what that call requires.
+#[inline(always)]
+pub(in crate::signal) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
+    let result;
+    // SAFETY: This is the kernel's calling convention, and the caller vouches for the rest.
+    unsafe {
+        std::arch::asm!(
+            "syscall",
+            inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+            lateout("rcx") _, lateout("r11") _, options(nostack),
+        );
+    }
+    result
+}
+
 /// Whether the signal cut short a system call that was waiting.
 pub(in crate::signal) fn was_blocked(context: &libc::mcontext_t, _memory: &mut Memory) -> bool {
     let register = |index: libc::c_int| context.gregs[index as usize];

@@ -4,6 +4,8 @@
 use std::ops::Range;
 use std::{mem, ptr};
 
+use crate::signal::kernel::is_readable;
+
 /// No system that we run on has smaller pages.
 const PAGE: usize = 4096;
 
@@ -44,35 +46,6 @@ impl Memory {
         // running on, which nothing can unmap. The read is volatile, as Rust owns none of it.
         Some(unsafe { ptr::with_exposed_provenance::<usize>(address).read_volatile() })
     }
-}
-
-/// `rt_sigprocmask` copies in a word before it looks at what to do with it. Given nonsense to
-/// do, it fails either way, and the error tells whether the word could be read.
-fn is_readable(address: usize) -> bool {
-    const NO_SUCH_ACTION: libc::c_int = -1;
-    let error_for = |address: usize| {
-        // SAFETY: The kernel checks the address and changes nothing. `errno` is always valid.
-        unsafe {
-            libc::syscall(
-                libc::SYS_rt_sigprocmask,
-                NO_SUCH_ACTION,
-                address,
-                0_usize,
-                8_usize,
-            );
-            *libc::__errno_location()
-        }
-    };
-    // An emulated kernel that checked in the other order would vouch for every address.
-    address >= PAGE && error_for(address) == libc::EINVAL && tells_bad_addresses(|| error_for(8))
-}
-
-fn tells_bad_addresses(error_for_bad_address: impl FnOnce() -> libc::c_int) -> bool {
-    thread_local!(static IS_PROVEN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-    if !IS_PROVEN.get() {
-        IS_PROVEN.set(error_for_bad_address() == libc::EFAULT);
-    }
-    IS_PROVEN.get()
 }
 
 /// The addresses of the calling thread's stack. Empty if the system does not say.

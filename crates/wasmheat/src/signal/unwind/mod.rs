@@ -77,11 +77,13 @@ impl Walker {
     ) -> Result<(), Marker> {
         // Otherwise the PC is a return address, which may already belong to other code.
         let mut was_interrupted = true;
+        let mut was_guessed = false;
         let mut guest = None;
         for _ in 0..self.max_depth + MAX_UNRECORDED_STEPS {
             let pc = registers.pc.wrapping_sub(usize::from(!was_interrupted));
             guest = (guest.filter(|(_, text): &(_, std::ops::Range<usize>)| text.contains(&pc)))
                 .or_else(|| guests.at(pc));
+            let follows_a_guess = std::mem::take(&mut was_guessed);
             let (frame, rule) = match &guest {
                 Some((id, text)) => {
                     let offset = pc - text.start;
@@ -93,9 +95,19 @@ impl Walker {
                 }
                 None => match self.host.code_at(pc) {
                     HostCode::Described(rule) => (None, rule),
-                    // Linkers describe no frames for the stubs that they make.
-                    HostCode::Undescribed if was_interrupted => (None, arch::FRAMELESS),
-                    HostCode::Undescribed => (None, Rule::FRAME_POINTER),
+                    HostCode::Undescribed => {
+                        was_guessed = true;
+                        // Linkers describe no frames for the stubs that they make.
+                        (
+                            None,
+                            if was_interrupted {
+                                arch::FRAMELESS
+                            } else {
+                                Rule::FRAME_POINTER
+                            },
+                        )
+                    }
+                    HostCode::Foreign if follows_a_guess => return Err(Marker::Broken),
                     HostCode::Foreign => (
                         Some(RawFrame::Marker(Marker::Unregistered)),
                         Rule::FRAME_POINTER,

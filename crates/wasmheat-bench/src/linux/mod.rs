@@ -1,0 +1,85 @@
+mod accuracy;
+mod empty_timer;
+mod footprint;
+mod overhead;
+mod paired;
+mod programs;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+struct Cli {
+    /// Which benchmark to run [default: all of them]
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How many paired runs make a median
+    #[arg(long, global = true, default_value_t = 101)]
+    rounds: usize,
+
+    /// Run only this program. Repeatable
+    #[arg(long, global = true, value_name = "PROGRAM")]
+    only: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Run time under each sampler, against a plain run
+    Overhead,
+    /// Agreement with perf, broken stacks, and total CPU time
+    Accuracy,
+    /// The time to name and write a profile, and memory over a long run
+    Footprint,
+    #[command(hide = true)]
+    UnderPerf {
+        program: String,
+        sampler: String,
+        result: PathBuf,
+    },
+    #[command(hide = true)]
+    PeakMemory { seconds: u64 },
+}
+
+pub fn main() -> Result<()> {
+    let Cli { benchmark, options } = Cli::parse();
+    let all = vec![
+        Benchmark::Overhead,
+        Benchmark::Accuracy,
+        Benchmark::Footprint,
+    ];
+    for benchmark in benchmark.map_or(all, |one| vec![one]) {
+        match benchmark {
+            Benchmark::Overhead => overhead::run(&options)?,
+            Benchmark::Accuracy => accuracy::run(&options)?,
+            Benchmark::Footprint => footprint::run()?,
+            Benchmark::UnderPerf {
+                program,
+                sampler,
+                result,
+            } => accuracy::under_perf(&program, &sampler, &result)?,
+            Benchmark::PeakMemory { seconds } => footprint::peak_memory(seconds)?,
+        }
+    }
+    Ok(())
+}
+
+fn print_heading(title: &str, columns: &[&str]) {
+    println!(
+        "\n{title}\n\n| {} |\n|---|{}",
+        columns.join(" | "),
+        "--:|".repeat(columns.len() - 1)
+    );
+}
+
+fn print_row(name: &str, cells: impl IntoIterator<Item = String>) {
+    println!("| {name} | {} |", Vec::from_iter(cells).join(" | "));
+}

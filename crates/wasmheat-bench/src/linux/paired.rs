@@ -1,0 +1,64 @@
+//! Ratios that hold on a noisy machine: many short runs, taken in turn, each against its own
+//! round's baseline.
+
+use anyhow::Result;
+
+/// One way to run a program. It returns nanoseconds.
+pub type Variant<'a> = &'a dyn Fn() -> Result<u64>;
+
+pub struct Comparison {
+    /// The median, in nanoseconds.
+    pub baseline: f64,
+    /// The median ratio of each variant to the baseline.
+    pub ratios: Vec<f64>,
+}
+
+pub fn compare(
+    rounds: usize,
+    baseline: Variant<'_>,
+    variants: &[Variant<'_>],
+) -> Result<Comparison> {
+    let all: Vec<_> = std::iter::once(&baseline).chain(variants).collect();
+    all.iter().try_for_each(|warm_up| warm_up().map(drop))?;
+
+    let mut times = vec![Vec::with_capacity(rounds); all.len()];
+    let mut order: Vec<usize> = (0..all.len()).collect();
+    for _ in 0..rounds {
+        // Each variant leaves the caches in its own state, so none may always follow another.
+        fastrand::shuffle(&mut order);
+        for &variant in &order {
+            times[variant].push(all[variant]()? as f64);
+        }
+    }
+    let ratio = |variant: &Vec<f64>| {
+        median(
+            variant
+                .iter()
+                .zip(&times[0])
+                .map(|(time, base)| time / base)
+                .collect(),
+        )
+    };
+    Ok(Comparison {
+        ratios: times[1..].iter().map(ratio).collect(),
+        baseline: median(times[0].clone()),
+    })
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The geometric mean of each column.
+pub fn geometric_means(rows: &[Vec<f64>]) -> Vec<f64> {
+    let mean = |column: usize| {
+        (rows.iter().map(|row| row[column].ln()).sum::<f64>() / rows.len() as f64).exp()
+    };
+    (0..rows.first().map_or(0, Vec::len)).map(mean).collect()
+}
+
+pub fn thread_cpu() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,215 @@
+//! The programs that are measured, and how they are run.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use wasmheat::{Builder, Profiler, Wasm};
+use wasmtime::{Cache, Config, Engine, GuestProfiler, Linker, Module, Store, TypedFunc};
+use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
+
+use super::Options;
+use super::paired::thread_cpu;
+
+#[derive(Clone, Copy)]
+pub struct Program {
+    pub name: &'static str,
+    source: Source,
+    script: Option<&'static str>,
+    /// The argument that makes a run last some tens of milliseconds.
+    size: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    /// `NAME.wasm`, from `guests/build`.
+    Built,
+    Text(&'static str),
+}
+
+pub const REAL: [Program; 8] = [
+    Program::built("sqlite", None, 3000),
+    Program::built("quickjs", Some("workload.js"), 8),
+    Program::built("lua", Some("workload.lua"), 12),
+    Program::built("cpython", Some("workload.py"), 6),
+    Program::built("regex", None, 40),
+    Program::built("json", None, 30),
+    Program::built("markdown", None, 40),
+    Program::built("brotli", None, 150),
+];
+
+impl Program {
+    const fn built(name: &'static str, script: Option<&'static str>, size: u32) -> Self {
+        Self {
+            name,
+            source: Source::Built,
+            script,
+            size,
+        }
+    }
+
+    pub const fn text(name: &'static str, text: &'static str) -> Self {
+        Self {
+            name,
+            source: Source::Text(text),
+            script: None,
+            size: 0,
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let program = REAL.into_iter().find(|program| program.name == name);
+        program.with_context(|| format!("no program is called {name}"))
+    }
+
+    pub fn wasm(&self) -> Result<Wasm> {
+        match self.source {
+            Source::Text(text) => Ok(Wasm::from_bytes(self.name, text)?),
+            Source::Built => Wasm::from_file(cache().join(format!("{}.wasm", self.name)))
+                .context("run guests/build first"),
+        }
+    }
+
+    /// Compiles the program for a plain run, with `configure` applied.
+    pub fn compile(self, configure: impl FnOnce(&mut Config)) -> Result<Compiled> {
+        let mut config = Config::new();
+        config.cache(Some(Cache::from_file(None)?));
+        configure(&mut config);
+        let wasm = self.wasm()?;
+        let module = Module::new(&Engine::new(&config)?, wasm.bytes())?;
+        Compiled::new(self, wasm, module)
+    }
+
+    /// Compiles the program for the profiler that `builder` makes.
+    pub fn compile_for(self, builder: Builder) -> Result<(Compiled, Profiler)> {
+        let compiled = self.compile(|config| builder.configure(config))?;
+        let profiler = compiled.profiler(builder)?;
+        Ok((compiled, profiler))
+    }
+}
+
+impl Options {
+    pub fn chosen<'a>(&'a self, programs: &'a [Program]) -> impl Iterator<Item = Program> + 'a {
+        let is_chosen = |program: &Program| {
+            self.only.is_empty() || self.only.iter().any(|name| name == program.name)
+        };
+        programs.iter().copied().filter(is_chosen)
+    }
+}
+
+pub struct Host {
+    wasi: WasiP1Ctx,
+    pub guest_profiler: Option<GuestProfiler>,
+}
+
+pub struct Compiled {
+    program: Program,
+    pub wasm: Wasm,
+    pub module: Module,
+    linker: Linker<Host>,
+}
+
+/// An instance that is ready to start.
+pub struct Run {
+    pub store: Store<Host>,
+    pub start: Start,
+}
+
+pub struct Start(TypedFunc<(), ()>);
+
+impl Compiled {
+    fn new(program: Program, wasm: Wasm, module: Module) -> Result<Self> {
+        let mut linker = Linker::new(module.engine());
+        wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
+        linker.func_wrap("bench", "identity", |value: i32| value)?;
+        Ok(Self {
+            program,
+            wasm,
+            module,
+            linker,
+        })
+    }
+
+    pub fn profiler(&self, builder: Builder) -> Result<Profiler> {
+        let profiler = builder.build()?;
+        profiler.add_module(&self.module, &self.wasm)?;
+        Ok(profiler)
+    }
+
+    /// `scale` multiplies the program's work.
+    pub fn instantiate(&self, scale: u32) -> Result<Run> {
+        let Program {
+            name, script, size, ..
+        } = self.program;
+        let mut wasi = WasiCtxBuilder::new();
+        wasi.allow_blocking_current_thread(true)
+            .inherit_stderr()
+            .arg(name);
+        if let Some(script) = script {
+            wasi.preopened_dir(root().join("guests/scripts"), "/scripts", FsPerms::ReadOnly)?;
+            wasi.arg(format!("/scripts/{script}"));
+        }
+        if name == "cpython" {
+            wasi.preopened_dir(cache().join("cpython"), "/python", FsPerms::ReadWrite)?;
+            wasi.env("PYTHONHOME", "/python").env("PYTHONHASHSEED", "1");
+        }
+        let wasi = wasi.arg((size * scale).to_string()).build_p1();
+
+        let mut store = Store::new(
+            self.module.engine(),
+            Host {
+                wasi,
+                guest_profiler: None,
+            },
+        );
+        store.set_epoch_deadline(u64::MAX / 2);
+        if store.engine().get_consume_fuel() {
+            store.set_fuel(u64::MAX)?;
+        }
+        let instance = self.linker.instantiate(&mut store, &self.module)?;
+        let start = Start(instance.get_typed_func(&mut store, "_start")?);
+        Ok(Run { store, start })
+    }
+
+    /// The CPU time of one short run.
+    pub fn time(&self) -> Result<u64> {
+        let Run { mut store, start } = self.instantiate(1)?;
+        start.time(&mut store)
+    }
+
+    /// The CPU time of one short run, as part of the recording that `profiler` is making.
+    pub fn time_observed(&self, profiler: &Profiler) -> Result<u64> {
+        let Run { mut store, start } = self.instantiate(1)?;
+        profiler.observe(&mut store, |store| start.time(store))?
+    }
+
+    /// The CPU time of one short run, in a recording of its own.
+    pub fn time_under(&self, profiler: &Profiler) -> Result<u64> {
+        let Run { mut store, start } = self.instantiate(1)?;
+        profiler.profile(&mut store, |store| start.time(store))?.0
+    }
+}
+
+impl Start {
+    /// Runs the program, and returns the CPU time that this thread spent on it.
+    pub fn time(&self, store: &mut Store<Host>) -> Result<u64> {
+        let before = thread_cpu();
+        let result = self.0.call(store, ());
+        let elapsed = thread_cpu() - before;
+        if let Err(error) = result {
+            let has_succeeded = error
+                .downcast_ref::<I32Exit>()
+                .is_some_and(|exit| exit.0 == 0);
+            ensure!(has_succeeded, "the program failed: {error:?}");
+        }
+        Ok(elapsed)
+    }
+}
+
+fn root() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+fn cache() -> PathBuf {
+    std::env::var_os("WASMHEAT_GUESTS").map_or_else(|| root().join(".cache/guests"), PathBuf::from)
+}

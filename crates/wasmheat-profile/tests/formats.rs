@@ -1,0 +1,159 @@
+//! Profiles to and from files.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use wasmheat_profile::{
+    Format, Function, Label, LabelValue, LabelsId, Line, Location, Mapping, Output, Profile,
+    ValueType,
+};
+
+fn example() -> Profile {
+    let cpu = ValueType::new("cpu", "nanoseconds");
+    let mut profile = Profile::new(vec![ValueType::new("samples", "count"), cpu.clone()]);
+    profile.period = Some((cpu, 1000));
+    profile.start_time = Some(UNIX_EPOCH + Duration::from_secs(1_700_000_000));
+    profile.duration = Duration::from_millis(250);
+    profile.notes.push("3 samples were lost".to_owned());
+
+    let mut mapping = Mapping::new("app.wasm");
+    (mapping.build_id, mapping.end) = ("00ff".to_owned(), 4096);
+    let mapping = profile.add_mapping(mapping);
+    let lines = [("inlined<T>", 7), ("main", 20)].map(|(name, line)| {
+        let mut function = Function::new(name);
+        (function.file, function.start_line) = ("app.rs".to_owned(), line - 1);
+        Line::new(profile.add_function(function), line, 3)
+    });
+    let outer = profile.add_location(Location::new(Some(mapping), 99, lines.to_vec()));
+    let outer = profile.add_stack(None, outer);
+    let hostile = profile.add_named_location("a;b\n\x1b[2J");
+    let inner = profile.add_stack(Some(outer), hostile);
+    let labels = profile.add_labels(vec![
+        Label::new("tenant", LabelValue::Text("acme".to_owned())),
+        Label::new("size", LabelValue::Number(64, "bytes".to_owned())),
+    ]);
+    profile.add_sample(outer, LabelsId::NONE, &[1, 1000]);
+    profile.add_sample(outer, labels, &[2, 2000]);
+    profile.add_sample(inner, labels, &[4, 4000]);
+    profile
+}
+
+fn written(profile: &Profile, format: Format) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    profile.write(format, &mut bytes).unwrap();
+    bytes
+}
+
+fn collapsed(profile: &Profile) -> String {
+    String::from_utf8(written(profile, Format::Collapsed)).unwrap()
+}
+
+fn unzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(bytes), &mut plain).unwrap();
+    plain
+}
+
+#[test]
+fn pprof_keeps_everything_with_or_without_gzip() {
+    let zipped = written(&example(), Format::Pprof);
+    for bytes in [&zipped, &unzipped(&zipped)] {
+        assert_eq!(
+            format!("{:?}", Profile::from_bytes(bytes).unwrap()),
+            format!("{:?}", example())
+        );
+    }
+}
+
+/// Written once from `example`, and never again: releases must go on reading it.
+#[test]
+fn format_1_still_opens_whole() {
+    let stored = Profile::from_bytes(include_bytes!("format-1.pb.gz")).unwrap();
+    assert_eq!(format!("{stored:?}"), format!("{:?}", example()));
+}
+
+#[test]
+fn a_later_format_is_refused() {
+    let mut plain = unzipped(&written(&example(), Format::Pprof));
+    let at = plain
+        .windows(8)
+        .position(|window| window == b"format 1")
+        .unwrap();
+    plain[at + 7] = b'9';
+    assert!(
+        Profile::from_bytes(&plain)
+            .unwrap_err()
+            .to_string()
+            .contains("upgrade")
+    );
+}
+
+#[test]
+fn damaged_pprof_never_panics() {
+    let zipped = written(&example(), Format::Pprof);
+    assert!((0..zipped.len()).all(|length| Profile::from_bytes(&zipped[..length]).is_err()));
+
+    let plain = unzipped(&zipped);
+    let mut refused = 0;
+    for (position, byte) in
+        (0..plain.len()).flat_map(|at| [0, 1, 9, 0x7f, 0xff].map(|byte| (at, byte)))
+    {
+        let mut damaged = plain.clone();
+        damaged[position] = byte;
+        match Profile::from_bytes(&damaged) {
+            Ok(profile) => drop((collapsed(&profile), written(&profile, Format::Pprof))),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > plain.len());
+}
+
+#[test]
+fn collapsed_stacks_expand_inlines_and_keep_names_as_text() {
+    assert_eq!(
+        collapsed(&example()),
+        "main;inlined<T> 3000\nmain;inlined<T>;a；b\\n\\u{1b}[2J 4000\n"
+    );
+}
+
+#[test]
+fn collapsed_stacks_are_read_as_other_systems_save_them() {
+    let text = "\u{feff}main;operator new(unsigned long) 3\r\n\r\nmain\t1 \r\nmain 2";
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        assert_eq!(
+            collapsed(&Profile::from_bytes(bytes).unwrap()),
+            "main 3\nmain;operator new(unsigned long) 3\n"
+        );
+    }
+}
+
+#[test]
+fn errors_name_the_cause() {
+    let inputs: [(&[u8], _); 4] = [
+        (b"", "empty"),
+        (b"\0asm\x01\0\0\0", "module"),
+        (b"a 1\nb 1.5", "line 2"),
+        (b"a", "line 1"),
+    ];
+    for (bytes, cause) in inputs {
+        let error = Profile::from_bytes(bytes).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn an_output_is_checked_early_and_replaced_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.folded");
+    std::fs::write(&path, "old 1\n").unwrap();
+    let output = Output::new(&path).unwrap();
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "old 1\n");
+    output.write(&example()).unwrap();
+    assert_eq!(Profile::open(&path).unwrap().total(0), 7000);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+
+    std::fs::create_dir(folder.path().join("folder.pprof")).unwrap();
+    for bad in ["missing/out.pprof", "folder.pprof", "out.txt"] {
+        assert!(Output::new(folder.path().join(bad)).is_err(), "{bad}");
+    }
+}

@@ -1,0 +1,78 @@
+//! Reports of made-up profiles.
+
+use unicode_width::UnicodeWidthStr;
+use wasmheat_profile::{Function, LabelsId, Line, Location, Profile, ValueType};
+use wasmheat_report::{Grouping, Order, Top};
+
+fn collapsed(text: &str) -> Profile {
+    Profile::from_bytes(text.as_bytes()).unwrap()
+}
+
+#[test]
+fn recursion_counts_once_in_a_total() {
+    let profile = collapsed("main;even;odd;even 6\nmain;even;odd 3\nmain 1\n");
+    let mut top = Top::new(&profile, 0, Grouping::Function);
+    let expected = "\
+samples: 10
+self      %  total      %  function  source
+   6  60.0%      9  90.0%  even
+   3  30.0%      9  90.0%  odd
+… and 1 more, with 10.0% of self
+";
+    assert_eq!(top.render(2, None, None), expected);
+    top.sort(Order::Total);
+    assert_eq!((top.rows[0].name, top.rows[0].total), ("main", 10));
+}
+
+#[test]
+fn functions_show_their_hottest_line_and_namesakes_stay_apart() {
+    let mut profile = Profile::new(vec![ValueType::new("cpu", "nanoseconds")]);
+    for (file, start_line, line, value) in [
+        ("a.c", 1, 2, 10),
+        ("a.c", 1, 3, 30),
+        ("macro.h", 1, 9, 5),
+        ("b.c", 50, 51, 20),
+    ] {
+        let mut function = Function::new("helper");
+        (function.file, function.start_line) = (file.to_owned(), start_line);
+        let line = Line::new(profile.add_function(function), line, 0);
+        let location = profile.add_location(Location::new(None, 0, vec![line]));
+        let stack = profile.add_stack(None, location);
+        profile.add_sample(stack, LabelsId::NONE, &[value]);
+    }
+    let rows = |grouping| {
+        Vec::from_iter(
+            Top::new(&profile, 0, grouping)
+                .rows
+                .iter()
+                .map(|row| (row.file, row.line, row.own)),
+        )
+    };
+    assert_eq!(rows(Grouping::Function), [("a.c", 3, 45), ("b.c", 51, 20)]);
+    assert_eq!(
+        rows(Grouping::Line),
+        [
+            ("a.c", 3, 30),
+            ("b.c", 51, 20),
+            ("a.c", 2, 10),
+            ("macro.h", 9, 5)
+        ]
+    );
+}
+
+#[test]
+fn names_are_escaped_and_cut_to_the_terminal() {
+    let profile = collapsed(&format!("\x1b[2Jclear 2\n{} 1\n", "長".repeat(200)));
+    let text = Top::new(&profile, 0, Grouping::Function).render(10, Some(80), None);
+    assert!(
+        text.contains("\\u{1b}[2Jclear") && text.contains('…'),
+        "{text}"
+    );
+    assert!(text.lines().all(|line| line.width() <= 80), "{text}");
+}
+
+#[test]
+fn a_very_deep_stack_needs_no_deep_recursion() {
+    let profile = collapsed(&format!("{}leaf 1", "frame;".repeat(300_000)));
+    assert_eq!(Top::new(&profile, 0, Grouping::Function).rows.len(), 2);
+}

@@ -1,0 +1,132 @@
+use std::fs;
+
+use wasmheat_symbols::Frame;
+
+use crate::support::{
+    EXAMPLE, all_frames, edited, instructions, stripped, symbolizer, with_section,
+};
+
+fn expected() -> Vec<Vec<Frame>> {
+    all_frames(&mut symbolizer(EXAMPLE, None), EXAMPLE)
+}
+
+fn only_debug_sections() -> Vec<u8> {
+    edited(EXAMPLE, |name, data| {
+        name.parse::<u8>().is_err().then(|| data.to_vec())
+    })
+}
+
+fn with_symbols(module: &[u8], symbols: &[u8]) -> Result<Vec<Vec<Frame>>, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, symbols).unwrap();
+    let mut symbolizer = symbolizer(module, None);
+    symbolizer
+        .use_symbols_file(file.path())
+        .map_err(|error| error.to_string())?;
+    Ok(all_frames(&mut symbolizer, module))
+}
+
+#[test]
+fn a_stripped_build_takes_symbols_from_a_file_that_matches() {
+    for symbols in [EXAMPLE.to_vec(), only_debug_sections()] {
+        assert!(with_symbols(&stripped(EXAMPLE), &symbols).unwrap() == expected());
+    }
+}
+
+#[test]
+fn a_file_that_does_not_match_is_refused() {
+    let other = wat::parse_str(format!(
+        "(module (func {0}) (func {0}))",
+        "nop ".repeat(900)
+    ))
+    .unwrap();
+    let with_id = |bytes, id| with_section(bytes, "build_id", id);
+    for (module, symbols, reason) in [
+        (other.clone(), EXAMPLE.to_vec(), "its code differs"),
+        (
+            other,
+            only_debug_sections(),
+            "no code, build id or DWARF that matches",
+        ),
+        (
+            with_id(stripped(EXAMPLE), "a"),
+            with_id(only_debug_sections(), "b"),
+            "build id differs",
+        ),
+        (
+            stripped(EXAMPLE),
+            b"hello".to_vec(),
+            "not a valid source map",
+        ),
+    ] {
+        let error = with_symbols(&module, &symbols).err().unwrap();
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn external_debug_info_is_followed_to_local_files_only() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("app debug.wasm"), EXAMPLE).unwrap();
+    let follow = |url: &str| {
+        let module = with_section(stripped(EXAMPLE), "external_debug_info", url);
+        let mut symbolizer = symbolizer(&module, Some(&folder.path().join("app.wasm")));
+        (
+            all_frames(&mut symbolizer, &module) == expected(),
+            symbolizer.warnings().join("\n"),
+        )
+    };
+    assert_eq!(follow("app debug.wasm"), (true, String::new()));
+    assert_eq!(follow("app%20debug.wasm"), (true, String::new()));
+    for (url, warning) in [
+        ("https://example.org/a.wasm", "not a local file"),
+        (".", "not a regular file"),
+        ("gone", "cannot read"),
+    ] {
+        let (is_found, warnings) = follow(url);
+        assert!(!is_found && warnings.contains(warning), "{url}: {warnings}");
+    }
+}
+
+#[test]
+fn a_source_map_gives_lines_and_does_not_leak_into_the_next_function() {
+    let module =
+        wat::parse_str("(module (func $mapped nop nop nop) (func $unmapped nop))").unwrap();
+    let offsets = instructions(&module).1;
+    let mut map = sourcemap::SourceMapBuilder::new(None);
+    map.add(0, offsets[1].0, 4, 2, Some("app.ts"), None, false);
+    map.add(0, offsets[2].0, 6, 0, Some("lib.ts"), None, false);
+    let mut json = Vec::new();
+    map.into_sourcemap().to_writer(&mut json).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("app.map"), &json).unwrap();
+    let linked = with_section(module.clone(), "sourceMappingURL", "./app.map");
+    let by_link = all_frames(
+        &mut symbolizer(&linked, Some(&folder.path().join("app.wasm"))),
+        &linked,
+    );
+    for frames in [by_link, with_symbols(&module, &json).unwrap()] {
+        let places: Vec<_> = frames
+            .iter()
+            .map(|at| format!("{} {}:{}", at[0].name, at[0].file, at[0].line))
+            .collect();
+        assert_eq!(
+            places,
+            [
+                "mapped app.ts:5",
+                "mapped app.ts:5",
+                "mapped lib.ts:7",
+                "mapped lib.ts:7",
+                "unmapped :0",
+                "unmapped :0"
+            ]
+        );
+    }
+    assert!(
+        with_symbols(EXAMPLE, &json)
+            .err()
+            .unwrap()
+            .contains("outside the module's code")
+    );
+}

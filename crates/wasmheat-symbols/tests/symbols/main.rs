@@ -1,0 +1,6 @@
+//! Symbols from each source, and what happens when a source is wrong.
+
+mod dwarf;
+mod external;
+mod names;
+mod support;

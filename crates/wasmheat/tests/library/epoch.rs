@@ -1,0 +1,103 @@
+//! What is particular to the epoch sampler.
+
+use wasmheat::{Builder, Event, Profiler, Sampler};
+use wasmtime::{Caller, Store, Trap};
+
+use crate::support::{Guest, assert_share, by_stack};
+
+const TWO_LOOPS: &str = r#"(module
+  (import "meter" "top_up" (func $top_up))
+  (func $long (param i32) SPIN)
+  (func $short (param i32) SPIN)
+  (func $run (export "run") (param i32)
+    (call $long (i32.mul (local.get 0) (i32.const 9))) (call $top_up) (call $short (local.get 0))))"#;
+
+fn two_loops(builder: Builder, top_up: u64) -> Guest {
+    let mut guest = Guest::new(builder.sampler(Sampler::Epoch), TWO_LOOPS);
+    let add = move |mut caller: Caller<'_, ()>| match caller.get_fuel() {
+        Ok(left) => caller.set_fuel(left + top_up),
+        Err(_) => Ok(()),
+    };
+    guest.linker.func_wrap("meter", "top_up", add).unwrap();
+    guest
+}
+
+#[test]
+fn fuel_goes_to_the_loop_that_burnt_it_and_the_count_is_left_alone() {
+    for top_up in [0, 1 << 40] {
+        let guest = two_loops(Profiler::builder().event(Event::Fuel), top_up);
+        let burn = |store: &mut Store<()>, run: &crate::support::Run| {
+            let before = store.get_fuel().unwrap();
+            run.call(&mut *store, 100_000_000).unwrap();
+            before + top_up - store.get_fuel().unwrap()
+        };
+        let (mut store, run) = guest.instantiate();
+        let unprofiled = burn(&mut store, &run);
+        let (profiled, profile) = guest
+            .profiler
+            .profile(&mut store, |store| burn(store, &run))
+            .unwrap();
+
+        assert_eq!(profiled, unprofiled);
+        assert_eq!(profile.total(1) as u64, unprofiled);
+        assert_share(&profile, "run;long", 0.899..=0.901);
+        assert_share(&profile, "run;short", 0.099..=0.101);
+    }
+}
+
+#[test]
+fn running_out_of_fuel_is_unchanged() {
+    let guest = two_loops(Profiler::builder().event(Event::Fuel), 0);
+    let (mut store, run) = guest.instantiate();
+    store.set_fuel(2_000_000_000).unwrap();
+    let (result, profile) = guest
+        .profiler
+        .profile(&mut store, |store| run.call(store, 100_000_000))
+        .unwrap();
+    assert_eq!(
+        result.unwrap_err().downcast::<Trap>().unwrap(),
+        Trap::OutOfFuel
+    );
+    assert_eq!(profile.total(1), 2_000_000_000);
+    assert_share(&profile, "run;long", 0.99..=1.0);
+}
+
+#[test]
+fn time_is_shared_between_loops() {
+    let profile = two_loops(Profiler::builder(), 0).profile(20_000_000, 800);
+    assert_share(&profile, "run;long", 0.78..=0.97);
+}
+
+#[test]
+fn stacks_are_deeper_than_wasmtimes_default_and_cut_at_our_limit() {
+    let text = r#"(module (func $leaf (param i32) SPIN)
+      (func $run (export "run") (param i32)
+        (if (local.get 0)
+          (then (call $run (i32.sub (local.get 0) (i32.const 1))))
+          (else (call $leaf (i32.const 20000000))))))"#;
+    let guest = Guest::new(
+        Profiler::builder().sampler(Sampler::Epoch).max_depth(100),
+        text,
+    );
+    assert_share(
+        &guest.profile(98, 150),
+        &format!("{}leaf", "run;".repeat(99)),
+        0.7..=1.0,
+    );
+    let cut = guest.profile(99, 150);
+    assert!(by_stack(&cut, 0).contains_key(&format!("[truncated];{}leaf", "run;".repeat(99))));
+}
+
+#[test]
+fn a_store_runs_on_after_its_visit() {
+    let guest = two_loops(Profiler::builder(), 0);
+    let (mut store, run) = guest.instantiate();
+    guest
+        .profiler
+        .profile(&mut store, |store| run.call(store, 1000))
+        .unwrap()
+        .0
+        .unwrap();
+    (0..10).for_each(|_| store.engine().increment_epoch());
+    assert!(run.call(&mut store, 1000).is_ok());
+}

@@ -1,0 +1,13 @@
+//! The library as an embedder uses it. The signal sampler's tests need Linux.
+
+#[cfg(signal_sampler)]
+mod asynchronous;
+mod control;
+mod epoch;
+#[cfg(signal_sampler)]
+mod handler;
+#[cfg(signal_sampler)]
+mod stacks;
+mod support;
+#[cfg(signal_sampler)]
+mod weights;

@@ -1,0 +1,153 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use wasmheat::{Builder, Profile, Profiler, Wasm};
+use wasmtime::{Caller, Config, Engine, Instance, Linker, Module, Store, TypedFunc};
+
+/// The body of a function that loops as often as its first parameter says.
+pub const SPIN: &str =
+    "(loop $spin (br_if $spin (local.tee 0 (i32.sub (local.get 0) (i32.const 1)))))";
+
+/// A module whose export `run` takes one number, with the imports of `linker`.
+#[derive(Clone)]
+pub struct Guest {
+    pub profiler: Profiler,
+    pub module: Module,
+    pub linker: Linker<()>,
+}
+
+pub type Run = TypedFunc<i32, ()>;
+
+impl Guest {
+    pub fn new(builder: Builder, text: &str) -> Self {
+        let mut config = Config::new();
+        builder.configure(&mut config);
+        let engine = Engine::new(&config).unwrap();
+        let wasm = Wasm::from_bytes("test.wat", text.replace("SPIN", SPIN)).unwrap();
+        let module = Module::new(&engine, wasm.bytes()).unwrap();
+        let profiler = builder.build().unwrap();
+        profiler.add_module(&module, &wasm).unwrap();
+        Self {
+            profiler,
+            module,
+            linker: linker(&engine),
+        }
+    }
+
+    pub fn store(&self) -> Store<()> {
+        let mut store = Store::new(self.module.engine(), ());
+        store.set_epoch_deadline(u64::MAX / 2);
+        if store.engine().get_consume_fuel() {
+            store.set_fuel(1 << 50).unwrap();
+        }
+        store
+    }
+
+    pub fn instantiate(&self) -> (Store<()>, Run) {
+        let mut store = self.store();
+        let instance = self.linker.instantiate(&mut store, &self.module).unwrap();
+        let run = entry(instance, &mut store);
+        (store, run)
+    }
+
+    /// Calls `run(argument)` again and again, for this much CPU time.
+    pub fn profile(&self, argument: i32, milliseconds: u64) -> Profile {
+        let (mut store, run) = self.instantiate();
+        let work = |store: &mut Store<()>| {
+            repeat(milliseconds, || run.call(&mut *store, argument).unwrap())
+        };
+        self.profiler.profile(&mut store, work).unwrap().1
+    }
+}
+
+pub fn entry(instance: Instance, store: &mut Store<()>) -> Run {
+    instance.get_typed_func(store, "run").unwrap()
+}
+
+fn linker(engine: &Engine) -> Linker<()> {
+    let mut linker = Linker::new(engine);
+    let sleep = |microseconds: u32| std::thread::sleep(Duration::from_micros(microseconds.into()));
+    let call_back = |mut caller: Caller<'_, ()>, argument: i32| {
+        let inner = caller.get_export("inner").unwrap().into_func().unwrap();
+        inner.typed::<i32, ()>(&caller)?.call(&mut caller, argument)
+    };
+    linker.func_wrap("host", "burn", burn).unwrap();
+    linker.func_wrap("host", "sleep", sleep).unwrap();
+    linker.func_wrap("host", "call_back", call_back).unwrap();
+    linker
+}
+
+/// Keeps a CPU busy in the host.
+pub fn burn(microseconds: u32) {
+    let end = Instant::now() + Duration::from_micros(microseconds.into());
+    while Instant::now() < end {}
+}
+
+/// Counts CPU time, so that a loaded machine takes longer and yields as many samples.
+pub fn repeat(milliseconds: u64, mut work: impl FnMut()) {
+    let end = thread_cpu() + Duration::from_millis(milliseconds);
+    while thread_cpu() < end {
+        work();
+    }
+}
+
+#[cfg(unix)]
+pub fn thread_cpu() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[cfg(not(unix))]
+pub fn thread_cpu() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap()
+}
+
+/// The values of one sample type by stack, written as `outer;inner`.
+pub fn by_stack(profile: &Profile, sample_type: usize) -> BTreeMap<String, i64> {
+    let mut stacks = BTreeMap::new();
+    for sample in profile.samples() {
+        *stacks
+            .entry(profile.stack_names(sample.stack).join(";"))
+            .or_default() += sample.values[sample_type];
+    }
+    stacks
+}
+
+/// The weight of this stack and all beneath it.
+pub fn weight(profile: &Profile, stack: &str) -> i64 {
+    let is_beneath = |name: &String| format!("{name};").starts_with(&format!("{stack};"));
+    by_stack(profile, 1)
+        .iter()
+        .filter(|(name, _)| is_beneath(name))
+        .map(|(_, weight)| weight)
+        .sum()
+}
+
+#[track_caller]
+pub fn assert_share(profile: &Profile, stack: &str, range: std::ops::RangeInclusive<f64>) {
+    let share = weight(profile, stack) as f64 / profile.total(1) as f64;
+    assert!(
+        range.contains(&share),
+        "{stack} has {share:.3} of {:#?}",
+        by_stack(profile, 1)
+    );
+}
+
+/// Fails on any sample whose stack cannot occur. Under 0.5% may admit to being broken.
+#[track_caller]
+pub fn assert_stacks(profile: &Profile, possible: &[&str]) {
+    let stacks = by_stack(profile, 0);
+    let mut broken = 0;
+    for (stack, count) in &stacks {
+        let in_guest = stack.split(";[engine]").next().unwrap();
+        if stack.starts_with("[broken stack]") {
+            broken += count;
+        } else {
+            assert!(
+                possible.contains(&in_guest) || stack == "[outside the guest]",
+                "{stack} in {stacks:#?}"
+            );
+        }
+    }
+    assert!(broken * 200 < profile.total(0), "{stacks:#?}");
+}
