@@ -31,4 +31,4 @@ mod symbolizer;
 pub use binary::{Binary, FileOffset};
 pub use calls::Callee;
 pub use error::Error;
-pub use symbolizer::{Frame, Symbolizer};
+pub use symbolizer::{Frame, LineKey, Symbolizer};

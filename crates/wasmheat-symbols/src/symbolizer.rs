@@ -26,6 +26,14 @@ pub struct Frame {
     pub start_line: u32,
 }
 
+/// Equal for two instructions of one function if their frames are, columns apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LineKey {
+    inlined_call: usize,
+    file_hash: u64,
+    line: u32,
+}
+
 /// Describes the instructions of one [`Binary`]. Each source is read when it is first needed.
 pub struct Symbolizer {
     binary: Binary,
@@ -123,6 +131,28 @@ impl Symbolizer {
         frames
     }
 
+    /// Tells which instructions of a function share a source line, without naming anything.
+    pub fn line_key(&mut self, offset: FileOffset) -> LineKey {
+        let key = |(inlined_call, file, line): (usize, &str, u32)| LineKey {
+            inlined_call,
+            file_hash: xxhash_rust::xxh3::xxh3_64(file.as_bytes()),
+            line,
+        };
+        let Some(index) = self.binary.module_at(offset) else {
+            return LineKey::default();
+        };
+        self.open_sources(index);
+        let module = &self.binary.modules[index];
+        let address = CodeOffset(offset.index().saturating_sub(module.code.start) as u64);
+        let from_dwarf = (self.sources[&index].dwarf.as_ref())
+            .and_then(|dwarf| dwarf.innermost(address).map(key));
+        let from_map = || {
+            let frame = self.mapped_frame(index, offset, module.function_at(offset)?.1)?;
+            Some(key((0, &frame.file, frame.line)))
+        };
+        from_dwarf.or_else(from_map).unwrap_or_default()
+    }
+
     /// What was wrong with the sources that have been used so far, and what the user can do.
     pub fn warnings(&self) -> Vec<String> {
         let file = self.path.as_deref().and_then(Path::file_name);
@@ -168,12 +198,11 @@ impl Symbolizer {
         let address = CodeOffset((offset.index() - module.code.start) as u64);
         let entry = module.entry_range(self.binary.bytes(), body);
         let frames = dwarf.frames(address, entry.clone()).and_then(|frames| {
-            if !frames.is_empty() {
+            if address >= *entry.end() || frames.iter().any(|frame| !frame.file.is_empty()) {
                 return Ok(frames);
             }
-            // Some producers leave out a function's prologue, which belongs to its declaration.
-            let last_byte = CodeOffset((body.end - 1 - module.code.start) as u64);
-            let function = dwarf.frames(last_byte, entry)?.pop();
+            // Some producers give no line for a function's locals, which belong to its declaration.
+            let function = dwarf.frames(*entry.end(), entry)?.pop();
             Ok(Vec::from_iter(function.map(|function| Frame {
                 line: function.start_line,
                 column: 0,

@@ -1,7 +1,10 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use wasmheat_profile::ValueType;
+use wasmtime::OperatorCost;
 
+use crate::exact::{self, CustomClock};
 use crate::filter::Filter;
 use crate::{Error, Profiler};
 
@@ -18,8 +21,12 @@ pub enum Event {
     Cpu,
     /// Nanoseconds that passed, waiting included.
     Wall,
-    /// Wasmtime's fuel.
+    /// The fuel that Wasmtime's metering would charge, and the number of calls. Both are exact,
+    /// and need no metering in the engine. With [`Sampler::Epoch`], the engine's own fuel is
+    /// sampled instead.
     Fuel,
+    /// The exact number of calls, and the time between each function's entry and exit.
+    Calls,
 }
 
 /// How samples are taken.
@@ -55,6 +62,10 @@ pub(crate) struct Settings {
     pub host_time: bool,
     pub labels: BTreeMap<String, String>,
     pub filter: Filter,
+    pub max_stacks: usize,
+    pub operator_cost: Box<OperatorCost>,
+    pub sample_ratio: f64,
+    pub clock: Option<CustomClock>,
 }
 
 impl Builder {
@@ -67,6 +78,10 @@ impl Builder {
             host_time: true,
             labels: BTreeMap::new(),
             filter: Filter::default(),
+            max_stacks: 200_000,
+            operator_cost: Box::default(),
+            sample_ratio: 1.0,
+            clock: None,
         })
     }
 
@@ -124,14 +139,54 @@ impl Builder {
         self
     }
 
+    /// The most stacks that an exact profile keeps for one store. The default is 200,000.
+    ///
+    /// Calls beyond them are counted by function alone, under `[folded]`.
+    pub fn max_stacks(mut self, stacks: usize) -> Self {
+        self.0.max_stacks = stacks;
+        self
+    }
+
+    /// The fuel of each instruction, for [`Event::Fuel`]. The default is Wasmtime's.
+    pub fn operator_cost(mut self, costs: OperatorCost) -> Self {
+        self.0.operator_cost = Box::new(costs);
+        self
+    }
+
+    /// For [`Event::Calls`], the share of the time between entries and exits that is measured.
+    ///
+    /// Each interval is picked at random, and the sum is scaled up. Counts stay exact. The ratio is
+    /// above 0 and at most 1, which is the default.
+    pub fn sample_ratio(mut self, ratio: f64) -> Self {
+        self.0.sample_ratio = ratio;
+        self
+    }
+
+    /// Replaces the clock of [`Event::Calls`]. It gives nanoseconds, and never goes back.
+    ///
+    /// Its differences are reported as they are, with nothing taken out for the probes. A snapshot
+    /// reads it on the thread that takes the snapshot.
+    pub fn clock(mut self, nanoseconds: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
+        self.0.clock = Some(CustomClock(Arc::new(nanoseconds)));
+        self
+    }
+
     /// Turns on what an engine needs for these settings. The signal sampler needs nothing.
+    ///
+    /// For exact profiles, the profiler takes over making the engine's memories, which rules out
+    /// the pooling allocator and copy-on-write images.
     pub fn configure(&self, config: &mut wasmtime::Config) {
-        if self.0.sampler() == Sampler::Epoch {
+        if self.0.is_exact() {
+            exact::configure(config);
+        } else if self.0.sampler() == Sampler::Epoch {
             config.epoch_interruption(true);
             // One more than is kept, which tells a full stack from a cut one.
             config.wasm_backtrace_max_frames((self.0.max_depth.min(MAX_DEPTH) + 1).try_into().ok());
             if self.0.event == Event::Fuel {
                 config.consume_fuel(true);
+                if *self.0.operator_cost != OperatorCost::new() {
+                    config.operator_cost((*self.0.operator_cost).clone());
+                }
             }
         }
     }
@@ -144,9 +199,18 @@ impl Builder {
 }
 
 impl Settings {
+    /// Whether probes count, rather than a sampler.
+    pub fn is_exact(&self) -> bool {
+        self.sampler.is_none() && matches!(self.event, Event::Fuel | Event::Calls)
+    }
+
+    /// The ratio as a bound for random 32-bit numbers. `None` if every interval is timed.
+    pub fn sample_threshold(&self) -> Option<u32> {
+        (self.sample_ratio < 1.0).then(|| (self.sample_ratio * 2_f64.powi(32)).round() as u32)
+    }
+
     pub fn sampler(&self) -> Sampler {
-        let has_signals = cfg!(signal_sampler) && self.event != Event::Fuel;
-        (self.sampler).unwrap_or(if has_signals {
+        (self.sampler).unwrap_or(if cfg!(signal_sampler) {
             Sampler::Signal
         } else {
             Sampler::Epoch
@@ -160,12 +224,12 @@ impl Settings {
 
     pub fn sample_types(&self) -> Vec<ValueType> {
         let (name, unit) = match self.event {
-            Event::Cpu => ("cpu", "nanoseconds"),
+            Event::Cpu | Event::Calls => ("cpu", "nanoseconds"),
             Event::Wall => ("wall", "nanoseconds"),
             Event::Fuel => ("fuel", "count"),
         };
         vec![
-            ValueType::new("samples", "count"),
+            ValueType::new(if self.is_exact() { "calls" } else { "samples" }, "count"),
             ValueType::new(name, unit),
         ]
     }
@@ -186,14 +250,26 @@ impl Settings {
         if self.labels.contains_key("") {
             return Err("a label needs a name".to_owned());
         }
+        if !(1e-6..=1.0).contains(&self.sample_ratio) {
+            return Err(format!(
+                "the sample ratio must be from 0.000001 to 1, not {}",
+                self.sample_ratio
+            ));
+        }
+        if self.event != Event::Calls && (self.sample_ratio < 1.0 || self.clock.is_some()) {
+            return Err("a sample ratio or a clock is only for the calls event".to_owned());
+        }
+        if self.event == Event::Calls && self.sampler.is_some() {
+            return Err("calls are counted by probes, and take no sampler".to_owned());
+        }
         if self.sampler() == Sampler::Signal && !cfg!(signal_sampler) {
             return Err(
                 "the signal sampler needs Linux on x86-64 or aarch64; use the epoch sampler"
                     .to_owned(),
             );
         }
-        if self.sampler() == Sampler::Signal && self.event == Event::Fuel {
-            return Err("the signal sampler cannot read fuel; use the epoch sampler".to_owned());
+        if self.sampler == Some(Sampler::Signal) && self.event == Event::Fuel {
+            return Err("the signal sampler cannot read fuel; use the epoch sampler, or none for exact fuel".to_owned());
         }
         Ok(())
     }

@@ -6,6 +6,10 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
+    pub fn shows_all(&self) -> bool {
+        self.keep.is_empty() && self.skip.is_empty()
+    }
+
     pub fn shows(&self, name: &str) -> bool {
         let any_matches = |patterns: &[String]| patterns.iter().any(|each| matches(each, name));
         (self.keep.is_empty() || any_matches(&self.keep)) && !any_matches(&self.skip)

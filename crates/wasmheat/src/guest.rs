@@ -21,12 +21,20 @@ pub(crate) struct GuestId(pub u32);
 pub(crate) struct TextOffset(pub u32);
 
 /// Holding it keeps the machine code mapped, so no other code can take its addresses.
+#[derive(Clone)]
 pub(crate) enum Compiled {
     Module(Module),
     Component(Component),
 }
 
 impl Compiled {
+    pub fn new(engine: &Engine, bytes: &[u8], is_component: bool) -> wasmtime::Result<Self> {
+        match is_component {
+            true => Component::from_binary(engine, bytes).map(Self::Component),
+            false => Module::from_binary(engine, bytes).map(Self::Module),
+        }
+    }
+
     pub fn text(&self) -> &[u8] {
         match self {
             Self::Module(module) => module.text(),
@@ -50,14 +58,14 @@ impl Compiled {
         }
     }
 
-    fn engine(&self) -> &Engine {
+    pub fn engine(&self) -> &Engine {
         match self {
             Self::Module(module) => module.engine(),
             Self::Component(component) => component.engine(),
         }
     }
 
-    fn functions(&self) -> Box<dyn Iterator<Item = ModuleFunction> + '_> {
+    pub fn functions(&self) -> Box<dyn Iterator<Item = ModuleFunction> + '_> {
         match self {
             Self::Module(module) => Box::new(module.functions()),
             Self::Component(component) => Box::new(component.functions()),
@@ -98,6 +106,15 @@ impl Guest {
             return Err(wasm.error("the compiled code was not made from it; compile `Wasm::bytes`"));
         }
         Ok(guest)
+    }
+
+    /// A guest whose probes give offsets in the original themselves.
+    pub fn rewritten(compiled: Compiled, wasm: &Wasm) -> Self {
+        Self {
+            compiled,
+            wasm: wasm.clone(),
+            functions: Vec::new(),
+        }
     }
 
     pub fn function_at(&self, offset: TextOffset) -> Option<&CompiledFunction> {
@@ -146,24 +163,26 @@ pub(crate) struct GuestTable {
 
 impl Guests {
     /// Adds a guest. Adding the same compiled code again only replaces its symbols.
-    pub fn add(&self, guest: Guest) {
+    pub fn add(&self, guest: Guest) -> GuestId {
         let text = guest.compiled.text().as_ptr_range();
         let text = text.start.addr()..text.end.addr();
         let mut table = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if text.is_empty() {
-            return;
+        let found = (table.by_address).binary_search_by_key(&text.start, |(known, _)| known.start);
+        if let Ok(position) = found
+            && !text.is_empty()
+        {
+            let id = table.by_address[position].1;
+            table.by_id[id.0 as usize] = Arc::new(guest);
+            return id;
         }
-        match (table.by_address).binary_search_by_key(&text.start, |(known, _)| known.start) {
-            Ok(position) => {
-                let id = table.by_address[position].1;
-                table.by_id[id.0 as usize] = Arc::new(guest);
-            }
-            Err(position) => {
-                let id = GuestId(table.by_id.len() as u32);
-                table.by_id.push(Arc::new(guest));
-                table.by_address.insert(position, (text, id));
-            }
+        let id = GuestId(table.by_id.len() as u32);
+        table.by_id.push(Arc::new(guest));
+        if let Err(position) = found
+            && !text.is_empty()
+        {
+            table.by_address.insert(position, (text, id));
         }
+        id
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, GuestTable> {

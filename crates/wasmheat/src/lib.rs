@@ -28,12 +28,17 @@
 //! likes, from any thread, with [`Profiler::start`], [`Profiler::snapshot`] and
 //! [`Profiler::stop`]. Both ways have an `_async` form.
 //!
+//! [`Event::Fuel`] and [`Event::Calls`] are exact, as probes count inside the guest. For those,
+//! pass the engine's `Config` to [`Builder::configure`], compile with
+//! [`Profiler::compile_module`], and instantiate inside the closure.
+//!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
 
 mod builder;
 mod clock;
 mod epoch;
 mod error;
+mod exact;
 mod filter;
 mod guest;
 mod profiler;

@@ -2,9 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use wasmtime::component::Component;
-use wasmtime::{Module, Store};
+use wasmtime::{Engine, Module, Store};
 
 use crate::builder::Settings;
+use crate::exact::Programs;
 use crate::guest::{Compiled, Guest, Guests};
 use crate::recording::Recording;
 use crate::{Builder, Error, Profile, Wasm};
@@ -21,6 +22,7 @@ use crate::{Builder, Error, Profile, Wasm};
 pub struct Profiler {
     settings: Arc<Settings>,
     guests: Arc<Guests>,
+    programs: Arc<Programs>,
     recording: Arc<Recording>,
 }
 
@@ -32,27 +34,74 @@ impl Profiler {
 
     pub(crate) fn new(settings: Settings) -> Self {
         let (settings, guests) = (Arc::new(settings), Arc::<Guests>::default());
+        let programs = Programs::new(&settings);
         Self {
-            recording: Arc::new(Recording::new(&settings, &guests)),
+            recording: Arc::new(Recording::new(&settings, &guests, &programs)),
+            programs,
             settings,
             guests,
         }
     }
 
-    /// Makes a module known, at any time. `module` must have been compiled from `wasm.bytes()`.
+    /// Compiles a module and makes it known. For exact profiles it gets probes first.
+    ///
+    /// Probes add no imports or exports. They do add a memory, so a module with probes must be
+    /// instantiated inside [`profile`](Self::profile) or [`observe`](Self::observe), on an engine
+    /// that has had [`Builder::configure`].
+    pub fn compile_module(&self, engine: &Engine, wasm: &Wasm) -> Result<Module, Error> {
+        match (!wasm.is_component())
+            .then(|| self.compile(engine, wasm))
+            .transpose()?
+        {
+            Some(Compiled::Module(module)) => Ok(module),
+            _ => Err(wasm.error("it is a component, not a core module")),
+        }
+    }
+
+    /// Compiles a component and makes it known. See [`compile_module`](Self::compile_module).
+    pub fn compile_component(&self, engine: &Engine, wasm: &Wasm) -> Result<Component, Error> {
+        match wasm
+            .is_component()
+            .then(|| self.compile(engine, wasm))
+            .transpose()?
+        {
+            Some(Compiled::Component(component)) => Ok(component),
+            _ => Err(wasm.error("it is a core module, not a component")),
+        }
+    }
+
+    fn compile(&self, engine: &Engine, wasm: &Wasm) -> Result<Compiled, Error> {
+        if self.settings.is_exact() {
+            return self.programs.compile(engine, wasm, &self.guests);
+        }
+        let compiled = Compiled::new(engine, wasm.bytes(), wasm.is_component());
+        let compiled =
+            compiled.map_err(|cause| wasm.error(format!("it does not compile: {cause:#}")))?;
+        self.add(compiled.clone(), wasm)?;
+        Ok(compiled)
+    }
+
+    /// Makes a module known to a sampler, at any time. It must have been compiled from
+    /// `wasm.bytes()`.
     ///
     /// The profiler keeps both for as long as it lives. Time in a module that was never added
     /// shows as `[unregistered code]`.
     pub fn add_module(&self, module: &Module, wasm: &Wasm) -> Result<(), Error> {
-        self.guests
-            .add(Guest::new(Compiled::Module(module.clone()), wasm)?);
-        Ok(())
+        self.add(Compiled::Module(module.clone()), wasm)
     }
 
     /// Makes a component known, with every core module in it. See [`add_module`](Self::add_module).
     pub fn add_component(&self, component: &Component, wasm: &Wasm) -> Result<(), Error> {
-        self.guests
-            .add(Guest::new(Compiled::Component(component.clone()), wasm)?);
+        self.add(Compiled::Component(component.clone()), wasm)
+    }
+
+    fn add(&self, compiled: Compiled, wasm: &Wasm) -> Result<(), Error> {
+        if self.settings.is_exact() {
+            return Err(
+                wasm.error("an exact profile needs probes in it; compile it with the profiler")
+            );
+        }
+        self.guests.add(Guest::new(compiled, wasm)?);
         Ok(())
     }
 
@@ -62,7 +111,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(&self.settings, &self.guests);
+        let recording = Recording::new(&self.settings, &self.guests, &self.programs);
         recording.start()?;
         let value = recording.observe(store, work)?;
         Ok((value, recording.stop()?))
@@ -77,13 +126,16 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(&self.settings, &self.guests);
+        let recording = Recording::new(&self.settings, &self.guests, &self.programs);
         recording.start()?;
         let value = recording.observe_async(store, work).await?;
         Ok((value, recording.stop()?))
     }
 
     /// Runs `work` on this thread. Whenever the profiler is started, even midway, it is recorded.
+    ///
+    /// In an exact profile this replaces the store's call hook, and the store goes on counting
+    /// afterwards.
     pub fn observe<T, R>(
         &self,
         store: &mut Store<T>,

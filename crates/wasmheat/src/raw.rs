@@ -29,6 +29,8 @@ pub(crate) enum Marker {
     Adapter,
     Unsampled,
     Suspended,
+    Folded,
+    Instantiation,
 }
 
 /// A stack of a [`RawProfile`]. It comes after the stack of its caller.
@@ -83,6 +85,13 @@ impl RawProfile {
     pub fn add(&mut self, node: NodeId, values: Values) {
         for (sum, value) in self.values[node.index()].iter_mut().zip(values) {
             *sum = sum.saturating_add(value);
+        }
+    }
+
+    pub fn add_child(&mut self, parent: NodeId, frame: RawFrame, values: Values) {
+        if values != Values::default() {
+            let node = self.child(parent, frame);
+            self.add(node, values);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::raw::RawProfile;
 use crate::resolve::resolve;
 use crate::sync::lock;
 use crate::worker::Worker;
-use crate::{Error, Profile, epoch};
+use crate::{Error, Profile, epoch, exact};
 #[cfg(signal_sampler)]
 use crate::{Sampler, signal};
 
@@ -29,6 +29,7 @@ enum Collector {
     #[cfg(signal_sampler)]
     Signal(Arc<signal::Collector>),
     Epoch(Arc<epoch::Collector>),
+    Exact(Arc<exact::Collector>),
 }
 
 struct Started {
@@ -45,8 +46,13 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    pub fn new(settings: &Arc<Settings>, guests: &Arc<Guests>) -> Self {
+    pub fn new(
+        settings: &Arc<Settings>,
+        guests: &Arc<Guests>,
+        programs: &Arc<exact::Programs>,
+    ) -> Self {
         let collector = match settings.sampler() {
+            _ if settings.is_exact() => Collector::Exact(exact::Collector::new(programs)),
             #[cfg(signal_sampler)]
             Sampler::Signal => Collector::Signal(signal::Collector::new(settings, guests)),
             _ => Collector::Epoch(epoch::Collector::new(settings, guests)),
@@ -75,6 +81,7 @@ impl Recording {
                 visit.finish(store);
                 Ok(value)
             }
+            Collector::Exact(collector) => Ok(collector.visit(store)?.run(|| work(store))),
         }
     }
 
@@ -99,6 +106,11 @@ impl Recording {
                 visit.finish(store);
                 Ok(value)
             }
+            Collector::Exact(collector) => {
+                let visit = collector.visit(store)?;
+                let mut future = pin!(work(store));
+                Ok(poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await)
+            }
         }
     }
 
@@ -118,11 +130,8 @@ impl Recording {
     pub fn snapshot(&self) -> Result<Profile, Error> {
         let guard = lock(&self.started);
         let started = guard.as_ref().ok_or(Error::NotStarted)?;
-        let (raw, time, duration) = (
-            self.collector().snapshot(),
-            started.time,
-            started.instant.elapsed(),
-        );
+        let (time, duration) = (started.time, started.instant.elapsed());
+        let raw = self.collector().snapshot();
         drop(guard);
         Ok(self.resolve(&raw, time, duration))
     }
@@ -136,11 +145,8 @@ impl Recording {
         let mut guard = lock(&self.started);
         let started = guard.take()?;
         drop(started.worker);
-        Some((
-            self.collector().stop(),
-            started.time,
-            started.instant.elapsed(),
-        ))
+        let duration = started.instant.elapsed();
+        Some((self.collector().stop(), started.time, duration))
     }
 
     fn resolve(&self, raw: &RawProfile, start_time: SystemTime, duration: Duration) -> Profile {
@@ -157,6 +163,7 @@ impl Recording {
             #[cfg(signal_sampler)]
             Collector::Signal(collector) => collector.clone(),
             Collector::Epoch(collector) => collector.clone(),
+            Collector::Exact(collector) => collector.clone(),
         }
     }
 }

@@ -30,6 +30,8 @@ pub(crate) enum DwarfError {
 pub(crate) struct Dwarf {
     context: addr2line::Context<Reader>,
     declarations: Declarations,
+    /// How much too low its addresses are.
+    shortfall: u64,
 }
 
 impl Dwarf {
@@ -48,7 +50,16 @@ impl Dwarf {
         for header in &headers {
             sections.unit(header.clone())?;
         }
+        let module = &binary.modules[module];
+        let first_body = module
+            .bodies
+            .first()
+            .map(|body| (body.start - module.code.start) as u64);
+        let shortfall = first_body
+            .zip(first_function_from_text(&sections))
+            .map_or(0, |(real, said)| real.saturating_sub(said));
         Ok(Self {
+            shortfall,
             context: addr2line::Context::from_arc_dwarf(sections.clone())?,
             declarations: Declarations {
                 sections,
@@ -56,6 +67,23 @@ impl Dwarf {
                 units: HashMap::new(),
             },
         })
+    }
+
+    /// The innermost function's entry, and the file and line in it. Cheaper than all the frames.
+    pub fn innermost(&self, address: CodeOffset) -> Option<(usize, &str, u32)> {
+        let frame = self
+            .context
+            .find_frames(address.0.saturating_sub(self.shortfall))
+            .skip_all_loads()
+            .ok()?
+            .next()
+            .ok()??;
+        let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+        Some((
+            frame.dw_die_offset.map_or(0, |offset| offset.0),
+            file.unwrap_or_default(),
+            line.unwrap_or(0),
+        ))
     }
 
     /// The frames at `address`, innermost first, with their names still mangled in `system_name`.
@@ -66,8 +94,14 @@ impl Dwarf {
         address: CodeOffset,
         entry: RangeInclusive<CodeOffset>,
     ) -> Result<Vec<Frame>, DwarfError> {
-        let unit = (self.context.find_dwarf_and_unit(address.0)).skip_all_loads();
-        let mut found = self.context.find_frames(address.0).skip_all_loads()?;
+        let unit = (self
+            .context
+            .find_dwarf_and_unit(address.0.saturating_sub(self.shortfall)))
+        .skip_all_loads();
+        let mut found = self
+            .context
+            .find_frames(address.0.saturating_sub(self.shortfall))
+            .skip_all_loads()?;
         let mut frames = Vec::new();
         let mut outermost = None;
         while let Some(source) = found.next()? {
@@ -88,12 +122,38 @@ impl Dwarf {
         }
         if let Some((unit, offset)) = outermost {
             let first_range = unit.die_ranges(&unit.entry(offset)?)?.next()?;
-            if !first_range.is_some_and(|range| entry.contains(&CodeOffset(range.begin))) {
+            if !first_range.is_some_and(|range| {
+                entry.contains(&CodeOffset(range.begin.saturating_add(self.shortfall)))
+            }) {
                 return Err(DwarfError::Stale);
             }
         }
         Ok(frames)
     }
+}
+
+/// The address of the first function, if the text format's assembler wrote the DWARF. That leaves
+/// the count of functions out of its addresses.
+fn first_function_from_text(sections: &gimli::Dwarf<Reader>) -> Option<u64> {
+    let unit = sections.unit(sections.units().next().ok()??).ok()?;
+    let mut entries = unit.entries();
+    let producer = entries
+        .next_dfs()
+        .ok()??
+        .attr_value(gimli::DW_AT_producer)?;
+    let producer = sections.attr_string(&unit, producer).ok()?;
+    gimli::Reader::to_slice(&producer)
+        .ok()
+        .filter(|name| name.starts_with(b"wast "))?;
+    let function = entries.next_dfs().ok()??;
+    Some(
+        sections
+            .die_ranges(&unit, function)
+            .ok()?
+            .next()
+            .ok()??
+            .begin,
+    )
 }
 
 /// Finds the line that declares a function, which may be written in another unit.

@@ -7,7 +7,7 @@ use crate::raw::Marker;
 const TRUSTED_SAMPLES: u64 = 100;
 
 impl Marker {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Lost,
         Self::Truncated,
         Self::Broken,
@@ -15,6 +15,8 @@ impl Marker {
         Self::Adapter,
         Self::Unsampled,
         Self::Suspended,
+        Self::Folded,
+        Self::Instantiation,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -26,6 +28,8 @@ impl Marker {
             Self::Adapter => "[component adapter]",
             Self::Unsampled => "[unsampled]",
             Self::Suspended => "[suspended]",
+            Self::Folded => "[folded]",
+            Self::Instantiation => "[instantiation]",
         }
     }
 
@@ -37,14 +41,14 @@ impl Marker {
             Self::Broken => "had a stack that could not be followed to its root",
             Self::Unregistered => "ran code that was never added to the profiler",
             Self::Suspended => "waited at a place that could not be seen",
-            Self::Adapter | Self::Unsampled => return None,
+            Self::Adapter | Self::Unsampled | Self::Folded | Self::Instantiation => return None,
         };
         (count > 0).then(|| format!("{count} of {total} samples {cause}; see {}", self.name()))
     }
 }
 
 pub(super) fn too_few_samples(total: u64, settings: &Settings) -> Option<String> {
-    (total < TRUSTED_SAMPLES).then(|| {
+    (total < TRUSTED_SAMPLES && !settings.is_exact()).then(|| {
         let samples = if total == 1 {
             "sample is"
         } else {

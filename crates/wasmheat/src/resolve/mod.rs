@@ -25,6 +25,8 @@ struct Resolved {
     /// `None` while no frame is shown.
     stack: Option<StackId>,
     position: Position,
+    /// Whether the innermost frame is the one that `stack` ends in.
+    is_shown: bool,
     /// One bit for each kind of marker on the stack.
     markers: u16,
 }
@@ -41,7 +43,7 @@ enum Position {
 
 pub(crate) fn resolve(raw: &RawProfile, guests: &GuestTable, settings: &Settings) -> Profile {
     let mut profile = Profile::new(settings.sample_types());
-    if settings.event != Event::Fuel {
+    if matches!(settings.event, Event::Cpu | Event::Wall) {
         profile.period = Some((profile.sample_types()[1].clone(), settings.period() as i64));
     }
     let places = places(raw, guests);
@@ -49,6 +51,7 @@ pub(crate) fn resolve(raw: &RawProfile, guests: &GuestTable, settings: &Settings
     let mut nodes = vec![Resolved {
         stack: None,
         position: Position::Outside,
+        is_shown: true,
         markers: 0,
     }];
     for (parent, frame) in raw.nodes() {
@@ -96,7 +99,16 @@ fn add_samples(profile: &mut Profile, raw: &RawProfile, nodes: &[Resolved], sett
             node.position,
             Position::Outside | Position::Left(Exit::Host)
         );
-        if *values == [0, 0] || is_host && !settings.host_time {
+        // A hidden function's cost goes to its caller, but its calls are not calls of the caller.
+        let values = [
+            if node.is_shown || !settings.is_exact() {
+                values[0]
+            } else {
+                0
+            },
+            values[1],
+        ];
+        if values == [0, 0] || is_host && !settings.host_time {
             continue;
         }
         let stack = node.stack.unwrap_or_else(|| {
@@ -143,7 +155,10 @@ impl Resolved {
 
     fn with_instruction(self, site: Site, locations: &mut Locations<'_>) -> Self {
         if matches!(self.position, Position::Guest(Some(_))) && locations.is_import_shim(site) {
-            return self;
+            return Self {
+                is_shown: false,
+                ..self
+            };
         }
         let location = locations.instruction(site);
         self.with(Position::Guest(Some(site)), location, locations)
@@ -176,6 +191,7 @@ impl Resolved {
         let stack = location.map(|location| locations.profile.add_stack(self.stack, location));
         Self {
             stack: stack.or(self.stack),
+            is_shown: stack.is_some(),
             position,
             markers: self.markers,
         }

@@ -2,8 +2,11 @@
 
 #[cfg(signal_sampler)]
 mod asynchronous;
+mod calls;
 mod control;
+mod differential;
 mod epoch;
+mod fuel;
 #[cfg(signal_sampler)]
 mod handler;
 #[cfg(signal_sampler)]

@@ -24,9 +24,8 @@ impl Guest {
         builder.configure(&mut config);
         let engine = Engine::new(&config).unwrap();
         let wasm = Wasm::from_bytes("test.wat", text.replace("SPIN", SPIN)).unwrap();
-        let module = Module::new(&engine, wasm.bytes()).unwrap();
         let profiler = builder.build().unwrap();
-        profiler.add_module(&module, &wasm).unwrap();
+        let module = profiler.compile_module(&engine, &wasm).unwrap();
         Self {
             profiler,
             module,
@@ -45,9 +44,19 @@ impl Guest {
 
     pub fn instantiate(&self) -> (Store<()>, Run) {
         let mut store = self.store();
-        let instance = self.linker.instantiate(&mut store, &self.module).unwrap();
+        let instantiate =
+            |store: &mut Store<()>| self.linker.instantiate(store, &self.module).unwrap();
+        let instance = self.profiler.observe(&mut store, instantiate).unwrap();
         let run = entry(instance, &mut store);
         (store, run)
+    }
+
+    /// Instantiates the module, and calls `run(argument)` once.
+    pub fn profile_once(&self, argument: i32) -> (wasmtime::Result<()>, Profile) {
+        let work = |store: &mut Store<()>| {
+            entry(self.linker.instantiate(&mut *store, &self.module)?, store).call(store, argument)
+        };
+        self.profiler.profile(&mut self.store(), work).unwrap()
     }
 
     /// Calls `run(argument)` again and again, for this much CPU time.
@@ -71,6 +80,23 @@ fn linker(engine: &Engine) -> Linker<()> {
         let inner = caller.get_export("inner").unwrap().into_func().unwrap();
         inner.typed::<i32, ()>(&caller)?.call(&mut caller, argument)
     };
+    linker
+        .func_wrap(
+            "host",
+            "call_back_twice",
+            move |mut caller: Caller<'_, ()>, argument: i32| {
+                let inner = caller
+                    .get_export("inner")
+                    .unwrap()
+                    .into_func()
+                    .unwrap()
+                    .typed::<i32, ()>(&caller)
+                    .unwrap();
+                // Traps are swallowed.
+                (0..2).for_each(|_| drop(inner.call(&mut caller, argument)));
+            },
+        )
+        .unwrap();
     linker.func_wrap("host", "burn", burn).unwrap();
     linker.func_wrap("host", "sleep", sleep).unwrap();
     linker.func_wrap("host", "call_back", call_back).unwrap();
@@ -111,6 +137,14 @@ pub fn by_stack(profile: &Profile, sample_type: usize) -> BTreeMap<String, i64> 
             .or_default() += sample.values[sample_type];
     }
     stacks
+}
+
+/// The stacks with any of one sample type, as `outer;inner value, ...`.
+pub fn summary(profile: &Profile, sample_type: usize) -> String {
+    let stacks = by_stack(profile, sample_type)
+        .into_iter()
+        .filter(|(_, value)| *value != 0);
+    Vec::from_iter(stacks.map(|(stack, value)| format!("{stack} {value}"))).join(", ")
 }
 
 /// The weight of this stack and all beneath it.

@@ -1,0 +1,44 @@
+//! Which proposals can be rewritten.
+
+use wasmparser::{Validator, WasmFeatures};
+
+use crate::Error;
+
+/// Each of these moves between frames, or shares functions between threads, in ways that probes
+/// do not see.
+const UNSUPPORTED: [(WasmFeatures, &str); 4] = [
+    (WasmFeatures::LEGACY_EXCEPTIONS, "legacy exceptions"),
+    (WasmFeatures::STACK_SWITCHING, "stack switching"),
+    (
+        WasmFeatures::SHARED_EVERYTHING_THREADS,
+        "shared-everything threads",
+    ),
+    (
+        WasmFeatures::CM_ASYNC
+            .union(WasmFeatures::CM_ASYNC_STACKFUL)
+            .union(WasmFeatures::CM_THREADING),
+        "async components",
+    ),
+];
+
+pub(crate) fn supported() -> WasmFeatures {
+    (UNSUPPORTED.into_iter()).fold(WasmFeatures::all(), |features, (unsupported, _)| {
+        features - unsupported
+    })
+}
+
+/// Names the proposal behind a failure to validate, if one is.
+pub(crate) fn explain(wasm: &[u8], error: Error) -> Error {
+    let is_valid_with = |features| {
+        Validator::new_with_features(features)
+            .validate_all(wasm)
+            .is_ok()
+    };
+    if !matches!(error, Error::Invalid(_)) || !is_valid_with(WasmFeatures::all()) {
+        return error;
+    }
+    let needed = UNSUPPORTED
+        .into_iter()
+        .find(|(feature, _)| !is_valid_with(WasmFeatures::all() - *feature));
+    needed.map_or(error, |(_, name)| Error::Unsupported(name))
+}

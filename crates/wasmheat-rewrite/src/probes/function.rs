@@ -1,0 +1,281 @@
+//! The probes of one function.
+
+use wasm_encoder::{BlockType, InstructionSink, ValType};
+use wasmparser::{FuncValidatorAllocations, Operator};
+
+use super::Measure;
+use super::abi::{self, edge, slot};
+use super::layout::{Call, Count, Target};
+use super::planner::Planner;
+use super::runtime::Memory;
+use crate::Error;
+use crate::body::{Body, Edits, NewBody, pass_plain_instructions};
+
+/// What the probes of one module's functions share.
+#[derive(Clone, Copy)]
+pub(super) struct Probes<'a> {
+    pub file: &'a [u8],
+    pub measure: Measure<'a>,
+    pub imported_functions: u32,
+    pub memory: Memory,
+    pub find_edge: u32,
+    /// There when timing.
+    pub switch: Option<u32>,
+}
+
+/// What differs between functions.
+#[derive(Clone, Copy)]
+pub(super) struct Role {
+    pub id: u32,
+    pub is_timed: bool,
+    /// Code without probes may call an export several times from one site, so it restores that.
+    pub is_exported: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Locals {
+    node: u32,
+    site: u32,
+    /// The timer that was running at the entry.
+    outer_timer: u32,
+    /// Hold an operand while it is counted.
+    narrow: u32,
+    wide: u32,
+}
+
+impl Probes<'_> {
+    pub fn instrument(
+        self,
+        mut body: Body<'_>,
+        role: Role,
+    ) -> Result<(NewBody, FuncValidatorAllocations), Error> {
+        let edits = &mut body.edits;
+        let [node, site, outer_timer, narrow] = [ValType::I32; 4].map(|ty| edits.add_local(ty));
+        let locals = Locals {
+            node,
+            site,
+            outer_timer,
+            narrow,
+            wide: edits.add_local(ValType::I64),
+        };
+        let mut planner = Planner::new(self.imported_functions, self.measure);
+        let mut slots = 0;
+        let mut loop_ends = Vec::new();
+
+        while !body.operators.eof() {
+            let (operator, offset) = body.operators.read_with_offset()?;
+            let next = body.operators.original_position();
+            let step = planner.step(&operator, offset)?;
+            if let Some(counter) = step.raise_before {
+                edits.insert(offset, |code| self.memory.raise(code, node, counter));
+            }
+            if let Some(Count::Counter(counter)) = step.per_unit.map(|charge| charge.count) {
+                let is_reachable =
+                    (body.validator.get_control_frame(0)).is_some_and(|frame| !frame.unreachable);
+                let operand = body
+                    .validator
+                    .get_operand_type(0)
+                    .flatten()
+                    .filter(|_| is_reachable);
+                edits.insert(offset, |code| {
+                    self.count_units(code, locals, counter, operand)
+                });
+            }
+            if let Some(call) = step.call {
+                slots += 1;
+                self.surround_call(edits, (call, slots), next, role, locals);
+            }
+            if let Some(counter) = step.raise_after {
+                edits.insert(next, |code| self.memory.raise(code, node, counter));
+            }
+            match operator {
+                Operator::BrIf { relative_depth } if let Some(counter) = step.raise_if_taken => {
+                    edits.replace_with_unlikely_if(offset..next, |code| {
+                        self.memory.raise(code, node, counter);
+                        code.br(relative_depth + 1);
+                    });
+                }
+                Operator::Return => edits.insert(offset, |code| self.leave(code, role, locals)),
+                Operator::Loop { .. } if self.switch.is_some() => loop_ends.push((offset, next)),
+                _ => {}
+            }
+            body.validator.op(offset, &operator)?;
+            if planner.ignores_plain_instructions() {
+                pass_plain_instructions(self.file, &mut body.operators, &mut body.validator)?;
+            }
+        }
+        body.operators.finish()?;
+
+        let mut prologue = Vec::new();
+        let unlikely = self.enter(&mut prologue, role, locals);
+        let landings = if self.switch.is_some() {
+            planner.landings
+        } else {
+            Vec::new()
+        };
+        if role.is_timed || role.is_exported || !landings.is_empty() {
+            self.wrap(&mut body, &mut prologue, landings, &loop_ends, role, locals);
+        }
+        let new_body = body.edits.finish(self.file, &prologue, unlikely);
+        Ok((new_body, body.validator.into_allocations()))
+    }
+
+    /// Finds the function's node and counts the call. Returns where the rare branch is.
+    pub fn find_node(self, bytes: &mut Vec<u8>, id: u32, node: u32, site: u32) -> usize {
+        let memory = self.memory;
+        let code = &mut InstructionSink::new(bytes);
+        memory
+            .get(code, abi::SITE)
+            .local_tee(site)
+            .i32_load(memory.word(slot::EDGE))
+            .local_tee(node);
+        code.i32_load(memory.word(edge::FUNCTION))
+            .i32_const(id as i32)
+            .i32_ne();
+        let rare_branch = bytes.len();
+        let code = &mut InstructionSink::new(bytes);
+        code.if_(BlockType::Empty)
+            .i32_const(id as i32)
+            .call(self.find_edge)
+            .local_set(node)
+            .end();
+        memory.raise(code, node, edge::CALLS);
+        code.local_get(node)
+            .i32_load(memory.word(edge::NODE))
+            .local_set(node);
+        rare_branch
+    }
+
+    fn enter(self, bytes: &mut Vec<u8>, role: Role, locals: Locals) -> usize {
+        let rare_branch = self.find_node(bytes, role.id, locals.node, locals.site);
+        if let Some(switch) = self.switch {
+            let code = &mut InstructionSink::new(bytes);
+            self.memory.set(code, abi::MAY_REACH_HOST, 0);
+            match role.is_timed {
+                true => code.local_get(locals.node).call(switch),
+                false => self.memory.get(code, abi::TIMER),
+            };
+            code.local_set(locals.outer_timer);
+        }
+        rare_branch
+    }
+
+    fn leave(self, code: &mut InstructionSink<'_>, role: Role, locals: Locals) {
+        self.stop_timer(code, role, locals);
+        if role.is_exported {
+            self.memory.set_to_local(code, abi::SITE, locals.site);
+        }
+    }
+
+    fn stop_timer(self, code: &mut InstructionSink<'_>, role: Role, locals: Locals) {
+        if let Some(switch) = self.switch.filter(|_| role.is_timed) {
+            code.local_get(locals.outer_timer).call(switch).drop();
+        }
+    }
+
+    /// Puts the body in a block, so that every branch out of the function passes the exit probe.
+    fn wrap(
+        self,
+        body: &mut Body<'_>,
+        prologue: &mut Vec<u8>,
+        landings: Vec<usize>,
+        loop_ends: &[(usize, usize)],
+        role: Role,
+        locals: Locals,
+    ) {
+        // The function's own type serves for the block, which saves making one for its results.
+        let code = &mut InstructionSink::new(prologue);
+        for parameter in 0..body.parameters {
+            code.local_get(parameter);
+        }
+        code.block(BlockType::FunctionType(body.type_index));
+        for _ in 0..body.parameters {
+            code.drop();
+        }
+
+        for offset in landings {
+            let position = loop_ends.binary_search_by_key(&offset, |(start, _)| *start);
+            let after = position.map_or(offset + 1, |position| loop_ends[position].1);
+            body.edits
+                .insert_first(after, |code| self.land(code, role, locals));
+        }
+        body.edits.insert(body.edits.end(), |code| {
+            self.leave(code, role, locals);
+            code.end();
+        });
+    }
+
+    /// An exception skips the exit probes of the frames that it unwinds.
+    fn land(self, code: &mut InstructionSink<'_>, role: Role, locals: Locals) {
+        let Some(switch) = self.switch else {
+            return;
+        };
+        let own_timer = if role.is_timed {
+            locals.node
+        } else {
+            locals.outer_timer
+        };
+        self.memory.set(code, abi::MAY_REACH_HOST, 0);
+        self.memory
+            .get(code, abi::TIMER)
+            .local_get(own_timer)
+            .i32_ne();
+        code.if_(BlockType::Empty)
+            .local_get(own_timer)
+            .call(switch)
+            .drop()
+            .end();
+    }
+
+    fn surround_call(
+        self,
+        edits: &mut Edits,
+        (call, slots): (Call, u32),
+        next: usize,
+        role: Role,
+        locals: Locals,
+    ) {
+        let memory = self.memory;
+        let times_host = self.switch.is_some() && call.target != Target::Defined;
+        edits.insert(call.offset as usize, |code| {
+            if call.is_tail {
+                self.stop_timer(code, role, locals);
+            }
+            code.i32_const(0)
+                .local_get(locals.node)
+                .i32_const((slots * self.measure.slot_bytes()) as i32)
+                .i32_sub();
+            if times_host {
+                code.local_tee(locals.narrow);
+                memory.raise(code, locals.narrow, slot::CALLS);
+                memory.set(code, abi::MAY_REACH_HOST, 1);
+            }
+            code.i32_store(memory.word(abi::SITE));
+        });
+        if times_host && !call.is_tail {
+            edits.insert(next, |code| memory.set(code, abi::MAY_REACH_HOST, 0));
+        }
+    }
+
+    /// The operand's type is unknown only in code that cannot be reached.
+    fn count_units(
+        self,
+        code: &mut InstructionSink<'_>,
+        locals: Locals,
+        counter: u32,
+        operand: Option<wasmparser::ValType>,
+    ) {
+        let (local, is_narrow) = match operand {
+            Some(wasmparser::ValType::I32) => (locals.narrow, true),
+            Some(wasmparser::ValType::I64) => (locals.wide, false),
+            _ => return,
+        };
+        code.local_tee(local);
+        self.memory.add(code, locals.node, counter, |code| {
+            code.local_get(local);
+            if is_narrow {
+                code.i64_extend_i32_u();
+            }
+        });
+    }
+}

@@ -1,0 +1,105 @@
+//! Which counters and slots a function has. The rewriter and the host both derive it from the
+//! original code, so it is stored nowhere.
+
+use wasmparser::{BinaryReader, FunctionBody};
+
+use super::Measure;
+use super::planner::Planner;
+use crate::Error;
+
+/// What tells how often an instruction ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Count {
+    /// It runs once for each call of the function.
+    Entries,
+    /// The counter this many bytes above the node.
+    Counter(u32),
+    /// The result of this one of the layout's sums.
+    Sum(u32),
+    /// It cannot be reached.
+    Never,
+}
+
+/// A count that follows from two earlier ones, and so needs no probe.
+#[derive(Clone, Copy, Debug)]
+pub enum Sum {
+    /// Two ways meet.
+    Add(Count, Count),
+    /// All of the first, but for those that went the way of the second.
+    Subtract(Count, Count),
+}
+
+/// What a call may reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A function of the same module.
+    Defined,
+    /// An import: the host, or another module.
+    Import,
+    /// Any function.
+    Dynamic,
+}
+
+/// A call instruction. The first has the slot right below the node, the next the one below that.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// Its offset in the original file.
+    pub offset: u32,
+    /// What it may reach.
+    pub target: Target,
+    /// Whether the callee takes the caller's place.
+    pub is_tail: bool,
+    /// How often it ran, unless its target is defined. When timing, the slot has that.
+    pub count: Count,
+}
+
+/// Fuel that an instruction burns for each unit of a count.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Charge {
+    /// The instruction's offset in the original file.
+    pub offset: u32,
+    /// How often it ran, or how many bytes or elements it handled.
+    pub count: Count,
+    /// The fuel for each.
+    pub fuel: u64,
+}
+
+/// The counters and slots of one function's nodes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Layout {
+    /// The size of its counters.
+    pub counter_bytes: u32,
+    /// In the order of the code.
+    pub calls: Vec<Call>,
+    /// In the order of the code. Empty when timing.
+    pub charges: Vec<Charge>,
+    /// Each refers only to those before it.
+    pub sums: Vec<Sum>,
+}
+
+impl Layout {
+    /// The layout of the function whose original body lies at `body` in `file`.
+    pub fn read(
+        file: &[u8],
+        body: std::ops::Range<usize>,
+        imported_functions: u32,
+        measure: Measure<'_>,
+    ) -> Result<Self, Error> {
+        let mut layout = Self::default();
+        let mut planner = Planner::new(imported_functions, measure);
+        let body = FunctionBody::new(BinaryReader::new(&file[body.clone()], body.start));
+        for operator in body.get_operators_reader()?.into_iter_with_offsets() {
+            let (operator, offset) = operator?;
+            let step = planner.step(&operator, offset)?;
+            layout.calls.extend(step.call);
+            layout
+                .charges
+                .extend(step.flat.into_iter().chain(step.per_unit));
+        }
+        (layout.counter_bytes, layout.sums) = (planner.counter_bytes, planner.sums);
+        Ok(layout)
+    }
+}

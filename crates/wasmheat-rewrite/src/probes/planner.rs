@@ -1,0 +1,321 @@
+//! Where a function's counters go.
+//!
+//! A branch has a counter on one side only, and the other side is what is left. Where ways meet,
+//! their counts are added. Only calls, which may not return, loops, and the targets of `br_table`
+//! and exceptions need counters besides.
+
+use wasmparser::{BlockType, Catch, Operator};
+
+use super::layout::{Call, Charge, Count, Sum, Target};
+use super::{Costs, Measure};
+use crate::Error;
+
+/// What one instruction needs. Counters are given by their distance above the node.
+#[derive(Default)]
+pub(super) struct Step {
+    pub raise_before: Option<u32>,
+    pub raise_after: Option<u32>,
+    /// For a `br_if`, a counter to raise only if it is taken.
+    pub raise_if_taken: Option<u32>,
+    pub flat: Option<Charge>,
+    /// Its counter is raised by the operand on top of the stack.
+    pub per_unit: Option<Charge>,
+    pub call: Option<Call>,
+}
+
+pub(super) struct Planner<'a> {
+    costs: Option<&'a dyn Costs>,
+    imported_functions: u32,
+    labels: Vec<Label>,
+    /// How often the current instruction runs. `None` if that takes a counter, which is put in
+    /// only once something needs it.
+    current: Option<Count>,
+    pub counter_bytes: u32,
+    pub sums: Vec<Sum>,
+    /// The `loop` and `end` instructions after which an exception can land.
+    pub landings: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Label {
+    loop_offset: Option<usize>,
+    /// How often branches have led here so far. `None` if nothing can be derived from that.
+    arrivals: Option<Count>,
+    /// For an `if` whose `else` is yet to come, how often its condition was false.
+    otherwise: Count,
+    takes_values: bool,
+    is_landing: bool,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(imported_functions: u32, measure: Measure<'a>) -> Self {
+        let (costs, counter_bytes) = match measure {
+            Measure::Fuel(costs) => (Some(costs), 0),
+            Measure::Time { .. } => (None, 16),
+        };
+        Self {
+            costs,
+            imported_functions,
+            labels: vec![Label {
+                arrivals: None,
+                ..Label::new(BlockType::Empty)
+            }],
+            current: Some(Count::Entries),
+            counter_bytes,
+            sums: Vec::new(),
+            landings: Vec::new(),
+        }
+    }
+
+    /// Whether instructions that neither branch, call nor take a length need nothing here.
+    pub fn ignores_plain_instructions(&self) -> bool {
+        self.current.is_some() || self.costs.is_none()
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self, operator: &Operator<'_>, offset: usize) -> Result<Step, Error> {
+        let mut step = Step::default();
+        if let Some(costs) = self.costs {
+            let charge = |count, fuel| Charge {
+                offset: offset as u32,
+                count,
+                fuel,
+            };
+            let (flat, per_unit) = costs.of(operator);
+            step.flat = (flat > 0).then(|| charge(self.count(&mut step), flat));
+            step.per_unit =
+                (per_unit > 0).then(|| charge(Count::Counter(self.new_counter()), per_unit));
+        }
+        if let Some((target, is_tail)) = self.call_of(operator) {
+            let count = if target == Target::Defined {
+                Count::Never
+            } else {
+                self.count(&mut step)
+            };
+            step.call = Some(Call {
+                offset: offset as u32,
+                target,
+                is_tail,
+                count,
+            });
+            self.current = is_tail.then_some(Count::Never);
+        } else {
+            self.follow_control(operator, offset, &mut step)?;
+        }
+        Ok(step)
+    }
+
+    fn call_of(&self, operator: &Operator<'_>) -> Option<(Target, bool)> {
+        let direct = |function: u32| {
+            if function < self.imported_functions {
+                Target::Import
+            } else {
+                Target::Defined
+            }
+        };
+        match *operator {
+            Operator::Call { function_index } => Some((direct(function_index), false)),
+            Operator::ReturnCall { function_index } => Some((direct(function_index), true)),
+            Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
+                Some((Target::Dynamic, false))
+            }
+            Operator::ReturnCallIndirect { .. } | Operator::ReturnCallRef { .. } => {
+                Some((Target::Dynamic, true))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn follow_control(
+        &mut self,
+        operator: &Operator<'_>,
+        offset: usize,
+        step: &mut Step,
+    ) -> Result<(), Error> {
+        match operator {
+            Operator::Block { blockty } => self.labels.push(Label::new(*blockty)),
+            Operator::TryTable { try_table } => {
+                for catch in &try_table.catches {
+                    let (Catch::One { label, .. }
+                    | Catch::OneRef { label, .. }
+                    | Catch::All { label }
+                    | Catch::AllRef { label }) = *catch;
+                    if let Some(label) = self.label(label) {
+                        (label.arrivals, label.is_landing) = (None, true);
+                    }
+                }
+                self.labels.push(Label::new(try_table.ty));
+            }
+            Operator::Loop { blockty } => {
+                self.labels.push(Label {
+                    loop_offset: Some(offset),
+                    arrivals: None,
+                    ..Label::new(*blockty)
+                });
+                self.current = None;
+            }
+            Operator::If { blockty } => {
+                let otherwise = self.split(step);
+                self.labels.push(Label {
+                    otherwise,
+                    ..Label::new(*blockty)
+                });
+            }
+            Operator::Else => {
+                self.branch(0, step);
+                self.current = self
+                    .label(0)
+                    .map(|label| std::mem::replace(&mut label.otherwise, Count::Never));
+            }
+            Operator::End => self.end(offset, step),
+            Operator::Br { relative_depth } => self.branch(*relative_depth, step),
+            Operator::BrIf { relative_depth } => self.branch_if(*relative_depth, true, step),
+            Operator::BrOnNull { relative_depth }
+            | Operator::BrOnNonNull { relative_depth }
+            | Operator::BrOnCast { relative_depth, .. }
+            | Operator::BrOnCastFail { relative_depth, .. }
+            | Operator::BrOnCastDescEq { relative_depth, .. }
+            | Operator::BrOnCastDescEqFail { relative_depth, .. } => {
+                self.branch_if(*relative_depth, false, step)
+            }
+            Operator::BrTable { targets } => {
+                for depth in targets.targets().chain([Ok(targets.default())]) {
+                    if let Some(label) = self.label(depth?) {
+                        label.arrivals = None;
+                    }
+                }
+                self.current = Some(Count::Never);
+            }
+            Operator::Return
+            | Operator::Unreachable
+            | Operator::Throw { .. }
+            | Operator::ThrowRef => self.current = Some(Count::Never),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, offset: usize, step: &mut Step) {
+        let Some(label) = self.labels.pop() else {
+            return;
+        };
+        self.landings.extend(
+            label
+                .is_landing
+                .then(|| label.loop_offset.unwrap_or(offset)),
+        );
+        if label.loop_offset.is_some() {
+            return;
+        }
+        self.current = match label
+            .arrivals
+            .map(|arrivals| self.add(arrivals, label.otherwise))
+        {
+            None => None,
+            Some(Count::Never) => self.current,
+            Some(arrivals) => {
+                let fallen_through = self.count(step);
+                Some(self.add(arrivals, fallen_through))
+            }
+        };
+    }
+
+    fn branch(&mut self, depth: u32, step: &mut Step) {
+        if self
+            .label(depth)
+            .is_some_and(|label| label.arrivals.is_some())
+        {
+            let count = self.count(step);
+            self.arrive(depth, count);
+        }
+        self.current = Some(Count::Never);
+    }
+
+    fn branch_if(&mut self, depth: u32, is_plain: bool, step: &mut Step) {
+        let Some(label) = self.label(depth).copied() else {
+            return;
+        };
+        // The rarer side is counted. A branch out of several blocks is mostly a way out for a rare
+        // case, while one to a loop is mostly taken.
+        let is_unlikely = is_plain
+            && label.loop_offset.is_none()
+            && depth as usize + 1 < self.labels.len()
+            && depth > 0;
+        if is_unlikely && !label.takes_values && self.costs.is_some() {
+            let (before, counter) = (self.count(step), self.new_counter());
+            step.raise_if_taken = Some(counter);
+            self.current = Some(self.sum(Sum::Subtract(before, Count::Counter(counter))));
+            self.arrive(depth, Count::Counter(counter));
+        } else if label.arrivals.is_some() {
+            let taken = self.split(step);
+            self.arrive(depth, taken);
+        } else {
+            self.current = None;
+        }
+    }
+
+    /// Counts the side of a branch that goes on to the next instruction. Returns the other side.
+    fn split(&mut self, step: &mut Step) -> Count {
+        if self.costs.is_none() {
+            return Count::Never;
+        }
+        let (before, counter) = (self.count(step), self.new_counter());
+        step.raise_after = Some(counter);
+        self.current = Some(Count::Counter(counter));
+        self.sum(Sum::Subtract(before, Count::Counter(counter)))
+    }
+
+    fn arrive(&mut self, depth: u32, count: Count) {
+        let arrivals = self
+            .label(depth)
+            .and_then(|label| label.arrivals)
+            .map(|earlier| self.add(earlier, count));
+        if let Some(label) = self.label(depth) {
+            label.arrivals = arrivals;
+        }
+    }
+
+    /// How often the current instruction runs.
+    #[inline(always)]
+    fn count(&mut self, step: &mut Step) -> Count {
+        if self.current.is_none() && self.costs.is_some() {
+            step.raise_before = Some(self.new_counter());
+            self.current = step.raise_before.map(Count::Counter);
+        }
+        self.current.unwrap_or(Count::Never)
+    }
+
+    fn new_counter(&mut self) -> u32 {
+        self.counter_bytes += 8;
+        self.counter_bytes - 8
+    }
+
+    fn add(&mut self, first: Count, second: Count) -> Count {
+        match (first, second) {
+            (Count::Never, only) | (only, Count::Never) => only,
+            _ => self.sum(Sum::Add(first, second)),
+        }
+    }
+
+    fn sum(&mut self, sum: Sum) -> Count {
+        self.sums.push(sum);
+        Count::Sum(self.sums.len() as u32 - 1)
+    }
+
+    fn label(&mut self, depth: u32) -> Option<&mut Label> {
+        self.labels.iter_mut().nth_back(depth as usize)
+    }
+}
+
+impl Label {
+    fn new(ty: BlockType) -> Self {
+        Self {
+            loop_offset: None,
+            arrivals: Some(Count::Never),
+            otherwise: Count::Never,
+            takes_values: ty != BlockType::Empty,
+            is_landing: false,
+        }
+    }
+}

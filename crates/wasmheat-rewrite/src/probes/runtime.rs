@@ -1,0 +1,235 @@
+//! The functions that are appended to a module for its probes to call.
+
+use wasm_encoder::ValType::{I32, I64};
+use wasm_encoder::{BlockType, Function, InstructionSink, MemArg};
+
+use super::abi::{self, edge, timer};
+use crate::module::Module;
+
+/// Writes accesses to the probe memory.
+#[derive(Clone, Copy)]
+pub(super) struct Memory(pub u32);
+
+impl Memory {
+    pub fn word(self, offset: u32) -> MemArg {
+        MemArg {
+            offset: offset.into(),
+            align: 2,
+            memory_index: self.0,
+        }
+    }
+
+    pub fn long(self, offset: u32) -> MemArg {
+        MemArg {
+            align: 3,
+            ..self.word(offset)
+        }
+    }
+
+    /// Pushes the 32-bit word at a fixed address.
+    pub fn get<'c, 's>(
+        self,
+        code: &'c mut InstructionSink<'s>,
+        address: u32,
+    ) -> &'c mut InstructionSink<'s> {
+        code.i32_const(0).i32_load(self.word(address))
+    }
+
+    pub fn set(self, code: &mut InstructionSink<'_>, address: u32, value: u32) {
+        code.i32_const(0)
+            .i32_const(value as i32)
+            .i32_store(self.word(address));
+    }
+
+    pub fn set_to_local(self, code: &mut InstructionSink<'_>, address: u32, local: u32) {
+        code.i32_const(0)
+            .local_get(local)
+            .i32_store(self.word(address));
+    }
+
+    /// Adds what `amount` pushes to the counter at `offset` from the address in a local.
+    pub fn add(
+        self,
+        code: &mut InstructionSink<'_>,
+        local: u32,
+        offset: u32,
+        amount: impl FnOnce(&mut InstructionSink<'_>),
+    ) {
+        code.local_get(local)
+            .local_get(local)
+            .i64_load(self.long(offset));
+        amount(code);
+        code.i64_add().i64_store(self.long(offset));
+    }
+
+    pub fn raise(self, code: &mut InstructionSink<'_>, local: u32, offset: u32) {
+        self.add(code, local, offset, |code| {
+            code.i64_const(1);
+        });
+    }
+
+    fn ring_host(self, code: &mut InstructionSink<'_>) {
+        code.i32_const(0).memory_grow(self.0).drop();
+    }
+}
+
+/// `(slot, function) -> edge`, or 0.
+fn append_search(module: &mut Module<'_>, memory: Memory) -> u32 {
+    let (slot, function, found) = (0, 1, 2);
+    let mut body = Function::new([(1, I32)]);
+    let code = &mut body.instructions();
+    let multiplier = abi::HASH_MULTIPLIER as i32;
+    code.local_get(function)
+        .i32_const(multiplier)
+        .i32_mul()
+        .local_get(slot)
+        .i32_add();
+    code.i32_const(multiplier)
+        .i32_mul()
+        .i32_const(32 - abi::BUCKET_BITS as i32)
+        .i32_shr_u();
+    code.i32_const(2)
+        .i32_shl()
+        .i32_load(memory.word(abi::BUCKETS))
+        .local_set(found);
+    code.loop_(BlockType::Empty);
+    code.local_get(found)
+        .i32_load(memory.word(edge::SLOT))
+        .local_get(slot)
+        .i32_eq();
+    code.local_get(found)
+        .i32_load(memory.word(edge::FUNCTION))
+        .local_get(function)
+        .i32_eq();
+    code.i32_and()
+        .if_(BlockType::Empty)
+        .local_get(found)
+        .return_()
+        .end();
+    code.local_get(found)
+        .i32_load(memory.word(edge::NEXT))
+        .local_tee(found)
+        .br_if(0)
+        .end();
+    code.i32_const(0).end();
+    module.append_function(&[I32, I32], &[I32], body)
+}
+
+/// `(function) -> edge`, for when the site's last edge was another function's.
+pub(super) fn append_find_edge(module: &mut Module<'_>, memory: Memory) -> u32 {
+    let search = append_search(module, memory);
+    let (function, slot, found) = (0, 1, 2);
+    let mut body = Function::new([(2, I32)]);
+    let code = &mut body.instructions();
+    code.block(BlockType::Empty);
+    memory
+        .get(code, abi::SITE)
+        .local_tee(slot)
+        .local_get(function)
+        .call(search)
+        .local_tee(found)
+        .br_if(0);
+    memory.get(code, abi::IS_FULL).if_(BlockType::Empty);
+    code.i32_const(abi::FOLDED_SLOT as i32)
+        .local_get(function)
+        .call(search)
+        .local_tee(found)
+        .br_if(1)
+        .end();
+
+    memory.set(code, abi::ANSWER, abi::SPARE_EDGE);
+    memory.set_to_local(code, abi::REQUEST, function);
+    memory.ring_host(code);
+    memory.set(code, abi::REQUEST, 0);
+    memory.get(code, abi::ANSWER).local_set(found).end();
+
+    code.local_get(slot)
+        .local_get(found)
+        .i32_store(memory.word(abi::slot::EDGE));
+    code.local_get(found).end();
+    module.append_function(&[I32], &[I32], body)
+}
+
+/// `() -> ticks`. The host may replace its machine code.
+pub(super) fn append_clock(module: &mut Module<'_>) -> u32 {
+    let mut body = Function::new([]);
+    body.instructions()
+        .i64_const(abi::CLOCK_PLACEHOLDER as i64)
+        .end();
+    module.append_function(&[], &[I64], body)
+}
+
+/// `(timer) -> timer`: stops the running timer, starts the given one, and returns the stopped one.
+///
+/// With a `threshold`, the new interval is timed only if a random 32-bit number is below it.
+pub(super) fn append_switch(
+    module: &mut Module<'_>,
+    memory: Memory,
+    clock: u32,
+    threshold: Option<u32>,
+) -> u32 {
+    let (next, stopped, now) = (0, 1, 2);
+    let read_clock = |code: &mut InstructionSink<'_>| {
+        code.call(clock)
+            .local_tee(now)
+            .i64_const(abi::CLOCK_PLACEHOLDER as i64)
+            .i64_eq()
+            .if_(BlockType::Empty);
+        memory.set(code, abi::REQUEST, abi::CLOCK_REQUEST);
+        memory.ring_host(code);
+        code.i32_const(0)
+            .i64_load(memory.long(abi::ANSWER))
+            .local_set(now)
+            .end();
+    };
+    let stop = |code: &mut InstructionSink<'_>| {
+        read_clock(code);
+        memory.add(code, stopped, timer::TIME, |code| {
+            code.local_get(now)
+                .i32_const(0)
+                .i64_load(memory.long(abi::TIMER_START))
+                .i64_sub();
+        });
+        memory.raise(code, stopped, timer::INTERVALS);
+    };
+
+    let mut body = Function::new([(1, I32), (1, I64)]);
+    let code = &mut body.instructions();
+    memory.get(code, abi::TIMER).local_set(stopped);
+    if let Some(threshold) = threshold {
+        code.i32_const(0)
+            .i64_load(memory.long(abi::TIMER_START))
+            .i64_const(abi::NOT_TIMING as i64);
+        code.i64_ne().if_(BlockType::Empty);
+        stop(code);
+        code.end();
+
+        code.i32_const(0)
+            .i32_const(0)
+            .i64_load(memory.long(abi::RANDOM));
+        code.i64_const(abi::RANDOM_MULTIPLIER as i64)
+            .i64_mul()
+            .i64_const(1)
+            .i64_add();
+        code.local_tee(now).i64_store(memory.long(abi::RANDOM));
+        code.local_get(now)
+            .i64_const(32)
+            .i64_shr_u()
+            .i64_const(threshold.into())
+            .i64_lt_u();
+        code.if_(BlockType::Empty);
+        read_clock(code);
+        code.else_()
+            .i64_const(abi::NOT_TIMING as i64)
+            .local_set(now)
+            .end();
+    } else {
+        stop(code);
+    }
+    code.i32_const(0)
+        .local_get(now)
+        .i64_store(memory.long(abi::TIMER_START));
+    memory.set_to_local(code, abi::TIMER, next);
+    code.local_get(stopped).end();
+    module.append_function(&[I32], &[I32], body)
+}

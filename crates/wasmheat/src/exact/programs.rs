@@ -1,0 +1,265 @@
+//! The modules that one profiler has put probes in.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use wasmheat_rewrite::probes::{self, Charge, Layout, Measure, ProbedModule};
+use wasmheat_symbols::FileOffset;
+use wasmtime::{Engine, Store};
+
+use super::calibration::{self, Overhead};
+use super::costs::FuelCosts;
+use super::stopwatch::Stopwatch;
+use super::store::Tenancy;
+use crate::builder::Settings;
+use crate::guest::{Compiled, Guest, GuestId, Guests};
+use crate::sync::lock;
+use crate::{Error, Event, Wasm};
+
+pub(crate) struct Programs {
+    pub(super) settings: Arc<Settings>,
+    pub(super) stopwatch: Stopwatch,
+    pub(super) overhead: OnceLock<Overhead>,
+    costs: FuelCosts,
+    catalogue: Mutex<Catalogue>,
+    /// By the address of the store's data, which is the store's own for as long as it lives.
+    stores: Mutex<HashMap<usize, Weak<Tenancy>>>,
+}
+
+#[derive(Default)]
+struct Catalogue {
+    used_ids: u32,
+    modules: Vec<Module>,
+    functions: HashMap<u32, Arc<Function>>,
+    notes: Vec<String>,
+}
+
+struct Module {
+    guest: GuestId,
+    wasm: Wasm,
+    /// Its position among the core modules of `wasm`.
+    position: usize,
+    probed: ProbedModule,
+    instantiation_fuel: u64,
+}
+
+/// What a function's id stands for.
+pub(super) struct Function {
+    pub id: u32,
+    pub layout: Layout,
+    pub kind: Kind,
+    charges_by_line: OnceLock<Vec<Charge>>,
+}
+
+pub(super) enum Kind {
+    Body {
+        guest: GuestId,
+        wasm: Wasm,
+        start: FileOffset,
+    },
+    Instantiation {
+        fuel: u64,
+    },
+}
+
+impl Programs {
+    pub fn new(settings: &Arc<Settings>) -> Arc<Self> {
+        Arc::new(Self {
+            settings: settings.clone(),
+            stopwatch: Stopwatch::new(
+                settings
+                    .clock
+                    .clone()
+                    .filter(|_| settings.event == Event::Calls),
+            ),
+            overhead: OnceLock::new(),
+            costs: FuelCosts((*settings.operator_cost).clone()),
+            catalogue: Mutex::default(),
+            stores: Mutex::default(),
+        })
+    }
+
+    pub(super) fn measure(&self) -> Measure<'_> {
+        match self.settings.event {
+            Event::Calls => Measure::Time {
+                threshold: self.settings.sample_threshold(),
+            },
+            _ => Measure::Fuel(&self.costs),
+        }
+    }
+
+    /// Rewrites and compiles `wasm`, and makes it known.
+    pub fn compile(
+        &self,
+        engine: &Engine,
+        wasm: &Wasm,
+        guests: &Guests,
+    ) -> Result<Compiled, Error> {
+        calibration::check_engine(engine, self)?;
+        if self.settings.event == Event::Calls
+            && self.settings.clock.is_none()
+            && self.overhead.get().is_none()
+        {
+            let _ = self
+                .overhead
+                .set(calibration::measure(engine, &self.settings)?);
+        }
+        self.compile_unchecked(engine, wasm, guests)
+    }
+
+    pub(super) fn compile_unchecked(
+        &self,
+        engine: &Engine,
+        wasm: &Wasm,
+        guests: &Guests,
+    ) -> Result<Compiled, Error> {
+        let first_id = {
+            let mut catalogue = lock(&self.catalogue);
+            let first_id = catalogue.used_ids.saturating_add(1);
+            let ids = wasm.binary.function_count() + wasm.binary.module_count();
+            catalogue.used_ids = catalogue.used_ids.saturating_add(ids as u32);
+            first_id
+        };
+        let filter = &self.settings.filter;
+        let is_timed = |body: usize| {
+            filter.shows_all()
+                || (lock(&wasm.symbolizer).frames(FileOffset(body as u32)).pop())
+                    .is_none_or(|frame| filter.shows(&frame.name))
+        };
+        let (rewritten, probed) =
+            probes::instrument(wasm.bytes(), self.measure(), first_id, &is_timed)
+                .map_err(|cause| wasm.error(cause.to_string()))?;
+        let failed = |cause: wasmtime::Error| {
+            wasm.error(format!("it does not compile with probes: {cause:#}"))
+        };
+        let mut compiled =
+            Compiled::new(engine, &rewritten.bytes, wasm.is_component()).map_err(failed)?;
+        if self.settings.event == Event::Calls {
+            compiled = self.stopwatch.install(compiled, &probed).map_err(failed)?;
+        }
+
+        let guest = guests.add(Guest::rewritten(compiled.clone(), wasm));
+        let modules = probed.into_iter().enumerate().map(|(position, probed)| {
+            let instantiation_fuel = match self.settings.event {
+                Event::Fuel => self
+                    .costs
+                    .instantiation(&wasm.bytes()[probed.range.clone()])
+                    .map_err(failed)?,
+                _ => 0,
+            };
+            Ok(Module {
+                guest,
+                wasm: wasm.clone(),
+                position,
+                probed,
+                instantiation_fuel,
+            })
+        });
+        let modules = modules.collect::<Result<Vec<_>, Error>>()?;
+        let has_adapters = wasm.is_component()
+            && compiled
+                .functions()
+                .any(|function| function.module.as_u32() as usize >= modules.len());
+
+        let mut catalogue = lock(&self.catalogue);
+        catalogue.modules.extend(modules);
+        if has_adapters && self.settings.event == Event::Fuel {
+            catalogue.notes.push(format!("{} has calls between components, and the fuel of the adapters that Wasmtime makes for those is not counted", wasm.name));
+        }
+        Ok(compiled)
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        lock(&self.catalogue).notes.clone()
+    }
+
+    pub(super) fn function(&self, id: u32) -> Option<Arc<Function>> {
+        let mut catalogue = lock(&self.catalogue);
+        if let Some(known) = catalogue.functions.get(&id) {
+            return Some(known.clone());
+        }
+        let module = (catalogue.modules.iter())
+            .find(|module| (module.probed.ids.start..=module.probed.ids.end).contains(&id))?;
+        let Module {
+            guest,
+            wasm,
+            probed,
+            ..
+        } = module;
+        let (layout, kind) = if id == probed.ids.end {
+            (
+                Layout::default(),
+                Kind::Instantiation {
+                    fuel: module.instantiation_fuel,
+                },
+            )
+        } else {
+            let body = (wasm.binary).function_range(
+                module.position,
+                probed.imported_functions + (id - probed.ids.start),
+            )?;
+            let bytes = body.start.0 as usize..body.end.0 as usize;
+            let layout = Layout::read(
+                wasm.bytes(),
+                bytes,
+                probed.imported_functions,
+                self.measure(),
+            )
+            .ok()?;
+            (
+                layout,
+                Kind::Body {
+                    guest: *guest,
+                    wasm: wasm.clone(),
+                    start: body.start,
+                },
+            )
+        };
+        let function = Arc::new(Function {
+            id,
+            layout,
+            kind,
+            charges_by_line: OnceLock::new(),
+        });
+        catalogue.functions.insert(id, function.clone());
+        Some(function)
+    }
+
+    /// The probe memory of `store`, made on first use.
+    pub(super) fn tenancy<T>(&self, store: &Store<T>) -> Result<Arc<Tenancy>, Error> {
+        let key = std::ptr::from_ref(store.data()).addr();
+        let mut stores = lock(&self.stores);
+        if let Some(known) = stores.get(&key).and_then(Weak::upgrade) {
+            return Ok(known);
+        }
+        stores.retain(|_, tenancy| tenancy.strong_count() > 0);
+        let tenancy = Tenancy::new(store.engine(), self)?;
+        stores.insert(key, Arc::downgrade(&tenancy));
+        Ok(tenancy)
+    }
+}
+
+impl Function {
+    /// The charges, with those of one count and one source line joined at the first of them.
+    pub fn charges_by_line(&self) -> &[Charge] {
+        self.charges_by_line.get_or_init(|| {
+            let Kind::Body { wasm, .. } = &self.kind else {
+                return Vec::new();
+            };
+            let mut symbolizer = lock(&wasm.symbolizer);
+            let mut joined: Vec<Charge> = Vec::new();
+            let mut positions = HashMap::with_hasher(foldhash::fast::RandomState::default());
+            for charge in &self.layout.charges {
+                let line = symbolizer.line_key(FileOffset(charge.offset));
+                let position = *positions
+                    .entry((charge.count, line))
+                    .or_insert(joined.len());
+                match joined.get_mut(position) {
+                    Some(first) => first.fuel += charge.fuel,
+                    None => joined.push(*charge),
+                }
+            }
+            joined
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! Generated modules behave the same with probes, and their fuel is what Wasmtime charges.
+//!
+//! `WASMHEAT_SEEDS=100000` tries more of them.
+
+use arbitrary::Unstructured;
+use wasmheat::{Builder, Event, Profiler, Wasm};
+use wasmtime::{
+    Config, Engine, Extern, Instance, Linker, Module, OperatorCost, Store, StoreLimits,
+    StoreLimitsBuilder, Trap, Val,
+};
+
+fn generate(seed: u64) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let entropy: Vec<u8> = std::iter::repeat_with(|| random.u8(..))
+        .take(6000)
+        .collect();
+    let config = wasm_smith::Config {
+        min_funcs: 4,
+        min_types: 2,
+        max_imports: if seed.is_multiple_of(4) { 5 } else { 0 },
+        max_memories: 2,
+        max_tables: 2,
+        max_memory32_bytes: 1 << 18,
+        max_memory64_bytes: 1 << 18,
+        max_table_elements: 300,
+        max_instructions: 300,
+        export_everything: true,
+        canonicalize_nans: true,
+        disallow_traps: !seed.is_multiple_of(3),
+        gc_enabled: seed % 5 < 2,
+        threads_enabled: false,
+        relaxed_simd_enabled: false,
+        custom_page_sizes_enabled: false,
+        wide_arithmetic_enabled: false,
+        custom_descriptors_enabled: false,
+        ..Default::default()
+    };
+    let mut module = wasm_smith::Module::new(config, &mut Unstructured::new(&entropy)).unwrap();
+    module.ensure_termination(300).unwrap();
+    module.to_bytes()
+}
+
+fn costs(seed: u64) -> OperatorCost {
+    let mut costs = OperatorCost::new();
+    if seed % 2 == 1 {
+        (
+            costs.End,
+            costs.Else,
+            costs.Block,
+            costs.Loop,
+            costs.Return,
+            costs.Drop,
+        ) = (3, 5, 7, 11, 13, 2);
+        (
+            costs.Call,
+            costs.LocalGet,
+            costs.BrIf,
+            costs.I32Const,
+            costs.TryTable,
+        ) = (0, 0, 17, 4, 6);
+        (
+            costs.variable.memory_grow_per_page,
+            costs.variable.memory_fill_per_byte,
+        ) = (9, 0);
+        (
+            costs.variable.table_init_per_element,
+            costs.variable.memory_init_per_byte,
+        ) = (50, 2);
+    }
+    costs
+}
+
+fn new_store(engine: &Engine) -> Store<StoreLimits> {
+    let limits = StoreLimitsBuilder::new()
+        .memory_size(64 << 20)
+        .table_elements(100_000);
+    let mut store = Store::new(engine, limits.build());
+    store.limiter(|limits| limits);
+    store
+}
+
+fn instantiate(store: &mut Store<StoreLimits>, module: &Module) -> wasmtime::Result<Instance> {
+    let mut linker = Linker::new(module.engine());
+    linker.allow_shadowing(true);
+    linker.define_unknown_imports_as_default_values(&mut *store, module)?;
+    linker.instantiate(store, module)
+}
+
+fn describe(value: &Val) -> String {
+    match value.ref_() {
+        Some(reference) => format!("null: {}", reference.is_null()),
+        None => format!("{value:?}"),
+    }
+}
+
+/// What one call shows the world. `None` if the function takes what we cannot make.
+fn call(
+    store: &mut Store<StoreLimits>,
+    instance: Instance,
+    name: &str,
+) -> Option<Result<Vec<String>, Option<Trap>>> {
+    let function = instance.get_func(&mut *store, name)?;
+    let ty = function.ty(&*store);
+    let arguments = ty
+        .params()
+        .map(|ty| Val::default_for_ty(&ty))
+        .collect::<Option<Vec<_>>>()?;
+    let mut results = vec![Val::I32(0); ty.results().len()];
+    let outcome = function.call(&mut *store, &arguments, &mut results);
+    store.take_pending_exception();
+    Some(
+        outcome
+            .map(|()| results.iter().map(describe).collect())
+            .map_err(|error| error.downcast().ok()),
+    )
+}
+
+fn state(store: &mut Store<StoreLimits>, instance: Instance) -> Vec<Vec<u8>> {
+    let exports: Vec<_> = instance
+        .exports(&mut *store)
+        .map(|export| export.into_extern())
+        .collect();
+    let content = |export| match export {
+        Extern::Global(global) => describe(&global.get(&mut *store)).into_bytes(),
+        Extern::Memory(memory) => memory.data(&*store).to_vec(),
+        Extern::Table(table) => table.size(&*store).to_le_bytes().to_vec(),
+        _ => Vec::new(),
+    };
+    exports.into_iter().map(content).collect()
+}
+
+/// Returns how many calls had their fuel compared.
+fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
+    let wasm = Wasm::from_bytes(format!("seed {seed}"), generate(seed)).unwrap();
+    let reference =
+        Engine::new(Config::new().consume_fuel(true).operator_cost(costs(seed))).unwrap();
+    let plain = Module::new(&reference, wasm.bytes()).unwrap();
+    let builder = builder.operator_cost(costs(seed));
+    let mut config = Config::new();
+    builder.configure(&mut config);
+    let (engine, profiler) = (Engine::new(&config).unwrap(), builder.build().unwrap());
+    let probed = profiler.compile_module(&engine, &wasm).unwrap();
+
+    let (mut theirs, mut ours) = (new_store(&reference), new_store(&engine));
+    let burnt = |store: &mut Store<StoreLimits>| {
+        let left = store.get_fuel().unwrap();
+        store.set_fuel(1 << 62).unwrap();
+        (1_i64 << 62) - left as i64
+    };
+    burnt(&mut theirs);
+    let expected = instantiate(&mut theirs, &plain);
+    let (instance, profile) = profiler
+        .profile(&mut ours, |store| instantiate(store, &probed))
+        .unwrap();
+    assert_eq!(
+        instance.is_ok(),
+        expected.is_ok(),
+        "seed {seed}: {instance:?}, not {expected:?}"
+    );
+    let (Ok(instance), Ok(expected)) = (instance, expected) else {
+        return 0;
+    };
+    let fuel = burnt(&mut theirs);
+    // Elsewhere, Wasmtime copies the data that it maps on Linux, and charges for that.
+    assert!(
+        !compares_fuel || !cfg!(target_os = "linux") || profile.total(1) == fuel,
+        "seed {seed}: {} to instantiate, not {fuel}",
+        profile.total(1)
+    );
+
+    let mut compared = 0;
+    for name in plain.exports().map(|export| export.name()) {
+        let expected = call(&mut theirs, expected, name);
+        let (outcome, profile) = profiler
+            .profile(&mut ours, |store| call(store, instance, name))
+            .unwrap();
+        assert_eq!(outcome, expected, "seed {seed}, {name:?}");
+        let (counted, fuel) = (profile.total(1), burnt(&mut theirs));
+        match outcome {
+            _ if !compares_fuel => {}
+            None | Some(Err(Some(Trap::OutOfFuel))) => {}
+            Some(Ok(_) | Err(None | Some(Trap::UnreachableCodeReached))) => {
+                assert_eq!(counted, fuel, "seed {seed}, {name:?}, {outcome:?}");
+                compared += usize::from(fuel > 0);
+            }
+            // Wasmtime forgets what the trapping function burnt since its last call.
+            Some(Err(_)) => assert!(counted >= fuel, "seed {seed}, {name:?}: {counted} < {fuel}"),
+        }
+    }
+    assert!(
+        state(&mut ours, instance) == state(&mut theirs, expected),
+        "seed {seed}"
+    );
+    compared
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = number("WASMHEAT_FIRST_SEED", 0);
+    first..first + number("WASMHEAT_SEEDS", 120)
+}
+
+#[test]
+fn fuel_probes_change_nothing_and_count_what_wasmtime_charges() {
+    // Some runs have room for so few stacks that nearly all are folded.
+    let builder = |seed: u64| {
+        Profiler::builder()
+            .event(Event::Fuel)
+            .max_stacks(if seed.is_multiple_of(7) { 2 } else { 1000 })
+    };
+    let compared: usize = seeds().map(|seed| check(seed, builder(seed), true)).sum();
+    assert!(
+        compared > seeds().count(),
+        "only {compared} calls were compared"
+    );
+}
+
+#[test]
+fn timing_probes_change_nothing() {
+    for seed in seeds().step_by(3).map(|seed| seed + seed % 2) {
+        let builder = Profiler::builder()
+            .event(Event::Calls)
+            .sample_ratio(if seed % 4 == 0 { 0.5 } else { 1.0 });
+        check(seed, builder, false);
+    }
+}
