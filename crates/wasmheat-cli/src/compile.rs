@@ -13,10 +13,17 @@ use crate::terminal;
 
 /// What compiles sooner than this needs no word.
 const PATIENCE: Duration = Duration::from_secs(1);
+const DEFAULT_WASM_STACK: usize = 512 << 10;
 
 /// An engine with Wasmtime's defaults, and what the profiler needs besides.
-pub fn engine(profiler: &wasmheat::Builder, use_cache: bool) -> Result<Engine> {
+pub fn engine(profiler: &wasmheat::Builder, has_probes: bool, use_cache: bool) -> Result<Engine> {
     let mut config = Config::new();
+    if has_probes {
+        // Probes make frames larger, which must not overflow a stack that would have held.
+        config
+            .max_wasm_stack(4 * DEFAULT_WASM_STACK)
+            .async_stack_size(8 * DEFAULT_WASM_STACK);
+    }
     profiler.configure(&mut config);
     if use_cache {
         match Cache::from_file(None) {

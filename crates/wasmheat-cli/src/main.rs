@@ -1,7 +1,10 @@
 //! The `wasmheat` command.
 
 mod compile;
+mod diff;
 mod guest;
+mod merge;
+mod outputs;
 mod run;
 mod supervise;
 mod terminal;
@@ -11,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// See where a WebAssembly program spends its time.
+/// See where a WebAssembly program spends its time and fuel.
 #[derive(Parser)]
 #[command(name = "wasmheat", version)]
 struct Cli {
@@ -25,12 +28,18 @@ enum Command {
     Run(Box<run::Arguments>),
     /// List the hottest functions or lines of a profile
     Top(top::Arguments),
+    /// Show what grew and what shrank between two profiles
+    Diff(diff::Arguments),
+    /// Add profiles up
+    Merge(merge::Arguments),
 }
 
 fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Top(arguments) => top::run(&arguments),
+        Command::Diff(arguments) => Ok(diff::run(&arguments)),
+        Command::Merge(arguments) => merge::run(&arguments),
     };
     status.unwrap_or_else(|error| {
         terminal::error(&error);

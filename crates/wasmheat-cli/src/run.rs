@@ -1,12 +1,12 @@
 //! `wasmheat run`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
-use wasmheat::profile::{Output, printable};
+use wasmheat::profile::printable;
 use wasmheat::{Builder, Profile, Profiler};
 use wasmheat_report::{Grouping, Top};
 use wasmtime::Trap;
@@ -14,7 +14,7 @@ use wasmtime_wasi::I32Exit;
 
 use crate::guest::{self, Guest};
 use crate::supervise::{Ending, supervise};
-use crate::{compile, terminal};
+use crate::{compile, outputs, terminal};
 
 pub const DEFAULT_OUTPUT: &str = "wasmheat.pb.gz";
 const SUMMARY_ROWS: usize = 15;
@@ -42,6 +42,14 @@ pub struct Arguments {
     /// The most frames to keep of a stack [default: 4096]
     #[arg(long, value_name = "FRAMES")]
     max_depth: Option<usize>,
+
+    /// For fuel and calls, the most stacks to keep apart [default: 200000]
+    #[arg(long, value_name = "STACKS")]
+    max_stacks: Option<usize>,
+
+    /// For calls, time only this share, such as 0.1 or 1/19, and scale it up
+    #[arg(long, value_name = "RATIO", value_parser = ratio)]
+    sample: Option<f64>,
 
     /// Leave out the time in imported functions
     #[arg(long)]
@@ -81,8 +89,10 @@ enum Event {
     Cpu,
     /// Time that passes, waiting included
     Wall,
-    /// Wasmtime's fuel
+    /// Exact fuel and calls, or sampled fuel with --sampler epoch
     Fuel,
+    /// Exact calls, timed at entry and exit
+    Calls,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -94,9 +104,14 @@ enum Sampler {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let outputs = arguments.outputs()?;
+    let outputs = outputs::check(
+        &arguments.output,
+        &Vec::from_iter(arguments.guest.input_files()),
+    )?;
     let builder = arguments.builder();
-    let engine = compile::engine(&builder, !arguments.no_cache)?;
+    let has_probes =
+        matches!(arguments.event, Event::Fuel | Event::Calls) && arguments.sampler.is_none();
+    let engine = compile::engine(&builder, has_probes, !arguments.no_cache)?;
     let profiler = builder.build()?;
     let guest = Guest::load(&arguments.guest, &engine, &profiler, arguments.quiet)?;
     let stubs = guest.stubs();
@@ -177,20 +192,13 @@ fn print_summary(profile: &Profile) {
 }
 
 impl Arguments {
-    fn outputs(&self) -> Result<Vec<Output>> {
-        let inputs: Vec<&Path> = self.guest.input_files().collect();
-        self.output
-            .iter()
-            .map(|path| checked_output(path, &inputs))
-            .collect()
-    }
-
     fn builder(&self) -> Builder {
         let mut builder = Profiler::builder().host_time(!self.no_host_time);
         builder = builder.event(match self.event {
             Event::Cpu => wasmheat::Event::Cpu,
             Event::Wall => wasmheat::Event::Wall,
             Event::Fuel => wasmheat::Event::Fuel,
+            Event::Calls => wasmheat::Event::Calls,
         });
         let sampler = self.sampler.map(|sampler| match sampler {
             Sampler::Signal => wasmheat::Sampler::Signal,
@@ -199,25 +207,20 @@ impl Arguments {
         builder = sampler.into_iter().fold(builder, Builder::sampler);
         builder = self.frequency.into_iter().fold(builder, Builder::frequency);
         builder = self.max_depth.into_iter().fold(builder, Builder::max_depth);
+        builder = self
+            .max_stacks
+            .into_iter()
+            .fold(builder, Builder::max_stacks);
+        builder = self.sample.into_iter().fold(builder, Builder::sample_ratio);
         builder = self.keep.iter().fold(builder, Builder::keep);
         builder = self.skip.iter().fold(builder, Builder::skip);
         (self.label.iter()).fold(builder, |builder, (key, value)| builder.label(key, value))
     }
 }
 
-/// An output that can be written and is none of the `inputs`.
-pub fn checked_output(path: &Path, inputs: &[&Path]) -> Result<Output> {
-    if let Ok(existing) = path.canonicalize() {
-        let is_input = inputs
-            .iter()
-            .any(|input| input.canonicalize().is_ok_and(|at| at == existing));
-        ensure!(
-            !is_input,
-            "{} is an input; write the profile elsewhere",
-            path.display()
-        );
-    }
-    Ok(Output::new(path)?)
+fn ratio(text: &str) -> Result<f64> {
+    let (part, whole) = text.split_once('/').unwrap_or((text, "1"));
+    Ok(part.parse::<f64>()? / whole.parse::<f64>()?)
 }
 
 fn duration(text: &str) -> Result<Duration> {

@@ -24,6 +24,17 @@ pub enum Error {
         /// What the system reported.
         source: io::Error,
     },
+    /// Two profiles do not measure the same things.
+    #[error("it has the sample types {found}, and not {expected}")]
+    DifferentSampleTypes {
+        /// Those of the profile that is added to.
+        expected: String,
+        /// Those of the other.
+        found: String,
+    },
+    /// A sum does not fit in 64 bits.
+    #[error("the sum of {0} is too large for a profile")]
+    Overflow(String),
     /// The ending of an output's name is not that of a known format.
     #[error(
         "cannot tell the format of {} from its name: end it with .pb.gz, .pprof or .folded",

@@ -19,6 +19,7 @@ mod collapsed;
 mod error;
 mod file;
 mod frames;
+mod merge;
 mod pprof;
 mod profile;
 mod text;

@@ -11,11 +11,13 @@
 //! # Ok::<(), wasmheat_profile::Error>(())
 //! ```
 
+mod diff;
 mod table;
 mod tally;
 mod top;
 mod units;
 
+pub use diff::{Change, Diff};
 pub use tally::{Grouping, Row};
 pub use top::{Order, Top};
 pub use units::format_value;

@@ -4,17 +4,20 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use wasmheat::{Profile, Profiler, Sampler};
 use wasmparser::{Parser, Payload};
 
-use super::programs::{Program, REAL, Run};
+use super::paired::thread_cpu;
+use super::programs::{Program, REAL};
 use super::{Options, print_heading, print_row};
 
-/// Makes a run last some seconds.
-const SCALE: u32 = 150;
+/// With fewer samples, chance alone keeps two profiles of hundreds of functions from agreeing.
+const RUN_TIME: Duration = Duration::from_secs(15);
+const SCALE: u32 = 20;
 const GUEST_THREAD: &str = "bench-guest";
 
 /// Weight by defined function. `None` is all that lies outside the guest's functions.
@@ -121,12 +124,19 @@ pub fn under_perf(program: &str, sampler: &str, result: &Path) -> Result<()> {
     };
     let (compiled, profiler) =
         Program::named(program)?.compile_for(Profiler::builder().sampler(sampler))?;
-    let Run { mut store, start } = compiled.instantiate(SCALE)?;
     profiler.start()?;
     let cpu = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name(GUEST_THREAD.to_owned());
         let guest = thread.spawn_scoped(scope, || {
-            profiler.observe(&mut store, |store| start.time(store))?
+            let mut cpu = 0;
+            while cpu < RUN_TIME.as_nanos() as u64 {
+                cpu += profiler.observe(&mut compiled.store(SCALE)?, |store| {
+                    let before = thread_cpu();
+                    compiled.instantiate_in(store)?.time(store)?;
+                    anyhow::Ok(thread_cpu() - before)
+                })??;
+            }
+            anyhow::Ok(cpu)
         })?;
         guest.join().ok().context("the guest's thread panicked")?
     })?;

@@ -33,6 +33,8 @@ pub fn run() -> Result<()> {
         [format!("{seconds:.2} s")],
     );
 
+    // Compiling would set the peak, so the cache is filled first.
+    SAME_STACKS.compile_for(Profiler::builder())?;
     for seconds in ["2", "20"] {
         let child = Command::new(std::env::current_exe()?)
             .args(["peak-memory", seconds])

@@ -1,5 +1,6 @@
 mod accuracy;
 mod empty_timer;
+mod exact;
 mod footprint;
 mod overhead;
 mod paired;
@@ -39,6 +40,8 @@ enum Benchmark {
     Accuracy,
     /// The time to name and write a profile, and memory over a long run
     Footprint,
+    /// Run time under exact fuel and calls, and the speed of rewriting
+    Exact,
     #[command(hide = true)]
     UnderPerf {
         program: String,
@@ -55,11 +58,13 @@ pub fn main() -> Result<()> {
         Benchmark::Overhead,
         Benchmark::Accuracy,
         Benchmark::Footprint,
+        Benchmark::Exact,
     ];
     for benchmark in benchmark.map_or(all, |one| vec![one]) {
         match benchmark {
             Benchmark::Overhead => overhead::run(&options)?,
             Benchmark::Accuracy => accuracy::run(&options)?,
+            Benchmark::Exact => exact::run(&options)?,
             Benchmark::Footprint => footprint::run()?,
             Benchmark::UnderPerf {
                 program,

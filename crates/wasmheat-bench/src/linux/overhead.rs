@@ -82,12 +82,12 @@ fn measure(program: Program, rounds: usize) -> Result<Vec<f64>> {
     };
     let comparison = compare(
         rounds,
-        &|| plain.time(),
+        &|| plain.time(1),
         &[
-            &|| plain.time(),
+            &|| plain.time(1),
             &under_empty_timer,
-            &|| plain.time_observed(&fast),
-            &|| plain.time_observed(&slow),
+            &|| plain.time_observed(&fast, 1),
+            &|| plain.time_observed(&slow, 1),
             &|| with_epochs.time_under(&epoch),
             &|| under_guest_profiler(&with_epochs),
         ],

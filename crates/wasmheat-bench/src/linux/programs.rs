@@ -39,7 +39,7 @@ pub const REAL: [Program; 8] = [
 ];
 
 impl Program {
-    const fn built(name: &'static str, script: Option<&'static str>, size: u32) -> Self {
+    pub const fn built(name: &'static str, script: Option<&'static str>, size: u32) -> Self {
         Self {
             name,
             source: Source::Built,
@@ -72,19 +72,17 @@ impl Program {
 
     /// Compiles the program for a plain run, with `configure` applied.
     pub fn compile(self, configure: impl FnOnce(&mut Config)) -> Result<Compiled> {
-        let mut config = Config::new();
-        config.cache(Some(Cache::from_file(None)?));
-        configure(&mut config);
         let wasm = self.wasm()?;
-        let module = Module::new(&Engine::new(&config)?, wasm.bytes())?;
+        let module = Module::new(&engine(configure)?, wasm.bytes())?;
         Compiled::new(self, wasm, module)
     }
 
     /// Compiles the program for the profiler that `builder` makes.
     pub fn compile_for(self, builder: Builder) -> Result<(Compiled, Profiler)> {
-        let compiled = self.compile(|config| builder.configure(config))?;
-        let profiler = compiled.profiler(builder)?;
-        Ok((compiled, profiler))
+        let engine = engine(|config| builder.configure(config))?;
+        let (profiler, wasm) = (builder.build()?, self.wasm()?);
+        let module = profiler.compile_module(&engine, &wasm)?;
+        Ok((Compiled::new(self, wasm, module)?, profiler))
     }
 }
 
@@ -138,6 +136,17 @@ impl Compiled {
 
     /// `scale` multiplies the program's work.
     pub fn instantiate(&self, scale: u32) -> Result<Run> {
+        let mut store = self.store(scale)?;
+        let start = self.instantiate_in(&mut store)?;
+        Ok(Run { store, start })
+    }
+
+    pub fn instantiate_in(&self, store: &mut Store<Host>) -> Result<Start> {
+        let instance = self.linker.instantiate(&mut *store, &self.module)?;
+        Ok(Start(instance.get_typed_func(store, "_start")?))
+    }
+
+    pub fn store(&self, scale: u32) -> Result<Store<Host>> {
         let Program {
             name, script, size, ..
         } = self.program;
@@ -166,21 +175,20 @@ impl Compiled {
         if store.engine().get_consume_fuel() {
             store.set_fuel(u64::MAX)?;
         }
-        let instance = self.linker.instantiate(&mut store, &self.module)?;
-        let start = Start(instance.get_typed_func(&mut store, "_start")?);
-        Ok(Run { store, start })
+        Ok(store)
     }
 
-    /// The CPU time of one short run.
-    pub fn time(&self) -> Result<u64> {
-        let Run { mut store, start } = self.instantiate(1)?;
+    /// The CPU time of one run.
+    pub fn time(&self, scale: u32) -> Result<u64> {
+        let Run { mut store, start } = self.instantiate(scale)?;
         start.time(&mut store)
     }
 
-    /// The CPU time of one short run, as part of the recording that `profiler` is making.
-    pub fn time_observed(&self, profiler: &Profiler) -> Result<u64> {
-        let Run { mut store, start } = self.instantiate(1)?;
-        profiler.observe(&mut store, |store| start.time(store))?
+    /// The CPU time of one run, as part of any recording that `profiler` is making.
+    pub fn time_observed(&self, profiler: &Profiler, scale: u32) -> Result<u64> {
+        profiler.observe(&mut self.store(scale)?, |store| {
+            self.instantiate_in(store)?.time(store)
+        })?
     }
 
     /// The CPU time of one short run, in a recording of its own.
@@ -204,6 +212,13 @@ impl Start {
         }
         Ok(elapsed)
     }
+}
+
+fn engine(configure: impl FnOnce(&mut Config)) -> Result<Engine> {
+    let mut config = Config::new();
+    config.cache(Some(Cache::from_file(None)?));
+    configure(&mut config);
+    Ok(Engine::new(&config)?)
 }
 
 fn root() -> &'static Path {

@@ -1,6 +1,7 @@
 //! Loading and running a guest as `wasmtime run` does.
 
 mod component;
+mod fixed_clock;
 mod module;
 mod stubs;
 mod wasi;
@@ -42,6 +43,14 @@ pub struct Arguments {
     /// Stand in for missing imports: a module's return zeros, a component's trap
     #[arg(long)]
     stub_imports: bool,
+
+    /// Give the guest clocks that read the same on every run
+    #[arg(long)]
+    fixed_clock: bool,
+
+    /// Give the guest the same random bytes on every run. They are then no secret
+    #[arg(long, value_name = "NUMBER")]
+    seed: Option<u64>,
 
     /// Take names and lines from an unstripped build, a debug file or a source map
     #[arg(long, value_name = "FILE")]
@@ -172,31 +181,23 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     fn module(&self, name: &str, wasm: &Wasm) -> Result<Module> {
-        let module = self.compile(name, wasm, || {
-            Module::from_binary(self.engine, wasm.bytes())
-        })?;
-        self.profiler.add_module(&module, wasm)?;
-        Ok(module)
+        let compile = || self.profiler.compile_module(self.engine, wasm);
+        Ok(with_progress(
+            name,
+            wasm.bytes().len(),
+            self.quiet,
+            compile,
+        )?)
     }
 
     fn component(&self, name: &str, wasm: &Wasm) -> Result<Component> {
-        let component = self.compile(name, wasm, || {
-            Component::from_binary(self.engine, wasm.bytes())
-        })?;
-        self.profiler.add_component(&component, wasm)?;
-        Ok(component)
-    }
-
-    fn compile<T>(
-        &self,
-        name: &str,
-        wasm: &Wasm,
-        compile: impl FnOnce() -> wasmtime::Result<T>,
-    ) -> Result<T> {
-        let compiled = with_progress(name, wasm.bytes().len(), self.quiet, compile);
-        compiled
-            .map_err(anyhow::Error::from)
-            .with_context(|| format!("cannot compile {name}"))
+        let compile = || self.profiler.compile_component(self.engine, wasm);
+        Ok(with_progress(
+            name,
+            wasm.bytes().len(),
+            self.quiet,
+            compile,
+        )?)
     }
 }
 

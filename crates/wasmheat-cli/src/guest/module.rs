@@ -50,6 +50,9 @@ impl ModuleProgram {
     }
 
     fn link(&mut self, store: &mut Store<Host>) -> wasmtime::Result<InstancePre<Host>> {
+        if let Some(clock) = &store.data().fixed_clock {
+            clock.follow_sleeps(&mut self.linker)?;
+        }
         for (name, module) in &self.preloads {
             if let Some(stubs) = &self.stubs {
                 stubs.define(&mut self.linker, store, module)?;

@@ -1,13 +1,17 @@
 //! The world that a guest sees.
 
 use anyhow::{Context, Result};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView};
 
 use super::Arguments;
+use super::fixed_clock::FixedClock;
 
 pub struct Host {
     pub wasi: WasiP1Ctx,
+    pub fixed_clock: Option<FixedClock>,
 }
 
 impl Host {
@@ -39,7 +43,20 @@ impl Host {
                 .map_err(anyhow::Error::from)
                 .with_context(|| format!("cannot open the folder {host}"))?;
         }
+        let fixed_clock = arguments.fixed_clock.then(FixedClock::default);
+        if let Some(clock) = &fixed_clock {
+            builder
+                .wall_clock(clock.clone())
+                .monotonic_clock(clock.clone());
+        }
+        if let Some(seed) = arguments.seed {
+            builder.secure_random(Xoshiro256PlusPlus::seed_from_u64(seed));
+            builder
+                .insecure_random(Xoshiro256PlusPlus::seed_from_u64(!seed))
+                .insecure_random_seed(seed.into());
+        }
         Ok(Self {
+            fixed_clock,
             wasi: builder.build_p1(),
         })
     }

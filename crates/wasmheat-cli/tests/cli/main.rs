@@ -1,7 +1,9 @@
 //! The command, as a user runs it. The ignored tests need the programs of `guests/build`.
 
 mod cases;
+mod compare;
 mod endings;
+mod exact;
 mod guests;
 mod real_programs;
 mod support;

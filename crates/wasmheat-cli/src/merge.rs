@@ -1,0 +1,33 @@
+//! `wasmheat merge`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use wasmheat::Profile;
+
+use crate::outputs;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Profiles with the same sample types
+    #[arg(required = true, value_name = "PROFILE")]
+    profiles: Vec<PathBuf>,
+
+    /// Where to write their sum. Repeatable
+    #[arg(short, long, required = true, value_name = "FILE")]
+    output: Vec<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let inputs: Vec<&Path> = arguments.profiles.iter().map(PathBuf::as_path).collect();
+    let outputs = outputs::check(&arguments.output, &inputs)?;
+    let mut sum = Profile::open(inputs[0])?;
+    for path in &inputs[1..] {
+        (sum.merge(&Profile::open(path)?))
+            .with_context(|| format!("cannot add {} to {}", path.display(), inputs[0].display()))?;
+    }
+    outputs.iter().try_for_each(|output| output.write(&sum))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,86 @@
+use crate::{Error, Line, Location, Profile, ValueType};
+
+impl Profile {
+    /// Adds the samples of `other`, which must have the same sample types, in any order.
+    ///
+    /// Durations add up, and the earlier start is kept. On an error nothing has changed.
+    pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
+        let columns = self.columns_in(other)?;
+        for (ours, theirs) in columns.iter().enumerate() {
+            let size = |profile: &Self, column: usize| {
+                profile
+                    .samples()
+                    .map(|sample| u128::from(sample.values[column].unsigned_abs()))
+                    .sum::<u128>()
+            };
+            if size(self, ours) + size(other, *theirs) > i64::MAX as u128 {
+                return Err(Error::Overflow(self.sample_types()[ours].to_string()));
+            }
+        }
+
+        let mappings: Vec<_> = other
+            .mappings()
+            .map(|(_, mapping)| self.add_mapping(mapping.clone()))
+            .collect();
+        let functions: Vec<_> = other
+            .functions()
+            .map(|(_, function)| self.add_function(function.clone()))
+            .collect();
+        let locations = other.locations().map(|(_, location)| {
+            let lines = location.lines.iter().map(|line| Line {
+                function: functions[line.function.index()],
+                ..*line
+            });
+            let mapping = location.mapping.map(|mapping| mappings[mapping.index()]);
+            self.add_location(Location::new(mapping, location.address, lines.collect()))
+        });
+        let locations: Vec<_> = locations.collect();
+        let mut stacks = Vec::with_capacity(other.stacks().len());
+        for (_, stack) in other.stacks() {
+            let caller = stack.caller.map(|caller| stacks[caller.index()]);
+            stacks.push(self.add_stack(caller, locations[stack.location.index()]));
+        }
+        for sample in other.samples() {
+            let labels = self.add_labels(other.labels(sample.labels).to_vec());
+            let values: Vec<_> = columns
+                .iter()
+                .map(|column| sample.values[*column])
+                .collect();
+            self.add_sample(stacks[sample.stack.index()], labels, &values);
+        }
+
+        self.start_time = self.start_time.into_iter().chain(other.start_time).min();
+        self.duration = self.duration.saturating_add(other.duration);
+        // Values are already scaled, so profiles of different periods add up, but then have none.
+        if self.period != other.period {
+            self.period = None;
+        }
+        let known: std::collections::HashSet<_> = self.notes.iter().cloned().collect();
+        self.notes.extend(
+            other
+                .notes
+                .iter()
+                .filter(|note| !known.contains(*note))
+                .cloned(),
+        );
+        Ok(())
+    }
+
+    /// Where each of our sample types is in `other`.
+    fn columns_in(&self, other: &Self) -> Result<Vec<usize>, Error> {
+        let mut unmatched: Vec<_> = other.sample_types().iter().map(Some).collect();
+        let columns = self.sample_types().iter().map(|ty| {
+            let column = unmatched.iter().position(|theirs| *theirs == Some(ty))?;
+            unmatched[column] = None;
+            Some(column)
+        });
+        let list =
+            |types: &[ValueType]| Vec::from_iter(types.iter().map(ToString::to_string)).join(", ");
+        (columns.collect::<Option<Vec<_>>>())
+            .filter(|columns| columns.len() == other.sample_types().len())
+            .ok_or_else(|| Error::DifferentSampleTypes {
+                expected: list(self.sample_types()),
+                found: list(other.sample_types()),
+            })
+    }
+}
