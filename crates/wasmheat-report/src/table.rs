@@ -95,7 +95,7 @@ pub(crate) fn format_place(file: &str, line: u32, folder: Option<&Path>) -> Stri
     let path = Path::new(file);
     let parts: Vec<_> = path
         .components()
-        .filter(|part| *part != Component::CurDir)
+        .filter(|part| !matches!(part, Component::CurDir | Component::ParentDir))
         .collect();
     let file = match folder.and_then(|folder| path.strip_prefix(folder).ok()) {
         Some(relative) => relative.display().to_string(),

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -15,8 +14,6 @@ use super::paired::thread_cpu;
 use super::programs::{Program, REAL};
 use super::{Options, print_heading, print_row};
 
-/// With fewer samples, chance alone keeps two profiles of hundreds of functions from agreeing.
-const RUN_TIME: Duration = Duration::from_secs(15);
 const SCALE: u32 = 20;
 const GUEST_THREAD: &str = "bench-guest";
 
@@ -45,8 +42,8 @@ pub fn run(options: &Options) -> Result<()> {
         ],
     );
     for program in options.chosen(&REAL) {
-        let (signal, report) = agreement(program, "signal")?;
-        let (epoch, _) = agreement(program, "epoch")?;
+        let (signal, report) = agreement(program, "signal", options.seconds)?;
+        let (epoch, _) = agreement(program, "epoch", options.seconds)?;
         let cells = [
             format!("{signal:.3}"),
             format!("{:.2}%", 100.0 * report.unknown_share),
@@ -59,7 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// The sum over functions of the smaller of the two shares.
-fn agreement(program: Program, sampler: &str) -> Result<(f64, Report)> {
+fn agreement(program: Program, sampler: &str, seconds: u64) -> Result<(f64, Report)> {
     let folder = tempfile::tempdir()?;
     let (data, result) = (
         folder.path().join("perf.data"),
@@ -81,7 +78,13 @@ fn agreement(program: Program, sampler: &str) -> Result<(f64, Report)> {
         .arg(&data);
     record
         .arg(std::env::current_exe()?)
-        .args(["under-perf", program.name, sampler])
+        .args([
+            "under-perf",
+            "--seconds",
+            &seconds.to_string(),
+            program.name,
+            sampler,
+        ])
         .arg(&result);
     ensure!(
         record.status().context("cannot run perf")?.success(),
@@ -116,7 +119,7 @@ fn agreement(program: Program, sampler: &str) -> Result<(f64, Report)> {
     Ok((report.weights.iter().map(smaller).sum(), report))
 }
 
-pub fn under_perf(program: &str, sampler: &str, result: &Path) -> Result<()> {
+pub fn under_perf(program: &str, sampler: &str, result: &Path, seconds: u64) -> Result<()> {
     let sampler = if sampler == "epoch" {
         Sampler::Epoch
     } else {
@@ -129,7 +132,7 @@ pub fn under_perf(program: &str, sampler: &str, result: &Path) -> Result<()> {
         let thread = std::thread::Builder::new().name(GUEST_THREAD.to_owned());
         let guest = thread.spawn_scoped(scope, || {
             let mut cpu = 0;
-            while cpu < RUN_TIME.as_nanos() as u64 {
+            while cpu < seconds * 1_000_000_000 {
                 cpu += profiler.observe(&mut compiled.store(SCALE)?, |store| {
                     let before = thread_cpu();
                     compiled.instantiate_in(store)?.time(store)?;

@@ -84,7 +84,7 @@ pub fn run(options: &Options) -> Result<()> {
     for program in options.chosen(&[
         calls_at_depth!(1),
         calls_at_depth!(100),
-        calls_at_depth!(10000),
+        calls_at_depth!(2000),
     ]) {
         time_per_call(program, rounds)?;
     }

@@ -37,7 +37,7 @@ pub fn run() -> Result<()> {
     SAME_STACKS.compile_for(Profiler::builder())?;
     for seconds in ["2", "20"] {
         let child = Command::new(std::env::current_exe()?)
-            .args(["peak-memory", seconds])
+            .args(["peak-memory", "--seconds", seconds])
             .output()?;
         ensure!(
             child.status.success(),

@@ -27,6 +27,10 @@ pub struct Options {
     #[arg(long, global = true, default_value_t = 101)]
     rounds: usize,
 
+    /// How long `accuracy` runs each program. Chance alone keeps two small profiles from agreeing
+    #[arg(long, global = true, default_value_t = 15)]
+    seconds: u64,
+
     /// Run only this program. Repeatable
     #[arg(long, global = true, value_name = "PROGRAM")]
     only: Vec<String>,
@@ -49,7 +53,7 @@ enum Benchmark {
         result: PathBuf,
     },
     #[command(hide = true)]
-    PeakMemory { seconds: u64 },
+    PeakMemory,
 }
 
 pub fn main() -> Result<()> {
@@ -70,8 +74,8 @@ pub fn main() -> Result<()> {
                 program,
                 sampler,
                 result,
-            } => accuracy::under_perf(&program, &sampler, &result)?,
-            Benchmark::PeakMemory { seconds } => footprint::peak_memory(seconds)?,
+            } => accuracy::under_perf(&program, &sampler, &result, options.seconds)?,
+            Benchmark::PeakMemory => footprint::peak_memory(options.seconds)?,
         }
     }
     Ok(())

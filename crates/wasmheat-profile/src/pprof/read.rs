@@ -6,7 +6,8 @@ use prost::Message;
 
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
 use crate::{
-    Error, Function, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, ValueType,
+    Error, Function, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, StackId,
+    ValueType,
 };
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
@@ -16,6 +17,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     let mut profile = header(&file, strings)?;
     let locations = locations(&file, strings, &mut profile)?;
 
+    let mut path: Vec<(u64, StackId)> = Vec::new();
     for (index, sample) in file.samples.iter().enumerate() {
         if sample.values.len() != file.sample_types.len() {
             return Err(malformed(format!(
@@ -24,10 +26,19 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
                 file.sample_types.len()
             )));
         }
-        let mut stack = None;
-        for id in sample.location_ids.iter().rev() {
-            stack = Some(profile.add_stack(stack, locations.get(*id)?));
+        // Neighbours mostly share their callers, which then need no looking up.
+        let ids = sample.location_ids.iter().rev();
+        let shared = ids
+            .clone()
+            .zip(&path)
+            .take_while(|(id, (known, _))| *id == known)
+            .count();
+        path.truncate(shared);
+        for id in ids.skip(shared) {
+            let caller = path.last().map(|(_, stack)| *stack);
+            path.push((*id, profile.add_stack(caller, locations.get(*id)?)));
         }
+        let stack = path.last().map(|(_, stack)| *stack);
         let stack = stack.unwrap_or_else(|| {
             let location = profile.add_named_location("[no stack]");
             profile.add_stack(None, location)

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
-use crate::{Label, LabelValue, Location, Profile, ValueType};
+use crate::{Label, LabelValue, Location, Profile, StackId, ValueType};
 
 /// Samples are encoded this many at a time, as spelled-out stacks can be far larger than the model.
 const SAMPLES_PER_BATCH: usize = 1024;
@@ -17,13 +17,12 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut out = GzEncoder::new(out, Compression::new(3));
 
     // Protobuf messages that follow one another read as one message with their fields joined.
+    let mut callers = LastCallers::default();
     let mut samples = profile.samples().peekable();
     while samples.peek().is_some() {
         let batch = samples.by_ref().take(SAMPLES_PER_BATCH);
         let batch = batch.map(|sample| schema::Sample {
-            location_ids: (profile.stack_locations(sample.stack))
-                .map(|location| id(location.index()))
-                .collect(),
+            location_ids: callers.spell_out(profile, sample.stack),
             values: sample.values.to_vec(),
             labels: (profile.labels(sample.labels).iter())
                 .map(|label| strings.label(label))
@@ -37,6 +36,28 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     out.write_all(&tables(profile, &version, strings).encode_to_vec())?;
     out.finish().map(drop)
+}
+
+/// The location ids of the last sample's callers, which the next one mostly shares.
+#[derive(Default)]
+struct LastCallers {
+    stack: Option<StackId>,
+    ids: Vec<u64>,
+}
+
+impl LastCallers {
+    fn spell_out(&mut self, profile: &Profile, stack: StackId) -> Vec<u64> {
+        let stack = profile.stack(stack);
+        if stack.caller != self.stack {
+            let locations = stack
+                .caller
+                .into_iter()
+                .flat_map(|caller| profile.stack_locations(caller));
+            self.ids = locations.map(|location| id(location.index())).collect();
+            self.stack = stack.caller;
+        }
+        [&[id(stack.location.index())], self.ids.as_slice()].concat()
+    }
 }
 
 /// Everything but the samples.

@@ -24,7 +24,7 @@ pub const MAY_REACH_HOST: u32 = 68;
 pub const REQUEST: u32 = 72;
 /// 1 once the host makes no more edges but those from [`FOLDED_SLOT`].
 pub const IS_FULL: u32 = 76;
-/// The host's answer, in 64 bits.
+/// The edge that the host answers with.
 pub const ANSWER: u32 = 80;
 /// The [`timer`] that is running.
 pub const TIMER: u32 = 88;
@@ -32,6 +32,8 @@ pub const TIMER: u32 = 88;
 pub const TIMER_START: u32 = 96;
 /// The state of the generator that picks the intervals to time, in 64 bits.
 pub const RANDOM: u32 = 104;
+/// The time that the host answers with, in 64 bits.
+pub const CLOCK_ANSWER: u32 = 112;
 /// The edge that is used when the host does not answer. It leads to [`SPARE_NODE`].
 pub const SPARE_EDGE: u32 = 128;
 /// A timer whose time is nobody's.

@@ -178,7 +178,7 @@ pub(super) fn append_switch(
         memory.set(code, abi::REQUEST, abi::CLOCK_REQUEST);
         memory.ring_host(code);
         code.i32_const(0)
-            .i64_load(memory.long(abi::ANSWER))
+            .i64_load(memory.long(abi::CLOCK_ANSWER))
             .local_set(now)
             .end();
     };

@@ -17,6 +17,9 @@ use crate::Event;
 use crate::raw::{Marker, NodeId, RawFrame, RawProfile};
 use crate::sync::lock;
 
+/// Stacks times lines can be vast. Beyond this many, a stack's fuel is not split by line.
+const MAX_LINES: usize = 4_000_000;
+
 /// A copy of a store's counters. They only ever grow, so a recording is the difference of two.
 #[derive(Default)]
 pub(super) struct Counters {
@@ -130,6 +133,9 @@ impl Harvest {
         self.raw
             .notes
             .extend(notes.map(|(calls, note)| format!("{calls} {note}")));
+        if self.raw.values().len() >= MAX_LINES {
+            (self.raw.notes).push(format!("beyond {MAX_LINES} lines in all stacks, fuel was folded onto the first line of its function"));
+        }
         self.raw.notes.extend(programs.notes());
         self.raw
     }
@@ -227,22 +233,26 @@ impl Reader<'_> {
                 0
             };
             // A host call that began before the recording has time and no count.
-            if calls > 0 || time > 0 && self.calls_from.get(&slot).is_none() {
+            if calls > 0 || time > 0 && !self.calls_from.contains_key(&slot) {
                 let site = raw.child(caller, RawFrame::Wasm(guest, FileOffset(call.offset)));
                 raw.add_child(site, RawFrame::Exit, [calls, time]);
             } else {
                 own += time;
             }
         }
-        raw.add_child(caller, RawFrame::Wasm(guest, start), [entries, own]);
+        let has_room_for_lines = raw.values().len() < MAX_LINES;
         for charge in function.charges_by_line() {
             let fuel = charge.fuel.saturating_mul(count(charge.count));
-            raw.add_child(
-                caller,
-                RawFrame::Wasm(guest, FileOffset(charge.offset)),
-                [0, fuel],
-            );
+            match has_room_for_lines {
+                true => raw.add_child(
+                    caller,
+                    RawFrame::Wasm(guest, FileOffset(charge.offset)),
+                    [0, fuel],
+                ),
+                false => own = own.saturating_add(fuel),
+            }
         }
+        raw.add_child(caller, RawFrame::Wasm(guest, start), [entries, own]);
     }
 
     /// Of the calls made from a slot, those that entered no function with probes went to the host.

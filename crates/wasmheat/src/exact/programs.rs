@@ -1,6 +1,8 @@
 //! The modules that one profiler has put probes in.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use wasmheat_rewrite::probes::{self, Charge, Layout, Measure, ProbedModule};
@@ -28,7 +30,7 @@ pub(crate) struct Programs {
 
 #[derive(Default)]
 struct Catalogue {
-    used_ids: u32,
+    used_ids: Vec<Range<u32>>,
     modules: Vec<Module>,
     functions: HashMap<u32, Arc<Function>>,
     notes: Vec<String>,
@@ -113,13 +115,7 @@ impl Programs {
         wasm: &Wasm,
         guests: &Guests,
     ) -> Result<Compiled, Error> {
-        let first_id = {
-            let mut catalogue = lock(&self.catalogue);
-            let first_id = catalogue.used_ids.saturating_add(1);
-            let ids = wasm.binary.function_count() + wasm.binary.module_count();
-            catalogue.used_ids = catalogue.used_ids.saturating_add(ids as u32);
-            first_id
-        };
+        let first_id = self.reserve_ids(wasm);
         let filter = &self.settings.filter;
         let is_timed = |body: usize| {
             filter.shows_all()
@@ -167,6 +163,29 @@ impl Programs {
             catalogue.notes.push(format!("{} has calls between components, and the fuel of the adapters that Wasmtime makes for those is not counted", wasm.name));
         }
         Ok(compiled)
+    }
+
+    /// Ids follow from the content, so the compile cache works. And a module that strays in from
+    /// another profiler is then unknown here, not taken for one of ours with another layout.
+    fn reserve_ids(&self, wasm: &Wasm) -> u32 {
+        let count = (wasm.binary.function_count() + wasm.binary.module_count()) as u32;
+        let mut hasher = DefaultHasher::new();
+        (
+            wasm.build_id(),
+            self.settings.event as u8,
+            &self.settings.operator_cost,
+        )
+            .hash(&mut hasher);
+        let mut first = 1 + (hasher.finish() >> 33) as u32;
+        let used = &mut lock(&self.catalogue).used_ids;
+        while let Some(taken) = used
+            .iter()
+            .find(|taken| taken.start < first.saturating_add(count) && first < taken.end)
+        {
+            first = taken.end;
+        }
+        used.push(first..first.saturating_add(count));
+        first
     }
 
     pub(super) fn notes(&self) -> Vec<String> {

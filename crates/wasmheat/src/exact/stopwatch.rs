@@ -65,14 +65,16 @@ impl Stopwatch {
         compiled: Compiled,
         modules: &[ProbedModule],
     ) -> wasmtime::Result<Compiled> {
-        /// `rdtsc; shl rdx, 32; or rax, rdx; nop`. A callee may overwrite rdx.
+        /// `rdtsc; shl rdx, 32; or rax, rdx; nop`.
         const READ_CYCLES: [u8; 10] = [0x0f, 0x31, 0x48, 0xc1, 0xe2, 0x20, 0x48, 0x09, 0xd0, 0x90];
         const MOV_RAX: [u8; 2] = [0x48, 0xb8];
+        /// `mov rsp, rbp; pop rbp; ret`. With this right after it, nothing needs rdx or the flags.
+        const RETURN: [u8; 5] = [0x48, 0x89, 0xec, 0x5d, 0xc3];
         let engine = compiled.engine();
         if !matches!(self, Self::Cycles(..)) || engine.is_pulley() {
             return Ok(compiled);
         }
-        let placeholder = [&MOV_RAX[..], &CLOCK_PLACEHOLDER.to_le_bytes()].concat();
+        let placeholder = [&MOV_RAX[..], &CLOCK_PLACEHOLDER.to_le_bytes(), &RETURN].concat();
         let text = compiled.text().as_ptr().addr() - compiled.image().start.addr();
         let mut image = match &compiled {
             Compiled::Module(module) => module.serialize()?,
@@ -92,7 +94,8 @@ impl Stopwatch {
         }
         // SAFETY: These are the bytes that this engine has just compiled. Only a function of our
         // own has changed, in which one whole instruction gave way to others of the same length
-        // that set the same register and touch no memory.
+        // that set the same register and touch no memory. They also overwrite rdx, which a callee
+        // may, right before the function returns.
         unsafe {
             Ok(match compiled {
                 Compiled::Module(_) => Compiled::Module(Module::deserialize(engine, image)?),

@@ -118,7 +118,9 @@ impl Hook {
                 }
                 return None;
             }
-            abi::CLOCK_REQUEST => arena.set_long(abi::ANSWER, self.programs.stopwatch.ticks()),
+            abi::CLOCK_REQUEST => {
+                arena.set_long(abi::CLOCK_ANSWER, self.programs.stopwatch.ticks())
+            }
             id => self.untimed(|| {
                 let edge = (self.programs.function(id))
                     .and_then(|function| lock(tree).connect(arena, site, &function));

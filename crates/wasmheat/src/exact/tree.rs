@@ -32,6 +32,8 @@ pub(super) struct Node {
     pub link: Link,
     /// `None` for a host function that has called back into the guest.
     pub function: Option<Arc<Function>>,
+    /// The function's id, or 0. Searching the callers then follows no pointers.
+    id: u32,
     depth: u32,
     /// Whether some function is on its stack twice.
     is_recursive: bool,
@@ -157,13 +159,8 @@ impl Tree {
         let has_room = self.has_room_under(link);
         let depth = self.caller(link).map_or(0, |(_, caller)| caller.depth);
         let outer_call =
-            std::iter::successors(self.caller(link), |(_, node)| self.caller(node.link)).find(
-                |(_, node)| {
-                    node.function
-                        .as_ref()
-                        .is_some_and(|outer| outer.id == function.id)
-                },
-            );
+            std::iter::successors(self.caller(link), |(_, node)| self.caller(node.link))
+                .find(|(_, node)| node.id == function.id);
         let may_recurse =
             has_room && self.recursive_stacks < MAX_RECURSIVE_STACKS && depth < MAX_RECURSIVE_DEPTH;
         match outer_call {
@@ -202,19 +199,19 @@ impl Tree {
         let caller = self.caller(link).map(|(_, caller)| caller);
         let mut node = Node {
             address: 0,
+            id: function.as_ref().map_or(0, |function| function.id),
             link,
             depth: caller.map_or(0, |caller| caller.depth) + 1,
             is_recursive: recurses || caller.is_some_and(|caller| caller.is_recursive),
             function,
         };
-        let (id, counter_bytes) = (node.function.as_ref()).map_or((0, 0), |function| {
-            (function.id, function.layout.counter_bytes)
-        });
+        let counter_bytes =
+            (node.function.as_ref()).map_or(0, |function| function.layout.counter_bytes);
         let slot_bytes = node.slots() * self.slot_bytes;
         node.address = self.allocate(slot_bytes + counter_bytes)? + slot_bytes;
         self.recursive_stacks += usize::from(node.is_recursive);
         let position = self.nodes.len() as u32;
-        self.children.insert((link, id), position);
+        self.children.insert((link, node.id), position);
         self.nodes.push(node);
         Some(position)
     }

@@ -351,6 +351,24 @@ fn replacing_the_call_hook_loses_counts_and_says_so() {
 }
 
 #[test]
+fn a_module_from_another_profiler_runs_and_is_reported_missing() {
+    let (owner, other) = (
+        Guest::new(fuel(), FIBONACCI),
+        Guest::new(fuel(), "(module (func) (func))"),
+    );
+    let (result, profile) = Guest {
+        profiler: other.profiler,
+        ..owner
+    }
+    .profile_once(10);
+    assert!(
+        result.is_ok() && profile.total(1) == 0 && profile.notes[0].contains("the same profiler"),
+        "{:?}",
+        profile.notes
+    );
+}
+
+#[test]
 fn mistakes_are_named() {
     let guest = Guest::new(fuel(), FIBONACCI);
     let (engine, profiler) = (guest.module.engine(), &guest.profiler);

@@ -4,10 +4,13 @@
 use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use wasmheat_rewrite::probes::abi::MEMORY_BYTES;
+use wasmheat_rewrite::probes::abi::{HEAP, MEMORY_BYTES};
 use wasmtime::Engine;
 
 use super::region::Region;
+
+/// A tree that grows beyond this would spend much of its time in page faults.
+const SMALL_TREE_BYTES: usize = 2 << 20;
 
 /// Any thread may read it while the guest writes. Addresses come from the guest's side, so each
 /// is forced into the memory and onto its alignment.
@@ -25,6 +28,7 @@ impl Arena {
             guard,
         )?;
         region.open(MEMORY_BYTES as usize)?;
+        region.prefer_huge_pages(SMALL_TREE_BYTES..HEAP.end as usize);
         Ok(Self { region, guard })
     }
 

@@ -71,7 +71,7 @@ unsafe impl MemoryCreator for Creator {
         let arena = &tenancy.probes.arena;
         if arena.region.capacity() < reserved || arena.guard < guard {
             return Err(
-                "a module with wasmheat's probes was instantiated in a store that is not observed"
+                "a module with wasmheat's probes was instantiated on another engine than the observed store's"
                     .to_owned(),
             );
         }

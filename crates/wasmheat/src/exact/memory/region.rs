@@ -47,6 +47,20 @@ impl Region {
         self.capacity
     }
 
+    /// A hint, which only Linux takes.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn prefer_huge_pages(&self, range: std::ops::Range<usize>) {
+        #[cfg(target_os = "linux")]
+        // SAFETY: This advice changes neither the content of memory nor the access to it.
+        unsafe {
+            libc::madvise(
+                self.base().wrapping_add(range.start).cast(),
+                range.len(),
+                libc::MADV_HUGEPAGE,
+            )
+        };
+    }
+
     /// Makes the first `length` bytes readable and writable.
     pub fn open(&self, length: usize) -> io::Result<()> {
         if length > self.capacity {

@@ -80,7 +80,7 @@ pub(in crate::signal) fn was_blocked(context: &libc::mcontext_t, memory: &mut Me
 
 /// The rule at an interrupted instruction of Wasmtime's code. Its unwind tables leave out
 /// epilogues, so the instructions themselves are read.
-pub(in crate::signal) fn guest_rule(text: &[u8], offset: usize) -> Rule {
+pub(in crate::signal) fn guest_rule(text: &[u8], offset: usize, _: Registers) -> Rule {
     let (before, at) = text.split_at(offset);
     let word = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes);
     let mut ahead = at.as_chunks().0.iter().map(word).take(3);

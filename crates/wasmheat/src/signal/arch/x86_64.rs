@@ -72,7 +72,7 @@ pub(in crate::signal) fn was_blocked(context: &libc::mcontext_t, _memory: &mut M
 
 /// The rule at an interrupted instruction of Wasmtime's code. Its unwind tables leave out
 /// epilogues, so the instructions themselves are read.
-pub(in crate::signal) fn guest_rule(text: &[u8], offset: usize) -> Rule {
+pub(in crate::signal) fn guest_rule(text: &[u8], offset: usize, registers: Registers) -> Rule {
     let (before, at) = text.split_at(offset);
     if matches!(at, [PUSH_RBP | 0xc3 | 0xc2, ..])
         || before.ends_with(&LEAVE)
@@ -83,7 +83,9 @@ pub(in crate::signal) fn guest_rule(text: &[u8], offset: usize) -> Rule {
     if at.starts_with(&MOV_RBP_RSP) && before.ends_with(&[PUSH_RBP]) {
         return Rule::frame_record_above_sp(0);
     }
-    growing_arguments(before).map_or(Rule::FRAME_POINTER, Rule::frame_record_above_sp)
+    growing_arguments(before)
+        .filter(|_| registers.fp == registers.sp)
+        .map_or(Rule::FRAME_POINTER, Rule::frame_record_above_sp)
 }
 
 /// After `LEAVE`, a tail call with fewer stack arguments does

@@ -42,8 +42,9 @@ impl Memory {
             self.probed_page = Some(address / PAGE);
         }
         // SAFETY: The address is aligned, and lies in this thread's live stack or in a page that
-        // was readable a moment ago. A walk that is on track reads only stacks that this thread is
-        // running on, which nothing can unmap. The read is volatile, as Rust owns none of it.
+        // was readable a moment ago. Nothing can unmap a stack that this thread runs on. Only a walk
+        // that has gone astray reads elsewhere, and faults only if that very page is unmapped in
+        // between. The read is volatile, as Rust owns none of it.
         Some(unsafe { ptr::with_exposed_provenance::<usize>(address).read_volatile() })
     }
 }

@@ -88,7 +88,9 @@ impl Walker {
                 Some((id, text)) => {
                     let offset = pc - text.start;
                     let rule = match was_interrupted {
-                        true => arch::guest_rule(guests.get(*id).compiled.text(), offset),
+                        true => {
+                            arch::guest_rule(guests.get(*id).compiled.text(), offset, registers)
+                        }
                         false => Rule::FRAME_POINTER,
                     };
                     (Some(RawFrame::Native(*id, TextOffset(offset as u32))), rule)
