@@ -86,12 +86,12 @@ pub fn run(options: &Options) -> Result<()> {
         calls_at_depth!(100),
         calls_at_depth!(2000),
     ]) {
-        time_per_call(program, rounds)?;
+        time_per_call(program, options.rounds.div_ceil(2))?;
     }
 
     print_heading(
         "Rewriting for fuel, validation included",
-        &["Program", "Code", "Speed"],
+        &["Program", "Code", "Speed", "Validation alone, on one core"],
     );
     let programs = ["lua", "sqlite", "cpython", "yosys"].map(|name| Program::built(name, None, 0));
     options.chosen(&programs).try_for_each(rewriting_speed)
@@ -165,17 +165,23 @@ fn rewriting_speed(program: Program) -> Result<()> {
             megabytes += f64::from(size) / 1e6;
         }
     }
-    let trial = |_| {
-        let start = Instant::now();
-        probes::instrument(wasm.bytes(), Measure::Fuel(&costs), 1, &|_| true)?;
-        Ok(start.elapsed().as_secs_f64())
+    let speed = |work: &dyn Fn() -> Result<()>| {
+        let trial = |_| {
+            let start = Instant::now();
+            work().map(|()| start.elapsed().as_secs_f64())
+        };
+        let seconds = median((0..5).map(trial).collect::<Result<_>>()?);
+        anyhow::Ok(format!("{:.0} MB/s", megabytes / seconds))
     };
-    let seconds = median((0..5).map(trial).collect::<Result<_>>()?);
+    let rewrite =
+        || Ok(probes::instrument(wasm.bytes(), Measure::Fuel(&costs), 1, &|_| true).map(drop)?);
+    let validate = || Ok(wasmparser::validate(wasm.bytes()).map(drop)?);
     print_row(
         program.name,
         [
             format!("{megabytes:.1} MB"),
-            format!("{:.0} MB/s", megabytes / seconds),
+            speed(&rewrite)?,
+            speed(&validate)?,
         ],
     );
     Ok(())
