@@ -54,7 +54,8 @@ fn frame_text(name: &str) -> String {
 pub(crate) fn read(text: &str) -> Result<Profile, Error> {
     let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
     let mut locations = HashMap::with_hasher(foldhash::fast::RandomState::default());
-    for (index, line) in text.lines().enumerate() {
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    for (index, line) in text.split(line_end).enumerate() {
         let line = line.trim();
         if line.is_empty() {
             continue;

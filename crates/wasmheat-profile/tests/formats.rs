@@ -119,7 +119,7 @@ fn collapsed_stacks_expand_inlines_and_keep_names_as_text() {
 fn collapsed_stacks_are_read_as_other_systems_save_them() {
     let text = "\u{feff}main;operator new(unsigned long) 3\r\n\r\nmain\t1 \r\nmain 2";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.as_bytes(), &utf16] {
+    for bytes in [text.as_bytes(), &utf16, text.replace('\n', "").as_bytes()] {
         assert_eq!(
             collapsed(&Profile::from_bytes(bytes).unwrap()),
             "main 3\nmain;operator new(unsigned long) 3\n"
