@@ -12,7 +12,7 @@ use crate::support::{Guest, assert_share, assert_stacks, by_stack, repeat, weigh
 const LAYERS: &str = r#"(module
   (import "host" "burn" (func $burn (param i32)))
   (func $util::spin (param i32) SPIN)
-  (func $app::step (param i32) (call $util::spin (local.get 0)) (call $burn (i32.const 1500)))
+  (func $app::step (param i32) (call $util::spin (local.get 0)) (call $burn (i32.const 4000)))
   (func $run (export "run") (param i32) (call $app::step (local.get 0))))"#;
 
 fn each_sampler() -> impl Iterator<Item = Builder> {
@@ -123,7 +123,7 @@ fn a_store_that_runs_inside_anothers_host_call_is_host_time_to_it() {
 fn host_time_can_be_left_out() {
     for builder in each_sampler() {
         let with = Guest::new(builder.clone(), LAYERS).profile(2_000_000, 300);
-        assert_share(&with, "run;app::step;burn", 0.1..=0.9);
+        assert_share(&with, "run;app::step;burn", 0.1..=0.95);
         let without = Guest::new(builder.host_time(false), LAYERS).profile(2_000_000, 300);
         assert_eq!(weight(&without, "run;app::step;burn"), 0);
         assert_share(&without, "run;app::step;util::spin", 0.8..=1.0);

@@ -171,6 +171,10 @@ fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
     let mut compared = 0;
     for name in plain.exports().map(|export| export.name()) {
         let expected = call(&mut theirs, expected, name);
+        if expected == Some(Err(Some(Trap::OutOfFuel))) {
+            // A 64-bit length can use up any fuel. Only the reference is metered, so they part here.
+            return compared;
+        }
         let (outcome, profile) = profiler
             .profile(&mut ours, |store| call(store, instance, name))
             .unwrap();
@@ -178,7 +182,7 @@ fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
         let (counted, fuel) = (profile.total(1), burnt(&mut theirs));
         match outcome {
             _ if !compares_fuel => {}
-            None | Some(Err(Some(Trap::OutOfFuel))) => {}
+            None => {}
             Some(Ok(_) | Err(None | Some(Trap::UnreachableCodeReached))) => {
                 assert_eq!(counted, fuel, "seed {seed}, {name:?}, {outcome:?}");
                 compared += usize::from(fuel > 0);
