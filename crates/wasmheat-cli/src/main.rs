@@ -6,6 +6,7 @@ mod guest;
 mod merge;
 mod outputs;
 mod run;
+mod summary;
 mod supervise;
 mod terminal;
 mod top;

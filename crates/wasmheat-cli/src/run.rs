@@ -4,28 +4,26 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use wasmheat::profile::printable;
-use wasmheat::{Builder, Profile, Profiler};
-use wasmheat_report::{Grouping, Top};
+use wasmheat::{Builder, Profiler};
 use wasmtime::Trap;
 use wasmtime_wasi::I32Exit;
 
 use crate::guest::{self, Guest};
 use crate::supervise::{Ending, supervise};
-use crate::{compile, outputs, terminal};
+use crate::{compile, outputs, summary, terminal};
 
 pub const DEFAULT_OUTPUT: &str = "wasmheat.pb.gz";
-const SUMMARY_ROWS: usize = 15;
 /// What Wasmtime exits with after a trap: the status of an abort.
 const TRAP_STATUS: i32 = if cfg!(windows) { 3 } else { 134 };
 
 #[derive(Args)]
 pub struct Arguments {
-    /// What to measure
-    #[arg(short, long, value_enum, default_value = "cpu")]
-    event: Event,
+    /// What to measure. heap can go with cpu or wall, as in heap,cpu
+    #[arg(short, long, value_enum, default_value = "cpu", value_delimiter = ',')]
+    event: Vec<Event>,
 
     /// Where to write the profile: .pb.gz or .pprof (pprof), .folded (collapsed stacks). Repeatable
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
@@ -43,13 +41,22 @@ pub struct Arguments {
     #[arg(long, value_name = "FRAMES")]
     max_depth: Option<usize>,
 
-    /// For fuel and calls, the most stacks to keep apart [default: 200000]
+    /// For fuel, calls and heap, the most stacks to keep apart [default: 200000]
     #[arg(long, value_name = "STACKS")]
     max_stacks: Option<usize>,
 
     /// For calls, time only this share, such as 0.1 or 1/19, and scale it up
     #[arg(long, value_name = "RATIO", value_parser = ratio)]
     sample: Option<f64>,
+
+    /// For heap, sample one allocation in about this many bytes, such as 512KiB [default: all]
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    heap_rate: Option<u64>,
+
+    /// For heap, a function of an allocator, such as 'pool_alloc(_, size)' or 'pool_free(_, ptr)'.
+    /// Each parameter is size, count, ptr, out or _. Repeatable
+    #[arg(long, value_name = "NAME(PARAMETERS)")]
+    allocator: Vec<String>,
 
     /// Leave out the time in imported functions
     #[arg(long)]
@@ -83,7 +90,7 @@ pub struct Arguments {
     guest: guest::Arguments,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Event {
     /// Time on a CPU
     Cpu,
@@ -93,6 +100,8 @@ enum Event {
     Fuel,
     /// Exact calls, timed at entry and exit
     Calls,
+    /// Allocations, leaks, the peak, and memory.grow
+    Heap,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -108,9 +117,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         &arguments.output,
         &Vec::from_iter(arguments.guest.input_files()),
     )?;
-    let builder = arguments.builder();
-    let has_probes =
-        matches!(arguments.event, Event::Fuel | Event::Calls) && arguments.sampler.is_none();
+    let builder = arguments.builder()?;
+    let has_probes = arguments.event.iter().any(|event| match event {
+        Event::Cpu | Event::Wall => false,
+        Event::Fuel | Event::Calls => arguments.sampler.is_none(),
+        Event::Heap => true,
+    });
     let engine = compile::engine(&builder, has_probes, !arguments.no_cache)?;
     let profiler = builder.build()?;
     let guest = Guest::load(&arguments.guest, &engine, &profiler, arguments.quiet)?;
@@ -134,7 +146,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         .collect();
     let (mut status, signal) = report_ending(result, arguments.timeout);
     if !arguments.quiet {
-        print_summary(&profile);
+        terminal::say(&summary::render(&profile));
     }
     profile
         .notes
@@ -184,21 +196,24 @@ fn report_ending(
     }
 }
 
-fn print_summary(profile: &Profile) {
-    let top = Top::new(profile, profile.default_sample_type(), Grouping::Function);
-    let folder = std::env::current_dir().ok();
-    let table = top.render(SUMMARY_ROWS, terminal::stderr_width(), folder.as_deref());
-    terminal::say(&format!("\n{table}"));
-}
-
 impl Arguments {
-    fn builder(&self) -> Builder {
+    fn builder(&self) -> Result<Builder> {
         let mut builder = Profiler::builder().host_time(!self.no_host_time);
-        builder = builder.event(match self.event {
+        let mut others = self.event.iter().filter(|event| **event != Event::Heap);
+        let event = *others.next().unwrap_or(&Event::Heap);
+        ensure!(
+            others.all(|other| *other == event),
+            "one run records one event, or heap beside cpu or wall"
+        );
+        if event != Event::Heap && self.event.contains(&Event::Heap) {
+            builder = builder.with_heap();
+        }
+        builder = builder.event(match event {
             Event::Cpu => wasmheat::Event::Cpu,
             Event::Wall => wasmheat::Event::Wall,
             Event::Fuel => wasmheat::Event::Fuel,
             Event::Calls => wasmheat::Event::Calls,
+            Event::Heap => wasmheat::Event::Heap,
         });
         let sampler = self.sampler.map(|sampler| match sampler {
             Sampler::Signal => wasmheat::Sampler::Signal,
@@ -214,13 +229,33 @@ impl Arguments {
         builder = self.sample.into_iter().fold(builder, Builder::sample_ratio);
         builder = self.keep.iter().fold(builder, Builder::keep);
         builder = self.skip.iter().fold(builder, Builder::skip);
-        (self.label.iter()).fold(builder, |builder, (key, value)| builder.label(key, value))
+        builder = self.heap_rate.into_iter().fold(builder, Builder::heap_rate);
+        builder = self.allocator.iter().fold(builder, Builder::allocator);
+        Ok((self.label.iter()).fold(builder, |builder, (key, value)| builder.label(key, value)))
     }
 }
 
 fn ratio(text: &str) -> Result<f64> {
     let (part, whole) = text.split_once('/').unwrap_or((text, "1"));
     Ok(part.parse::<f64>()? / whole.parse::<f64>()?)
+}
+
+fn bytes(text: &str) -> Result<u64> {
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let factor: u64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kib" => 1 << 10,
+        "m" | "mib" => 1 << 20,
+        "g" | "gib" => 1 << 30,
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        _ => bail!("it must be a whole number, with a unit such as KiB or MiB or none"),
+    };
+    (number.parse::<u64>()?.checked_mul(factor)).context("it is too large")
 }
 
 fn duration(text: &str) -> Result<Duration> {

@@ -23,7 +23,9 @@ pub(crate) struct Body<'a> {
     pub edits: Edits,
 }
 
+#[derive(Clone)]
 pub(crate) struct Edits {
+    start: usize,
     /// The original groups of locals: how many, and their bytes.
     local_groups: (u32, Range<usize>),
     instructions: Range<usize>,
@@ -34,6 +36,7 @@ pub(crate) struct Edits {
     code: Vec<u8>,
 }
 
+#[derive(Clone)]
 struct Insertion {
     /// The original instruction that it replaces, or an empty range before the one that it precedes.
     at: Range<usize>,
@@ -41,12 +44,22 @@ struct Insertion {
     code: Range<usize>,
     /// Whether it starts with an `if` whose condition is rarely true.
     is_unlikely: bool,
+    stands_in: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct NewBody {
     pub code: Rewritten,
     /// The offset in `code` of each `if` whose condition is rarely true.
     pub unlikely: Vec<u32>,
+}
+
+impl From<wasm_encoder::Function> for NewBody {
+    fn from(function: wasm_encoder::Function) -> Self {
+        let mut body = Self::default();
+        body.code.bytes = function.into_raw_body();
+        body
+    }
 }
 
 impl<'a> Body<'a> {
@@ -63,6 +76,7 @@ impl<'a> Body<'a> {
         let groups = after_count.read_var_u32()?;
         validator.read_locals(&mut reader)?;
         let edits = Edits {
+            start: body.range().start,
             local_groups: (
                 groups,
                 after_count.original_position()..reader.original_position(),
@@ -86,17 +100,28 @@ impl<'a> Body<'a> {
 }
 
 /// Validates the instructions up to the next one that branches, calls or may take a length.
-///
-/// Most instructions are of this kind, and not decoding them into operators halves the time.
 pub(crate) fn pass_plain_instructions(
     file: &[u8],
     operators: &mut OperatorsReader<'_>,
     validator: &mut FuncValidator<ValidatorResources>,
 ) -> Result<(), Error> {
+    // `drop` and `select`; variables, loads and stores; constants and arithmetic.
+    let is_plain = |opcode| matches!(opcode, 0x1a..=0x1c | 0x20..=0x3f | 0x41..=0xc4);
+    pass_instructions(file, operators, validator, is_plain)
+}
+
+/// Validates instructions for as long as their first byte is `of_no_interest`.
+///
+/// Most are, and not decoding them into operators halves the time.
+pub(crate) fn pass_instructions(
+    file: &[u8],
+    operators: &mut OperatorsReader<'_>,
+    validator: &mut FuncValidator<ValidatorResources>,
+    of_no_interest: impl Fn(u8) -> bool,
+) -> Result<(), Error> {
     loop {
         let offset = operators.original_position();
-        // `drop` and `select`; variables, loads and stores; constants and arithmetic.
-        if operators.eof() || !matches!(file[offset], 0x1a..=0x1c | 0x20..=0x3f | 0x41..=0xc4) {
+        if operators.eof() || !of_no_interest(file[offset]) {
             return Ok(());
         }
         operators.visit_operator(&mut validator.visitor(offset))??;
@@ -119,6 +144,19 @@ impl Edits {
     pub fn insert_first(&mut self, offset: usize, write: impl FnOnce(&mut InstructionSink<'_>)) {
         let insertion = self.write(offset..offset, write);
         self.leading_insertions.push(insertion);
+    }
+
+    /// Replaces an instruction by one that stands for it in the offset map.
+    pub fn substitute(
+        &mut self,
+        instruction: Range<usize>,
+        write: impl FnOnce(&mut InstructionSink<'_>),
+    ) {
+        let insertion = self.write(instruction, write);
+        self.insertions.push(Insertion {
+            stands_in: true,
+            ..insertion
+        });
     }
 
     /// Replaces an instruction by an `if` that is compiled out of the way.
@@ -148,6 +186,7 @@ impl Edits {
             at,
             code: start..self.code.len(),
             is_unlikely: false,
+            stands_in: false,
         }
     }
 
@@ -156,20 +195,22 @@ impl Edits {
         self.instructions.end
     }
 
-    /// The new body, with `prologue` before all else. That has an unlikely `if` at `rare_branch`.
-    pub fn finish(mut self, file: &[u8], prologue: &[u8], rare_branch: usize) -> NewBody {
+    /// The new body, with `prologue` before all else. That has unlikely `if`s at `rare_branches`.
+    pub fn finish(mut self, file: &[u8], prologue: &[u8], rare_branches: &[usize]) -> NewBody {
         let mut out = Rewritten::default();
         out.bytes
             .reserve(self.instructions.len() + self.code.len() + prologue.len() + 32);
         out.offsets.reserve(self.insertions.len() + 1);
         let (groups, group_bytes) = self.local_groups;
+        out.stand_in_for(self.start);
         (groups + self.new_locals.len() as u32).encode(&mut out.bytes);
         out.bytes.extend_from_slice(&file[group_bytes]);
         for ty in self.new_locals {
             1_u32.encode(&mut out.bytes);
             ty.encode(&mut out.bytes);
         }
-        let mut unlikely = vec![(out.bytes.len() + rare_branch) as u32];
+        let mut unlikely =
+            Vec::from_iter(rare_branches.iter().map(|at| (out.bytes.len() + at) as u32));
         out.bytes.extend_from_slice(prologue);
 
         self.insertions.splice(..0, self.leading_insertions);
@@ -178,6 +219,9 @@ impl Edits {
         for insertion in self.insertions {
             out.copy(file, copied..insertion.at.start);
             unlikely.extend(insertion.is_unlikely.then_some(out.bytes.len() as u32));
+            if insertion.stands_in {
+                out.stand_in_for(insertion.at.start);
+            }
             out.bytes.extend_from_slice(&self.code[insertion.code]);
             copied = insertion.at.end;
         }

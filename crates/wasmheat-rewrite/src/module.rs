@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
-use wasm_encoder::{BranchHint, BranchHints, Encode, MemoryType, Section, SectionId, ValType};
+use wasm_encoder::{
+    BranchHint, BranchHints, ConstExpr, Encode, GlobalType, MemoryType, Section, SectionId, ValType,
+};
 use wasmparser::{BinaryReader, ExternalKind, FuncValidatorAllocations, Payload, TypeRef};
 
 use crate::body::{Body, Function, NewBody};
@@ -27,6 +29,7 @@ pub(crate) struct Module<'a> {
     pub imported_functions: u32,
     pub exported_functions: HashSet<u32>,
     pub memories: Vec<wasmparser::MemoryType>,
+    pub globals: Vec<Global<'a>>,
     pub start: Option<u32>,
     header: Range<usize>,
     sections: BTreeMap<u8, Range<usize>>,
@@ -36,6 +39,13 @@ pub(crate) struct Module<'a> {
     /// For each section, how many entries are appended to it and their bytes.
     additions: BTreeMap<u8, (u32, Vec<u8>)>,
     new_bodies: Vec<NewBody>,
+    appended_bodies: Vec<NewBody>,
+}
+
+pub(crate) struct Global<'a> {
+    pub ty: wasmparser::GlobalType,
+    /// `None` if it is imported.
+    pub initial: Option<wasmparser::ConstExpr<'a>>,
 }
 
 impl<'a> Module<'a> {
@@ -47,6 +57,7 @@ impl<'a> Module<'a> {
             imported_functions: 0,
             exported_functions: HashSet::new(),
             memories: Vec::new(),
+            globals: Vec::new(),
             start: None,
             header,
             sections: BTreeMap::new(),
@@ -55,6 +66,7 @@ impl<'a> Module<'a> {
             function_count: 0,
             additions: BTreeMap::new(),
             new_bodies: Vec::new(),
+            appended_bodies: Vec::new(),
         }
     }
 
@@ -70,6 +82,7 @@ impl<'a> Module<'a> {
                     match import?.ty {
                         TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions += 1,
                         TypeRef::Memory(memory) => self.memories.push(memory),
+                        TypeRef::Global(ty) => self.globals.push(Global { ty, initial: None }),
                         _ => {}
                     }
                 }
@@ -77,6 +90,13 @@ impl<'a> Module<'a> {
             Payload::MemorySection(memories) => {
                 for memory in memories.clone() {
                     self.memories.push(memory?);
+                }
+            }
+            Payload::GlobalSection(globals) => {
+                for global in globals.clone() {
+                    let wasmparser::Global { ty, init_expr } = global?;
+                    let initial = Some(init_expr);
+                    self.globals.push(Global { ty, initial });
                 }
             }
             Payload::ExportSection(exports) => {
@@ -107,6 +127,20 @@ impl<'a> Module<'a> {
         self.memories.len() as u32 + earlier
     }
 
+    /// Appends a mutable 64-bit global. Returns its index.
+    pub fn append_global(&mut self, initial: u64) -> u32 {
+        let ty = GlobalType {
+            val_type: ValType::I64,
+            mutable: true,
+            shared: false,
+        };
+        let earlier = self.append(SectionId::Global, |bytes| {
+            ty.encode(bytes);
+            ConstExpr::i64_const(initial as i64).encode(bytes);
+        });
+        self.globals.len() as u32 + earlier
+    }
+
     /// Appends a function. Returns its index.
     pub fn append_function(
         &mut self,
@@ -121,8 +155,19 @@ impl<'a> Module<'a> {
                 parameters.encode(bytes);
                 results.encode(bytes);
             });
-        self.append(SectionId::Code, |bytes| body.encode(bytes));
+        let function = self.declare_function(ty);
+        self.define_function(function, body.into());
+        function
+    }
+
+    /// Appends a function whose body comes later. Returns its index.
+    pub fn declare_function(&mut self, ty: u32) -> u32 {
+        self.appended_bodies.push(NewBody::default());
         self.function_count + self.append(SectionId::Function, |bytes| ty.encode(bytes))
+    }
+
+    pub fn define_function(&mut self, function: u32, body: NewBody) {
+        self.appended_bodies[(function - self.function_count) as usize] = body;
     }
 
     /// Returns how many entries had been appended before.
@@ -155,7 +200,8 @@ impl<'a> Module<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Rewritten, Error> {
+    pub fn finish(mut self) -> Result<Rewritten, Error> {
+        self.new_bodies.append(&mut self.appended_bodies);
         let mut out = Rewritten::default();
         out.bytes.extend_from_slice(&self.file[self.header.clone()]);
         for id in ORDER {
@@ -178,10 +224,9 @@ impl<'a> Module<'a> {
                             .iter()
                             .map(|body| body.code.bytes.len() + 5)
                             .sum::<usize>()
-                            + addition.len()
                             + 5,
                     );
-                    (self.new_bodies.len() as u32 + added).encode(&mut content.bytes);
+                    self.new_bodies.len().encode(&mut content.bytes);
                     self.new_bodies
                         .iter()
                         .for_each(|body| content.append_sized(&body.code));
@@ -212,6 +257,9 @@ impl<'a> Module<'a> {
     fn write_branch_hints(&self, out: &mut Rewritten) {
         let mut hints = BranchHints::new();
         for (function, body) in (self.imported_functions..).zip(&self.new_bodies) {
+            if body.unlikely.is_empty() {
+                continue;
+            }
             let unlikely = |offset: &u32| BranchHint {
                 branch_func_offset: *offset,
                 branch_hint_value: 0,

@@ -52,6 +52,15 @@ impl Rewritten {
         }
     }
 
+    /// What is appended next stands for the instruction, or the start of a body, at `old`.
+    pub(crate) fn stand_in_for(&mut self, old: usize) {
+        self.offsets.0.push(Stretch {
+            new: self.bytes.len(),
+            old: old as u32,
+            length: 1,
+        });
+    }
+
     /// Appends `part` with its length before it.
     pub(crate) fn append_sized(&mut self, part: &Self) {
         part.bytes.len().encode(&mut self.bytes);

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
 use wasmparser::{
-    BinaryReader, ElementItems, ElementKind, ExternalKind, FunctionBody, Operator, Payload, TypeRef,
+    BinaryReader, ConstExpr, ElementItems, ElementKind, ExternalKind, FunctionBody, Operator,
+    Payload, TypeRef, ValType,
 };
 
 use crate::FileOffset;
@@ -29,6 +30,12 @@ pub(crate) struct CoreModule {
     pub bodies: Vec<Range<usize>>,
     pub imports: Vec<Import>,
     pub export_names: HashMap<u32, String>,
+    /// The names under which globals are imported or exported, and their indices.
+    pub linked_globals: Vec<(String, u32)>,
+    /// The type of each global, and its first value if that is a constant integer.
+    pub globals: Vec<(ValType, Option<u64>)>,
+    /// The data section's content.
+    pub data: Range<usize>,
     pub custom_sections: HashMap<String, Range<usize>>,
     /// Whether code outside the module can put functions in one of its tables.
     pub shares_a_table: bool,
@@ -56,9 +63,18 @@ impl CoreModule {
                     if export.kind == ExternalKind::Func {
                         let entry = self.export_names.entry(export.index);
                         entry.or_insert_with(|| export.name.to_owned());
+                    } else if export.kind == ExternalKind::Global {
+                        (self.linked_globals).push((export.name.to_owned(), export.index));
                     }
                 }
             }
+            Payload::GlobalSection(globals) => {
+                for global in globals {
+                    let global = global?;
+                    (self.globals).push((global.ty.content_type, constant(&global.init_expr)));
+                }
+            }
+            Payload::DataSection(segments) => self.data = segments.range(),
             Payload::ElementSection(segments) => {
                 for segment in segments {
                     self.index_elements(segment?)?;
@@ -87,6 +103,10 @@ impl CoreModule {
                 });
             }
             TypeRef::Table(_) => self.shares_a_table = true,
+            TypeRef::Global(ty) => {
+                (self.linked_globals).push((import.name.to_owned(), self.globals.len() as u32));
+                self.globals.push((ty.content_type, None));
+            }
             _ => {}
         }
     }
@@ -147,6 +167,16 @@ impl CoreModule {
             self.bodies[before].end
         });
         in_code(size)..=in_code(first_instruction)
+    }
+}
+
+/// The value of an expression that is one integer.
+pub(crate) fn constant(expression: &ConstExpr<'_>) -> Option<u64> {
+    let mut operators = expression.get_operators_reader();
+    match (operators.read().ok()?, operators.read().ok()?) {
+        (Operator::I32Const { value }, Operator::End) => Some((value as u32).into()),
+        (Operator::I64Const { value }, Operator::End) => Some(value as u64),
+        _ => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use wasmparser::{BinaryReader, Name, NameSectionReader};
+use wasmparser::{BinaryReader, Name, NameMap, NameSectionReader};
 
 use crate::dwarf::Dwarf;
 use crate::source_map::SourceMap;
@@ -22,6 +22,7 @@ pub(crate) struct Sources {
     pub source_map: Option<SourceMap>,
     pub module_name: Option<String>,
     pub function_names: HashMap<u32, String>,
+    pub global_names: HashMap<u32, String>,
 }
 
 impl Sources {
@@ -73,18 +74,22 @@ impl Sources {
                 Name::Module { name, .. } => {
                     self.module_name.get_or_insert_with(|| name.to_owned());
                 }
-                Name::Function(names) => {
-                    for naming in names {
-                        let naming = naming?;
-                        let entry = self.function_names.entry(naming.index);
-                        entry.or_insert_with(|| naming.name.to_owned());
-                    }
-                }
+                Name::Function(names) => add_new(&mut self.function_names, names)?,
+                Name::Global(names) => add_new(&mut self.global_names, names)?,
                 _ => {}
             }
         }
         Ok(())
     }
+}
+
+fn add_new(known: &mut HashMap<u32, String>, names: NameMap<'_>) -> wasmparser::Result<()> {
+    for naming in names {
+        let naming = naming?;
+        let entry = known.entry(naming.index);
+        entry.or_insert_with(|| naming.name.to_owned());
+    }
+    Ok(())
 }
 
 fn linked_module(

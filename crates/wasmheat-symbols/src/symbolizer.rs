@@ -36,10 +36,10 @@ pub struct LineKey {
 
 /// Describes the instructions of one [`Binary`]. Each source is read when it is first needed.
 pub struct Symbolizer {
-    binary: Binary,
+    pub(crate) binary: Binary,
     path: Option<PathBuf>,
     supplied: HashMap<usize, Supplied>,
-    sources: HashMap<usize, Sources>,
+    pub(crate) sources: HashMap<usize, Sources>,
     demangled: HashMap<String, String>,
     warnings: Warnings,
 }
@@ -170,7 +170,7 @@ impl Symbolizer {
         broken.chain(advice).collect()
     }
 
-    fn open_sources(&mut self, module: usize) {
+    pub(crate) fn open_sources(&mut self, module: usize) {
         self.sources.entry(module).or_insert_with(|| {
             let supplied = self.supplied.remove(&module);
             let mut warn = |source: &str, cause: &str| self.warnings.note_broken(source, cause);

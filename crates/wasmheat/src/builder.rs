@@ -6,11 +6,12 @@ use wasmtime::OperatorCost;
 
 use crate::exact::{self, CustomClock};
 use crate::filter::Filter;
-use crate::{Error, Profiler};
+use crate::{Error, Profiler, heap};
 
 /// Above this, a machine does little but take timer interrupts.
 const MAX_FREQUENCY: u32 = 20_000;
 const MAX_DEPTH: usize = 65_536;
+const MAX_HEAP_RATE: u64 = 1 << 32;
 
 /// What a profile measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +28,9 @@ pub enum Event {
     Fuel,
     /// The exact number of calls, and the time between each function's entry and exit.
     Calls,
+    /// Objects and bytes allocated, in use now and in use at the peak, and the bytes of
+    /// `memory.grow`. It needs compiled code, on x86-64 or aarch64.
+    Heap,
 }
 
 /// How samples are taken.
@@ -66,6 +70,9 @@ pub(crate) struct Settings {
     pub operator_cost: Box<OperatorCost>,
     pub sample_ratio: f64,
     pub clock: Option<CustomClock>,
+    pub with_heap: bool,
+    pub heap_rate: u64,
+    pub allocators: Vec<String>,
 }
 
 impl Builder {
@@ -82,6 +89,9 @@ impl Builder {
             operator_cost: Box::default(),
             sample_ratio: 1.0,
             clock: None,
+            with_heap: false,
+            heap_rate: 0,
+            allocators: Vec::new(),
         })
     }
 
@@ -139,9 +149,10 @@ impl Builder {
         self
     }
 
-    /// The most stacks that an exact profile keeps for one store. The default is 200,000.
+    /// The most stacks that an exact profile keeps for one store, or a heap profile in all. The
+    /// default is 200,000.
     ///
-    /// Calls beyond them are counted by function alone, under `[folded]`.
+    /// Calls and allocations beyond them are counted by function alone, under `[folded]`.
     pub fn max_stacks(mut self, stacks: usize) -> Self {
         self.0.max_stacks = stacks;
         self
@@ -171,14 +182,42 @@ impl Builder {
         self
     }
 
+    /// Records the heap beside [`Event::Cpu`] or [`Event::Wall`], in the same profile.
+    ///
+    /// The signal sampler shows the time of the heap's probes apart, as `[heap probes]`.
+    pub fn with_heap(mut self) -> Self {
+        self.0.with_heap = true;
+        self
+    }
+
+    /// Samples allocations at random, one in about this many bytes, and scales them up without
+    /// bias. The default is 0, which records every allocation.
+    pub fn heap_rate(mut self, bytes: u64) -> Self {
+        self.0.heap_rate = bytes;
+        self
+    }
+
+    /// Describes a function of an allocator that is not known by name, such as
+    /// `pool_alloc(_, size)`, `pool_realloc(_, ptr, size)` or `pool_free(_, ptr)`.
+    ///
+    /// Each parameter of the wasm function is `size`, `count` (of that size), `ptr` (the block to
+    /// free or resize), `out` (where the new block is put) or `_`. In the name, `*` is any text.
+    pub fn allocator(mut self, description: impl Into<String>) -> Self {
+        self.0.allocators.push(description.into());
+        self
+    }
+
     /// Turns on what an engine needs for these settings. The signal sampler needs nothing.
     ///
     /// For exact profiles, the profiler takes over making the engine's memories, which rules out
     /// the pooling allocator and copy-on-write images.
     pub fn configure(&self, config: &mut wasmtime::Config) {
+        if self.0.records_heap() {
+            heap::configure(config);
+        }
         if self.0.is_exact() {
             exact::configure(config);
-        } else if self.0.sampler() == Sampler::Epoch {
+        } else if self.0.event != Event::Heap && self.0.sampler() == Sampler::Epoch {
             config.epoch_interruption(true);
             // One more than is kept, which tells a full stack from a cut one.
             config.wasm_backtrace_max_frames((self.0.max_depth.min(MAX_DEPTH) + 1).try_into().ok());
@@ -204,6 +243,10 @@ impl Settings {
         self.sampler.is_none() && matches!(self.event, Event::Fuel | Event::Calls)
     }
 
+    pub fn records_heap(&self) -> bool {
+        self.with_heap || self.event == Event::Heap
+    }
+
     /// The ratio as a bound for random 32-bit numbers. `None` if every interval is timed.
     pub fn sample_threshold(&self) -> Option<u32> {
         (self.sample_ratio < 1.0).then(|| (self.sample_ratio * 2_f64.powi(32)).round() as u32)
@@ -222,11 +265,13 @@ impl Settings {
         1_000_000_000 / u64::from(self.frequency)
     }
 
+    /// Those of the heap come after these, and depend on the guest.
     pub fn sample_types(&self) -> Vec<ValueType> {
         let (name, unit) = match self.event {
             Event::Cpu | Event::Calls => ("cpu", "nanoseconds"),
             Event::Wall => ("wall", "nanoseconds"),
             Event::Fuel => ("fuel", "count"),
+            Event::Heap => return Vec::new(),
         };
         vec![
             ValueType::new(if self.is_exact() { "calls" } else { "samples" }, "count"),
@@ -262,6 +307,22 @@ impl Settings {
         if self.event == Event::Calls && self.sampler.is_some() {
             return Err("calls are counted by probes, and take no sampler".to_owned());
         }
+        if self.event == Event::Heap && self.sampler.is_some() {
+            return Err("the heap is recorded by probes, and takes no sampler".to_owned());
+        }
+        if self.with_heap && matches!(self.event, Event::Fuel | Event::Calls) {
+            return Err(
+                "the heap can be recorded beside cpu or wall, not beside fuel or calls".to_owned(),
+            );
+        }
+        if !self.records_heap() && (self.heap_rate > 0 || !self.allocators.is_empty()) {
+            return Err("a heap rate or an allocator is only for the heap event".to_owned());
+        }
+        if self.heap_rate > MAX_HEAP_RATE {
+            let rate = self.heap_rate;
+            return Err(format!("the heap rate must be at most 4 GiB, not {rate}"));
+        }
+        (self.allocators.iter()).try_for_each(|text| heap::check_description(text))?;
         if self.sampler() == Sampler::Signal && !cfg!(signal_sampler) {
             return Err(
                 "the signal sampler needs Linux on x86-64 or aarch64; use the epoch sampler"

@@ -16,7 +16,7 @@ impl Filter {
     }
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     let Some((prefix, pattern)) = pattern.split_once('*') else {
         return pattern == name;
     };

@@ -3,14 +3,19 @@
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
+use wasmheat_rewrite::OffsetMap;
 use wasmheat_symbols::FileOffset;
-use wasmtime::component::Component;
-use wasmtime::{Engine, Inlining, Module, ModuleFunction};
+use wasmtime::{Inlining, ModuleFunction};
+use wasmtime_environ::lookup_file_pos;
+use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 
+pub(crate) use crate::compiled::Compiled;
 use crate::{Error, Wasm};
 
 /// How much of the address map is compared with the wasm, to catch a wrong pairing early.
 const CHECKED_ADDRESSES: usize = 2000;
+/// How far back an instruction is looked for. Beyond that, only the function is known.
+const MAX_UNMAPPED_BYTES: usize = 4096;
 
 /// The position of a [`Guest`] in the order of registration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,63 +25,24 @@ pub(crate) struct GuestId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TextOffset(pub u32);
 
-/// Holding it keeps the machine code mapped, so no other code can take its addresses.
-#[derive(Clone)]
-pub(crate) enum Compiled {
-    Module(Module),
-    Component(Component),
-}
-
-impl Compiled {
-    pub fn new(engine: &Engine, bytes: &[u8], is_component: bool) -> wasmtime::Result<Self> {
-        match is_component {
-            true => Component::from_binary(engine, bytes).map(Self::Component),
-            false => Module::from_binary(engine, bytes).map(Self::Module),
-        }
-    }
-
-    pub fn text(&self) -> &[u8] {
-        match self {
-            Self::Module(module) => module.text(),
-            Self::Component(component) => component.text(),
-        }
-    }
-
-    /// The whole ELF object, which holds the text.
-    pub fn image(&self) -> Range<*const u8> {
-        match self {
-            Self::Module(module) => module.image_range(),
-            Self::Component(component) => component.image_range(),
-        }
-    }
-
-    /// Where each stretch of machine code starts, and the instruction that it came from.
-    pub fn address_map(&self) -> Box<dyn Iterator<Item = (usize, Option<u32>)> + '_> {
-        match self {
-            Self::Module(module) => Box::new(module.address_map().into_iter().flatten()),
-            Self::Component(component) => Box::new(component.address_map().into_iter().flatten()),
-        }
-    }
-
-    pub fn engine(&self) -> &Engine {
-        match self {
-            Self::Module(module) => module.engine(),
-            Self::Component(component) => component.engine(),
-        }
-    }
-
-    pub fn functions(&self) -> Box<dyn Iterator<Item = ModuleFunction> + '_> {
-        match self {
-            Self::Module(module) => Box::new(module.functions()),
-            Self::Component(component) => Box::new(component.functions()),
-        }
-    }
-}
-
 pub(crate) struct CompiledFunction {
     pub text: Range<TextOffset>,
-    /// `None` in the adapters that Wasmtime generates between components.
+    /// The original that it is, or stands for. `None` in code that has none.
     pub body: Option<Range<FileOffset>>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Ordinary,
+    /// Wasmtime's glue between two components.
+    Adapter,
+    /// A function that allocates, or its copy.
+    Allocator,
+    /// The heap probe that calls an allocator's copy.
+    Reporter,
+    /// Any other function of the heap's probes.
+    Probe,
 }
 
 pub(crate) struct Guest {
@@ -84,28 +50,50 @@ pub(crate) struct Guest {
     pub wasm: Wasm,
     /// In the order of the machine code. What lies between them is trampolines.
     functions: Vec<CompiledFunction>,
+    /// The way back from the code that was compiled, if that has heap probes.
+    offsets: Option<OffsetMap>,
+    /// Where in the image the map from machine code to wasm lies.
+    address_map: Range<usize>,
 }
 
 impl Guest {
     pub fn new(compiled: Compiled, wasm: &Wasm) -> Result<Self, Error> {
-        let mut functions: Vec<_> = (compiled.functions())
-            .map(|function| CompiledFunction {
-                text: TextOffset(function.offset as u32)
-                    ..TextOffset((function.offset + function.len) as u32),
-                body: (wasm.binary)
-                    .function_range(function.module.as_u32() as usize, function.index.as_u32()),
-            })
-            .collect();
-        functions.sort_unstable_by_key(|function| function.text.start);
-        let guest = Self {
-            compiled,
-            wasm: wasm.clone(),
-            functions,
-        };
+        let guest = Self::with_roles(compiled, wasm, None, |_, index| (Role::Ordinary, index));
         if !guest.matches_its_wasm() {
             return Err(wasm.error("the compiled code was not made from it; compile `Wasm::bytes`"));
         }
         Ok(guest)
+    }
+
+    /// `role` takes a core module and a function, and also gives the function that it stands for.
+    pub fn with_roles(
+        compiled: Compiled,
+        wasm: &Wasm,
+        offsets: Option<OffsetMap>,
+        role: impl Fn(usize, u32) -> (Role, u32),
+    ) -> Self {
+        let describe = |function: ModuleFunction| {
+            let module = function.module.as_u32() as usize;
+            let (role, original) = match module < wasm.binary.module_count() {
+                true => role(module, function.index.as_u32()),
+                false => (Role::Adapter, 0),
+            };
+            CompiledFunction {
+                text: TextOffset(function.offset as u32)
+                    ..TextOffset((function.offset + function.len) as u32),
+                body: wasm.binary.function_range(module, original),
+                role,
+            }
+        };
+        let mut functions: Vec<_> = compiled.functions().map(describe).collect();
+        functions.sort_unstable_by_key(|function| function.text.start);
+        Self {
+            address_map: compiled.section(ELF_WASMTIME_ADDRMAP).unwrap_or_default(),
+            compiled,
+            wasm: wasm.clone(),
+            functions,
+            offsets,
+        }
     }
 
     /// A guest whose probes give offsets in the original themselves.
@@ -114,12 +102,42 @@ impl Guest {
             compiled,
             wasm: wasm.clone(),
             functions: Vec::new(),
+            offsets: None,
+            address_map: 0..0,
         }
+    }
+
+    pub fn functions(&self) -> &[CompiledFunction] {
+        &self.functions
     }
 
     pub fn function_at(&self, offset: TextOffset) -> Option<&CompiledFunction> {
         let position = (self.functions).partition_point(|function| function.text.end <= offset);
         (self.functions.get(position)).filter(|function| function.text.contains(&offset))
+    }
+
+    /// The original instruction behind a byte of `function`. `None` in probes and adapters.
+    pub fn instruction_at(
+        &self,
+        function: &CompiledFunction,
+        offset: TextOffset,
+    ) -> Option<FileOffset> {
+        let body = (function.body.as_ref()).filter(|_| function.role != Role::Reporter)?;
+        let map = &self.compiled.image()[self.address_map.clone()];
+        // Spills and moves have no instruction of their own. They count as the one before.
+        let mut before = (function.text.start.0..=offset.0).rev();
+        let mapped = |at: u32| Some(lookup_file_pos(map, at as usize)?.file_offset());
+        let found = before.by_ref().take(MAX_UNMAPPED_BYTES).map_while(mapped);
+        match found.flatten().next() {
+            Some(compiled) => self.original(compiled as usize),
+            None => Some(body.start),
+        }
+    }
+
+    /// From an offset in the wasm that was compiled. `None` in probes.
+    pub fn original(&self, offset: usize) -> Option<FileOffset> {
+        let original = self.offsets.as_ref().map(|map| map.original(offset));
+        Some(FileOffset(original.unwrap_or(Some(offset))? as u32))
     }
 
     fn matches_its_wasm(&self) -> bool {

@@ -32,15 +32,21 @@
 //! pass the engine's `Config` to [`Builder::configure`], compile with
 //! [`Profiler::compile_module`], and instantiate inside the closure.
 //!
+//! [`Event::Heap`] needs only [`Profiler::compile_module`]. [`HeapSummary`] sums its profile up.
+//!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
 
 mod builder;
 mod clock;
+mod compiled;
 mod epoch;
 mod error;
 mod exact;
 mod filter;
 mod guest;
+mod heap;
+mod instance;
+mod patch;
 mod profiler;
 mod raw;
 mod recording;
@@ -48,12 +54,14 @@ mod resolve;
 mod schedule;
 #[cfg(signal_sampler)]
 mod signal;
+mod stores;
 mod sync;
 mod wasm;
 mod worker;
 
 pub use builder::{Builder, Event, Sampler};
 pub use error::Error;
+pub use heap::HeapSummary;
 pub use profiler::Profiler;
 pub use wasm::Wasm;
 pub use wasmheat_profile::{self as profile, Profile};

@@ -5,9 +5,8 @@ use wasmtime::component::Component;
 use wasmtime::{Engine, Module, Store};
 
 use crate::builder::Settings;
-use crate::exact::Programs;
-use crate::guest::{Compiled, Guest, Guests};
-use crate::recording::Recording;
+use crate::guest::{Compiled, Guest};
+use crate::recording::{Recording, Shared};
 use crate::{Builder, Error, Profile, Wasm};
 
 /// Records profiles of guests. Clones share their modules and their recording.
@@ -20,9 +19,7 @@ use crate::{Builder, Error, Profile, Wasm};
 ///   recording from any thread. It takes in all that runs inside [`observe`](Self::observe).
 #[derive(Clone)]
 pub struct Profiler {
-    settings: Arc<Settings>,
-    guests: Arc<Guests>,
-    programs: Arc<Programs>,
+    shared: Shared,
     recording: Arc<Recording>,
 }
 
@@ -33,19 +30,17 @@ impl Profiler {
     }
 
     pub(crate) fn new(settings: Settings) -> Self {
-        let (settings, guests) = (Arc::new(settings), Arc::<Guests>::default());
-        let programs = Programs::new(&settings);
+        let shared = Shared::new(settings);
         Self {
-            recording: Arc::new(Recording::new(&settings, &guests, &programs)),
-            programs,
-            settings,
-            guests,
+            recording: Arc::new(Recording::new(&shared)),
+            shared,
         }
     }
 
-    /// Compiles a module and makes it known. For exact profiles it gets probes first.
+    /// Compiles a module and makes it known. For exact and heap profiles it gets probes first.
     ///
-    /// Probes add no imports or exports. They do add a memory, so a module with probes must be
+    /// Probes add no imports or exports. Those of the heap hold addresses of this process, so the
+    /// module must never be serialized for another. Exact ones add a memory, so the module must be
     /// instantiated inside [`profile`](Self::profile) or [`observe`](Self::observe), on an engine
     /// that has had [`Builder::configure`].
     pub fn compile_module(&self, engine: &Engine, wasm: &Wasm) -> Result<Module, Error> {
@@ -71,8 +66,11 @@ impl Profiler {
     }
 
     fn compile(&self, engine: &Engine, wasm: &Wasm) -> Result<Compiled, Error> {
-        if self.settings.is_exact() {
-            return self.programs.compile(engine, wasm, &self.guests);
+        if self.shared.settings.is_exact() {
+            return self.shared.exact.compile(engine, wasm, &self.shared.guests);
+        }
+        if self.shared.settings.records_heap() {
+            return self.shared.heap.compile(engine, wasm, &self.shared.guests);
         }
         let compiled = Compiled::new(engine, wasm.bytes(), wasm.is_component());
         let compiled =
@@ -96,12 +94,12 @@ impl Profiler {
     }
 
     fn add(&self, compiled: Compiled, wasm: &Wasm) -> Result<(), Error> {
-        if self.settings.is_exact() {
-            return Err(
-                wasm.error("an exact profile needs probes in it; compile it with the profiler")
-            );
+        if self.shared.settings.is_exact() || self.shared.settings.records_heap() {
+            return Err(wasm.error(
+                "an exact or heap profile needs probes in it; compile it with the profiler",
+            ));
         }
-        self.guests.add(Guest::new(compiled, wasm)?);
+        self.shared.guests.add(Guest::new(compiled, wasm)?);
         Ok(())
     }
 
@@ -111,7 +109,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(&self.settings, &self.guests, &self.programs);
+        let recording = Recording::new(&self.shared);
         recording.start()?;
         let value = recording.observe(store, work)?;
         Ok((value, recording.stop()?))
@@ -126,7 +124,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(&self.settings, &self.guests, &self.programs);
+        let recording = Recording::new(&self.shared);
         recording.start()?;
         let value = recording.observe_async(store, work).await?;
         Ok((value, recording.stop()?))
@@ -171,6 +169,8 @@ impl Profiler {
 
 impl fmt::Debug for Profiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Profiler").field(&self.settings).finish()
+        f.debug_tuple("Profiler")
+            .field(&self.shared.settings)
+            .finish()
     }
 }

@@ -31,6 +31,7 @@ pub(crate) enum Marker {
     Suspended,
     Folded,
     Instantiation,
+    HeapProbes,
 }
 
 /// A stack of a [`RawProfile`]. It comes after the stack of its caller.
@@ -100,6 +101,18 @@ impl RawProfile {
             let node = self.stack(frames);
             self.add(node, values);
         }
+    }
+
+    /// The caller and innermost frame of a node. `None` for the root.
+    pub fn node(&self, node: NodeId) -> Option<(NodeId, RawFrame)> {
+        self.nodes.get_index(node.index().checked_sub(1)?).copied()
+    }
+
+    /// The node that `child` would give, if there is one already.
+    pub fn known_child(&self, parent: NodeId, frame: RawFrame) -> Option<NodeId> {
+        Some(NodeId(
+            self.nodes.get_index_of(&(parent, frame))? as u32 + 1,
+        ))
     }
 
     /// The caller and innermost frame of every node but the root, in the order of their ids.

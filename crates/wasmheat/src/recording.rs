@@ -10,10 +10,10 @@ use wasmtime::Store;
 use crate::builder::Settings;
 use crate::guest::Guests;
 use crate::raw::RawProfile;
-use crate::resolve::resolve;
+use crate::resolve::{Recorded, resolve};
 use crate::sync::lock;
 use crate::worker::Worker;
-use crate::{Error, Profile, epoch, exact};
+use crate::{Error, Event, Profile, epoch, exact, heap};
 #[cfg(signal_sampler)]
 use crate::{Sampler, signal};
 
@@ -25,11 +25,34 @@ pub(crate) trait Collect {
     fn stop(&self) -> RawProfile;
 }
 
+/// What all recordings of one profiler have in common.
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub settings: Arc<Settings>,
+    pub guests: Arc<Guests>,
+    pub exact: Arc<exact::Programs>,
+    pub heap: Arc<heap::Programs>,
+}
+
+impl Shared {
+    pub fn new(settings: Settings) -> Self {
+        let settings = Arc::new(settings);
+        Self {
+            guests: Arc::default(),
+            exact: exact::Programs::new(&settings),
+            heap: heap::Programs::new(&settings),
+            settings,
+        }
+    }
+}
+
 enum Collector {
     #[cfg(signal_sampler)]
     Signal(Arc<signal::Collector>),
     Epoch(Arc<epoch::Collector>),
     Exact(Arc<exact::Collector>),
+    /// Only the heap is recorded.
+    None,
 }
 
 struct Started {
@@ -42,17 +65,16 @@ pub(crate) struct Recording {
     settings: Arc<Settings>,
     guests: Arc<Guests>,
     collector: Collector,
+    heap: Option<Arc<heap::Collector>>,
     started: Mutex<Option<Started>>,
 }
 
 impl Recording {
-    pub fn new(
-        settings: &Arc<Settings>,
-        guests: &Arc<Guests>,
-        programs: &Arc<exact::Programs>,
-    ) -> Self {
+    pub fn new(shared: &Shared) -> Self {
+        let (settings, guests) = (&shared.settings, &shared.guests);
         let collector = match settings.sampler() {
-            _ if settings.is_exact() => Collector::Exact(exact::Collector::new(programs)),
+            _ if settings.event == Event::Heap => Collector::None,
+            _ if settings.is_exact() => Collector::Exact(exact::Collector::new(&shared.exact)),
             #[cfg(signal_sampler)]
             Sampler::Signal => Collector::Signal(signal::Collector::new(settings, guests)),
             _ => Collector::Epoch(epoch::Collector::new(settings, guests)),
@@ -61,6 +83,7 @@ impl Recording {
             settings: settings.clone(),
             guests: guests.clone(),
             collector,
+            heap: (settings.records_heap()).then(|| heap::Collector::new(&shared.heap, guests)),
             started: Mutex::new(None),
         }
     }
@@ -70,7 +93,13 @@ impl Recording {
         store: &mut Store<T>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
+        let heap = self.heap.as_ref().map(|heap| heap.visit(store));
+        let work = |store: &mut Store<T>| match heap {
+            Some(mut heap) => heap.run(|| work(store)),
+            None => work(store),
+        };
         match &self.collector {
+            Collector::None => Ok(work(store)),
             #[cfg(signal_sampler)]
             Collector::Signal(collector) => {
                 Ok(collector.visit(store.engine())?.run(|| work(store)))
@@ -90,17 +119,19 @@ impl Recording {
         store: &mut Store<T>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
+        let heap = self.heap.as_ref().map(|heap| heap.visit(store));
         match &self.collector {
+            Collector::None => Ok(heap::watch(heap, work(store)).await),
             #[cfg(signal_sampler)]
             Collector::Signal(collector) => {
                 let mut visit = collector.visit(store.engine())?;
-                let mut future = pin!(work(store));
+                let mut future = pin!(heap::watch(heap, work(store)));
                 Ok(poll_fn(|context| visit.poll(future.as_mut(), context)).await)
             }
             Collector::Epoch(collector) => {
                 let visit = collector.visit(store)?;
                 let value = {
-                    let mut future = pin!(work(store));
+                    let mut future = pin!(heap::watch(heap, work(store)));
                     poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await
                 };
                 visit.finish(store);
@@ -122,8 +153,9 @@ impl Recording {
         *started = Some(Started {
             time: SystemTime::now(),
             instant: Instant::now(),
-            worker: self.collector().start()?,
+            worker: self.collector().map_or(Ok(None), Collect::start)?,
         });
+        self.heap.iter().for_each(|heap| heap.start());
         Ok(())
     }
 
@@ -131,7 +163,10 @@ impl Recording {
         let guard = lock(&self.started);
         let started = guard.as_ref().ok_or(Error::NotStarted)?;
         let (time, duration) = (started.time, started.instant.elapsed());
-        let raw = self.collector().snapshot();
+        let raw = Recorded {
+            stacks: self.collector().map(|collector| collector.snapshot()),
+            heap: self.heap.as_ref().map(|heap| heap.snapshot()),
+        };
         drop(guard);
         Ok(self.resolve(&raw, time, duration))
     }
@@ -141,15 +176,19 @@ impl Recording {
         Ok(self.resolve(&raw, time, duration))
     }
 
-    fn stop_collector(&self) -> Option<(RawProfile, SystemTime, Duration)> {
+    fn stop_collector(&self) -> Option<(Recorded, SystemTime, Duration)> {
         let mut guard = lock(&self.started);
         let started = guard.take()?;
         drop(started.worker);
         let duration = started.instant.elapsed();
-        Some((self.collector().stop(), started.time, duration))
+        let raw = Recorded {
+            stacks: self.collector().map(|collector| collector.stop()),
+            heap: self.heap.as_ref().map(|heap| heap.stop()),
+        };
+        Some((raw, started.time, duration))
     }
 
-    fn resolve(&self, raw: &RawProfile, start_time: SystemTime, duration: Duration) -> Profile {
+    fn resolve(&self, raw: &Recorded, start_time: SystemTime, duration: Duration) -> Profile {
         // A copy, so that looking up names never holds up the samplers or `add_module`.
         let guests = self.guests.read().clone();
         let mut profile = resolve(raw, &guests, &self.settings);
@@ -158,13 +197,14 @@ impl Recording {
         profile
     }
 
-    fn collector(&self) -> Arc<dyn Collect> {
-        match &self.collector {
+    fn collector(&self) -> Option<Arc<dyn Collect>> {
+        Some(match &self.collector {
+            Collector::None => return None,
             #[cfg(signal_sampler)]
             Collector::Signal(collector) => collector.clone(),
             Collector::Epoch(collector) => collector.clone(),
             Collector::Exact(collector) => collector.clone(),
-        }
+        })
     }
 }
 

@@ -2,6 +2,7 @@ mod accuracy;
 mod empty_timer;
 mod exact;
 mod footprint;
+mod heap;
 mod overhead;
 mod paired;
 mod programs;
@@ -46,6 +47,8 @@ enum Benchmark {
     Footprint,
     /// Run time under exact fuel and calls, and the speed of rewriting
     Exact,
+    /// Run time and memory under heap profiles
+    Heap,
     #[command(hide = true)]
     UnderPerf {
         program: String,
@@ -63,12 +66,14 @@ pub fn main() -> Result<()> {
         Benchmark::Accuracy,
         Benchmark::Footprint,
         Benchmark::Exact,
+        Benchmark::Heap,
     ];
     for benchmark in benchmark.map_or(all, |one| vec![one]) {
         match benchmark {
             Benchmark::Overhead => overhead::run(&options)?,
             Benchmark::Accuracy => accuracy::run(&options)?,
             Benchmark::Exact => exact::run(&options)?,
+            Benchmark::Heap => heap::run(&options)?,
             Benchmark::Footprint => footprint::run()?,
             Benchmark::UnderPerf {
                 program,

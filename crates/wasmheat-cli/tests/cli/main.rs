@@ -5,6 +5,7 @@ mod compare;
 mod endings;
 mod exact;
 mod guests;
+mod heap;
 mod real_programs;
 mod support;
 mod top;

@@ -116,7 +116,7 @@ impl Probes<'_> {
         if role.is_timed || role.is_exported || !landings.is_empty() {
             self.wrap(&mut body, &mut prologue, landings, &loop_ends, role, locals);
         }
-        let new_body = body.edits.finish(self.file, &prologue, unlikely);
+        let new_body = body.edits.finish(self.file, &prologue, &[unlikely]);
         Ok((new_body, body.validator.into_allocations()))
     }
 

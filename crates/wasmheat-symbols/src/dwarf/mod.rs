@@ -1,5 +1,6 @@
 //! Source frames from DWARF.
 
+mod entries;
 mod sections;
 
 use std::collections::HashMap;

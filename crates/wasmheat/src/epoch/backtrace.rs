@@ -1,6 +1,5 @@
 //! Stacks as Wasmtime itself reports them.
 
-use wasmheat_symbols::FileOffset;
 use wasmtime::{FrameInfo, StoreContextMut, WasmBacktrace};
 
 use crate::guest::GuestTable;
@@ -30,7 +29,9 @@ pub(crate) fn capture<T>(
                 .map_or(0, |first| first.module.as_u32() as usize),
         };
         last_module = Some((frame.module(), module_index));
-        let frame = raw_frame(frame, module_index, guests);
+        let Some(frame) = raw_frame(frame, module_index, guests) else {
+            continue;
+        };
         if !matches!(frame, RawFrame::Marker(_)) || frames.last() != Some(&frame) {
             frames.push(frame);
         }
@@ -41,16 +42,16 @@ pub(crate) fn capture<T>(
     frames
 }
 
-fn raw_frame(frame: &FrameInfo, module_index: usize, guests: &GuestTable) -> RawFrame {
+/// `None` for a function of the heap's probes.
+fn raw_frame(frame: &FrameInfo, module_index: usize, guests: &GuestTable) -> Option<RawFrame> {
     let Some((id, _)) = guests.at(frame.module().text().as_ptr().addr()) else {
-        return RawFrame::Marker(Marker::Unregistered);
+        return Some(RawFrame::Marker(Marker::Unregistered));
     };
-    let binary = &guests.get(id).wasm.binary;
-    let Some(start) = binary.function_start(module_index, frame.func_index()) else {
-        return RawFrame::Marker(Marker::Adapter);
-    };
-    let offset = frame
-        .module_offset()
-        .map(|offset| FileOffset(offset as u32));
-    RawFrame::Wasm(id, offset.unwrap_or(start))
+    let guest = guests.get(id);
+    if module_index >= guest.wasm.binary.module_count() {
+        return Some(RawFrame::Marker(Marker::Adapter));
+    }
+    let start = || (guest.wasm.binary).function_start(module_index, frame.func_index());
+    let offset = frame.module_offset().and_then(|at| guest.original(at));
+    Some(RawFrame::Wasm(id, offset.or_else(start)?))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use wasmheat_rewrite::probes::{self, Charge, Layout, Measure, ProbedModule};
 use wasmheat_symbols::FileOffset;
@@ -15,6 +15,7 @@ use super::stopwatch::Stopwatch;
 use super::store::Tenancy;
 use crate::builder::Settings;
 use crate::guest::{Compiled, Guest, GuestId, Guests};
+use crate::stores::{PerStore, StoreKey};
 use crate::sync::lock;
 use crate::{Error, Event, Wasm};
 
@@ -24,8 +25,7 @@ pub(crate) struct Programs {
     pub(super) overhead: OnceLock<Overhead>,
     costs: FuelCosts,
     catalogue: Mutex<Catalogue>,
-    /// By the address of the store's data, which is the store's own for as long as it lives.
-    stores: Mutex<HashMap<usize, Weak<Tenancy>>>,
+    stores: PerStore<Tenancy>,
 }
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Programs {
             overhead: OnceLock::new(),
             costs: FuelCosts((*settings.operator_cost).clone()),
             catalogue: Mutex::default(),
-            stores: Mutex::default(),
+            stores: PerStore::default(),
         })
     }
 
@@ -246,15 +246,8 @@ impl Programs {
 
     /// The probe memory of `store`, made on first use.
     pub(super) fn tenancy<T>(&self, store: &Store<T>) -> Result<Arc<Tenancy>, Error> {
-        let key = std::ptr::from_ref(store.data()).addr();
-        let mut stores = lock(&self.stores);
-        if let Some(known) = stores.get(&key).and_then(Weak::upgrade) {
-            return Ok(known);
-        }
-        stores.retain(|_, tenancy| tenancy.strong_count() > 0);
-        let tenancy = Tenancy::new(store.engine(), self)?;
-        stores.insert(key, Arc::downgrade(&tenancy));
-        Ok(tenancy)
+        let make = || Tenancy::new(store.engine(), self);
+        self.stores.get_or_make(StoreKey::of(store), make)
     }
 }
 

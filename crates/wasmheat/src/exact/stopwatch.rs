@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use wasmheat_rewrite::probes::ProbedModule;
 use wasmheat_rewrite::probes::abi::CLOCK_PLACEHOLDER;
-use wasmtime::Module;
-use wasmtime::component::Component;
+use wasmtime::ModuleFunction;
 
 use crate::guest::Compiled;
+use crate::patch::patch;
 
 /// An embedder's clock, in nanoseconds.
 #[derive(Clone)]
@@ -75,35 +75,21 @@ impl Stopwatch {
             return Ok(compiled);
         }
         let placeholder = [&MOV_RAX[..], &CLOCK_PLACEHOLDER.to_le_bytes(), &RETURN].concat();
-        let text = compiled.text().as_ptr().addr() - compiled.image().start.addr();
-        let mut image = match &compiled {
-            Compiled::Module(module) => module.serialize()?,
-            Compiled::Component(component) => component.serialize()?,
-        };
-        for function in compiled.functions() {
+        let replace = |function: &ModuleFunction, code: &mut [u8]| {
             let module = modules.get(function.module.as_u32() as usize);
             if module.is_some_and(|module| module.clock_function == Some(function.index.as_u32()))
-                && let Some(code) =
-                    image.get_mut(text + function.offset..text + function.offset + function.len)
                 && let Some(at) = code
                     .windows(placeholder.len())
                     .position(|window| window == placeholder)
             {
                 code[at..][..READ_CYCLES.len()].copy_from_slice(&READ_CYCLES);
             }
-        }
-        // SAFETY: These are the bytes that this engine has just compiled. Only a function of our
-        // own has changed, in which one whole instruction gave way to others of the same length
-        // that set the same register and touch no memory. They also overwrite rdx, which a callee
-        // may, right before the function returns.
-        unsafe {
-            Ok(match compiled {
-                Compiled::Module(_) => Compiled::Module(Module::deserialize(engine, image)?),
-                Compiled::Component(_) => {
-                    Compiled::Component(Component::deserialize(engine, image)?)
-                }
-            })
-        }
+            Ok(())
+        };
+        // SAFETY: Only a function of our own changes, in which one whole instruction gives way to
+        // others of the same length that set the same register and touch no memory. They also
+        // overwrite rdx, which a callee may, right before the function returns.
+        unsafe { patch(&compiled, replace) }
     }
 }
 

@@ -6,8 +6,9 @@ use foldhash::fast::RandomState;
 use wasmheat_profile::{Function, Line, Location, LocationId, Mapping, MappingId, Profile};
 use wasmheat_symbols::{Callee, FileOffset};
 
+use super::machine_code::{MachineCode, Place};
 use crate::filter::Filter;
-use crate::guest::{GuestId, GuestTable};
+use crate::guest::{GuestId, GuestTable, TextOffset};
 use crate::sync::lock;
 
 /// An instruction of a guest.
@@ -25,6 +26,7 @@ pub(super) struct Locations<'a> {
     pub profile: Profile,
     guests: &'a GuestTable,
     filter: &'a Filter,
+    machine_code: MachineCode,
     instructions: HashMap<Site, Option<LocationId>, RandomState>,
     calls: HashMap<Site, (Exit, Option<LocationId>), RandomState>,
     shims: HashMap<Site, bool, RandomState>,
@@ -37,11 +39,16 @@ impl<'a> Locations<'a> {
             profile,
             guests,
             filter,
+            machine_code: MachineCode::default(),
             instructions: HashMap::default(),
             calls: HashMap::default(),
             shims: HashMap::default(),
             mappings: HashMap::default(),
         }
+    }
+
+    pub fn place(&mut self, guest: GuestId, offset: TextOffset) -> Place {
+        self.machine_code.place(self.guests, guest, offset)
     }
 
     pub fn instruction(&mut self, site: Site) -> Option<LocationId> {

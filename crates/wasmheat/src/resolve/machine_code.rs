@@ -1,10 +1,14 @@
 //! From machine code back to wasm instructions.
-#![allow(unsafe_code)]
 
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
 use object::{Object, ObjectSymbol, SymbolKind};
 use wasmheat_symbols::FileOffset;
 
-use crate::guest::{Guest, TextOffset};
+use crate::guest::{Guest, GuestId, GuestTable, Role, TextOffset};
 
 /// What a piece of a guest's machine code is.
 #[derive(Clone, Debug)]
@@ -13,45 +17,42 @@ pub(super) enum Place {
     /// Wasmtime's glue between two components.
     Adapter,
     /// The way into this helper of the engine.
-    Builtin(String),
+    Builtin(Arc<str>),
     /// A way into or out of the guest.
     Trampoline,
+    /// Code that was added to record the heap.
+    Probe,
 }
 
-/// The place of each of `offsets`, which ascend. The address map is read once, front to back.
-pub(super) fn places(guest: &Guest, offsets: &[TextOffset]) -> Vec<Place> {
-    let mut address_map = guest.compiled.address_map().peekable();
-    let mut last_mapped = None;
-    let mut builtins = None;
-    let place = |offset: &TextOffset| {
-        let Some(function) = guest.function_at(*offset) else {
-            let builtins = builtins.get_or_insert_with(|| builtin_trampolines(guest));
-            let builtin = builtins
+type Builtins = Vec<(Range<u64>, Arc<str>)>;
+
+#[derive(Default)]
+pub(super) struct MachineCode {
+    places: HashMap<(GuestId, TextOffset), Place, RandomState>,
+    builtins: HashMap<GuestId, Builtins>,
+}
+
+impl MachineCode {
+    pub fn place(&mut self, guests: &GuestTable, id: GuestId, offset: TextOffset) -> Place {
+        let guest = guests.get(id);
+        let find = || match guest.function_at(offset) {
+            Some(function) if function.role == Role::Adapter => Place::Adapter,
+            Some(function) => {
+                (guest.instruction_at(function, offset)).map_or(Place::Probe, Place::Instruction)
+            }
+            None => (self.builtins.entry(id))
+                .or_insert_with(|| builtin_trampolines(guest))
                 .iter()
-                .find(|(text, _)| text.contains(&offset.0.into()));
-            return builtin.map_or(Place::Trampoline, |(_, name)| Place::Builtin(name.clone()));
+                .find(|(text, _)| text.contains(&offset.0.into()))
+                .map_or(Place::Trampoline, |(_, name)| Place::Builtin(name.clone())),
         };
-        let Some(body) = &function.body else {
-            return Place::Adapter;
-        };
-        while let Some((native, wasm)) = address_map.next_if(|(at, _)| *at <= offset.0 as usize) {
-            // Spills and moves have no instruction of their own. They count as the one before.
-            last_mapped = wasm.map(|wasm| (native, FileOffset(wasm))).or(last_mapped);
-        }
-        let in_function = last_mapped.filter(|(at, _)| *at >= function.text.start.0 as usize);
-        Place::Instruction(in_function.map_or(body.start, |(_, wasm)| wasm))
-    };
-    offsets.iter().map(place).collect()
+        self.places.entry((id, offset)).or_insert_with(find).clone()
+    }
 }
 
 /// Empty if the engine was told to leave symbols out of its code.
-fn builtin_trampolines(guest: &Guest) -> Vec<(std::ops::Range<u64>, String)> {
-    let image = guest.compiled.image();
-    // SAFETY: The range is the compiled object, which stays mapped, readable and unchanged for as
-    // long as `guest` holds the module.
-    let image =
-        unsafe { std::slice::from_raw_parts(image.start, image.end.addr() - image.start.addr()) };
-    let Ok(object) = object::read::elf::ElfFile64::<object::Endianness>::parse(image) else {
+fn builtin_trampolines(guest: &Guest) -> Builtins {
+    let Some(object) = guest.compiled.object() else {
         return Vec::new();
     };
     let functions = object
@@ -59,10 +60,8 @@ fn builtin_trampolines(guest: &Guest) -> Vec<(std::ops::Range<u64>, String)> {
         .filter(|symbol| symbol.kind() == SymbolKind::Text);
     let builtins = functions.filter_map(|symbol| {
         let name = symbol.name().ok()?.strip_prefix("wasmtime_builtin_")?;
-        Some((
-            symbol.address()..symbol.address() + symbol.size(),
-            name.to_owned(),
-        ))
+        let text = symbol.address()..symbol.address() + symbol.size();
+        Some((text, name.into()))
     });
     builtins.collect()
 }

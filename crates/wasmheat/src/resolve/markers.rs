@@ -7,7 +7,7 @@ use crate::raw::Marker;
 const TRUSTED_SAMPLES: u64 = 100;
 
 impl Marker {
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 10] = [
         Self::Lost,
         Self::Truncated,
         Self::Broken,
@@ -17,6 +17,7 @@ impl Marker {
         Self::Suspended,
         Self::Folded,
         Self::Instantiation,
+        Self::HeapProbes,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -30,20 +31,25 @@ impl Marker {
             Self::Suspended => "[suspended]",
             Self::Folded => "[folded]",
             Self::Instantiation => "[instantiation]",
+            Self::HeapProbes => "[heap probes]",
         }
     }
 
     /// Explains the marker, which is on the stack of `count` out of `total` samples.
-    pub(super) fn note(self, count: u64, total: u64) -> Option<String> {
+    pub(super) fn note(self, count: u64, total: u64, unit: &str) -> Option<String> {
         let cause = match self {
             Self::Lost => "lost their stack to a full buffer",
             Self::Truncated => "had too deep a stack and kept only its innermost frames",
             Self::Broken => "had a stack that could not be followed to its root",
             Self::Unregistered => "ran code that was never added to the profiler",
             Self::Suspended => "waited at a place that could not be seen",
-            Self::Adapter | Self::Unsampled | Self::Folded | Self::Instantiation => return None,
+            Self::Adapter
+            | Self::Unsampled
+            | Self::Folded
+            | Self::Instantiation
+            | Self::HeapProbes => return None,
         };
-        (count > 0).then(|| format!("{count} of {total} samples {cause}; see {}", self.name()))
+        (count > 0).then(|| format!("{count} of {total} {unit} {cause}; see {}", self.name()))
     }
 }
 

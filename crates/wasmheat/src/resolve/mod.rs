@@ -1,23 +1,20 @@
 //! Turns what any collector recorded into a profile with names and lines.
 
+mod heap;
 mod locations;
 mod machine_code;
 mod markers;
 
-use std::collections::{BTreeMap, HashMap};
-
-use foldhash::fast::RandomState;
 use wasmheat_profile::{Label, LabelValue, LocationId, Profile, StackId};
 
 use self::locations::{Exit, Locations, Site};
 use self::machine_code::Place;
 use crate::Event;
 use crate::builder::Settings;
-use crate::guest::{GuestId, GuestTable, TextOffset};
+use crate::guest::GuestTable;
+use crate::heap::RawHeap;
 use crate::raw::{Marker, RawFrame, RawProfile};
 use crate::sync::lock;
-
-type Places = HashMap<(GuestId, TextOffset), Place, RandomState>;
 
 /// A raw stack, as the profile shows it.
 #[derive(Clone, Copy)]
@@ -27,6 +24,8 @@ struct Resolved {
     position: Position,
     /// Whether the innermost frame is the one that `stack` ends in.
     is_shown: bool,
+    /// Whether the innermost frame is a heap probe, which `stack` leaves out.
+    is_in_probe: bool,
     /// One bit for each kind of marker on the stack.
     markers: u16,
 }
@@ -41,26 +40,35 @@ enum Position {
     Left(Exit),
 }
 
-pub(crate) fn resolve(raw: &RawProfile, guests: &GuestTable, settings: &Settings) -> Profile {
-    let mut profile = Profile::new(settings.sample_types());
+/// What the collectors of one recording yield.
+pub(crate) struct Recorded {
+    pub stacks: Option<RawProfile>,
+    pub heap: Option<RawHeap>,
+}
+
+pub(crate) fn resolve(raw: &Recorded, guests: &GuestTable, settings: &Settings) -> Profile {
+    let mut sample_types = settings.sample_types();
+    sample_types.extend(raw.heap.iter().flat_map(RawHeap::sample_types));
+    let mut profile = Profile::new(sample_types);
     if matches!(settings.event, Event::Cpu | Event::Wall) {
         profile.period = Some((profile.sample_types()[1].clone(), settings.period() as i64));
     }
-    let places = places(raw, guests);
+    let labels = settings.labels.iter();
+    let labels = labels.map(|(key, value)| Label::new(key, LabelValue::Text(value.clone())));
+    let labels: Vec<_> = labels.collect();
     let mut locations = Locations::new(profile, guests, &settings.filter);
-    let mut nodes = vec![Resolved {
-        stack: None,
-        position: Position::Outside,
-        is_shown: true,
-        markers: 0,
-    }];
-    for (parent, frame) in raw.nodes() {
-        nodes.push(nodes[parent.index()].with_frame(frame, &places, &mut locations));
+    if let Some(raw) = &raw.heap {
+        let nodes = resolve_stacks(&raw.stacks, &mut locations);
+        heap::add_samples(&mut locations.profile, raw, &nodes, &labels);
+    }
+    if let Some(raw) = &raw.stacks {
+        let nodes = resolve_stacks(raw, &mut locations);
+        add_samples(&mut locations.profile, raw, &nodes, labels, settings);
+        locations.profile.notes.extend(raw.notes.iter().cloned());
+        locations.profile.set_default_sample_type(1);
     }
 
     let mut profile = locations.profile;
-    add_samples(&mut profile, raw, &nodes, settings);
-    profile.notes.extend(raw.notes.iter().cloned());
     for guest in guests.iter() {
         for warning in lock(&guest.wasm.symbolizer).warnings() {
             if !profile.notes.contains(&warning) {
@@ -71,27 +79,32 @@ pub(crate) fn resolve(raw: &RawProfile, guests: &GuestTable, settings: &Settings
     profile
 }
 
-fn places(raw: &RawProfile, guests: &GuestTable) -> Places {
-    let mut offsets: BTreeMap<GuestId, Vec<TextOffset>> = BTreeMap::new();
-    for (_, frame) in raw.nodes() {
-        if let RawFrame::Native(guest, offset) = frame {
-            offsets.entry(guest).or_default().push(offset);
-        }
+/// Every node of `raw`, in the order of their ids.
+fn resolve_stacks(raw: &RawProfile, locations: &mut Locations<'_>) -> Vec<Resolved> {
+    let mut nodes = vec![Resolved {
+        stack: None,
+        position: Position::Outside,
+        is_shown: true,
+        is_in_probe: false,
+        markers: 0,
+    }];
+    for (parent, frame) in raw.nodes() {
+        let mut caller = nodes[parent.index()];
+        caller.is_in_probe = false;
+        nodes.push(caller.with_frame(frame, locations));
     }
-    let mut places = Places::default();
-    for (guest, mut offsets) in offsets {
-        offsets.sort_unstable();
-        offsets.dedup();
-        let found = machine_code::places(guests.get(guest), &offsets);
-        places.extend(offsets.iter().map(|offset| (guest, *offset)).zip(found));
-    }
-    places
+    nodes
 }
 
-fn add_samples(profile: &mut Profile, raw: &RawProfile, nodes: &[Resolved], settings: &Settings) {
-    let labels = settings.labels.iter();
-    let labels = labels.map(|(key, value)| Label::new(key, LabelValue::Text(value.clone())));
-    let labels = profile.add_labels(labels.collect());
+fn add_samples(
+    profile: &mut Profile,
+    raw: &RawProfile,
+    nodes: &[Resolved],
+    labels: Vec<Label>,
+    settings: &Settings,
+) {
+    let labels = profile.add_labels(labels);
+    let mut row = vec![0; profile.sample_types().len()];
     let mut total = 0;
     let mut marked = [0; Marker::ALL.len()];
     for (node, values) in nodes.iter().zip(raw.values()) {
@@ -111,26 +124,15 @@ fn add_samples(profile: &mut Profile, raw: &RawProfile, nodes: &[Resolved], sett
         if values == [0, 0] || is_host && !settings.host_time {
             continue;
         }
-        let stack = node.stack.unwrap_or_else(|| {
-            let location = profile.add_named_location(match node.position {
-                Position::Outside => "[outside the guest]",
-                _ => "[skipped functions]",
-            });
-            profile.add_stack(None, location)
-        });
-        profile.add_sample(
-            stack,
-            labels,
-            &values.map(|v| v.try_into().unwrap_or(i64::MAX)),
-        );
+        let stack = node.stack_in(profile);
+        row[..2].copy_from_slice(&values.map(|value| value.try_into().unwrap_or(i64::MAX)));
+        profile.add_sample(stack, labels, &row);
         total += values[0];
-        for (count, marker) in marked.iter_mut().zip(Marker::ALL) {
-            *count += values[0] * u64::from(node.markers >> marker as u16 & 1);
-        }
+        node.count_markers(&mut marked, values[0]);
     }
 
-    let notes =
-        (Marker::ALL.into_iter().zip(marked)).map(|(marker, count)| marker.note(count, total));
+    let notes = (Marker::ALL.into_iter().zip(marked))
+        .map(|(marker, count)| marker.note(count, total, "samples"));
     (profile.notes).extend(
         notes
             .chain([markers::too_few_samples(total, settings)])
@@ -139,16 +141,39 @@ fn add_samples(profile: &mut Profile, raw: &RawProfile, nodes: &[Resolved], sett
 }
 
 impl Resolved {
-    fn with_frame(self, frame: RawFrame, places: &Places, locations: &mut Locations<'_>) -> Self {
+    /// Adds `count` for each kind of marker on the stack.
+    fn count_markers(&self, marked: &mut [u64; Marker::ALL.len()], count: u64) {
+        for (sum, marker) in marked.iter_mut().zip(Marker::ALL) {
+            *sum = sum.saturating_add(count * u64::from(self.markers >> marker as u16 & 1));
+        }
+    }
+
+    /// The stack that a sample here is shown at.
+    fn stack_in(&self, profile: &mut Profile) -> StackId {
+        let name = match (self.stack, self.position) {
+            _ if self.is_in_probe => Marker::HeapProbes.name(),
+            (Some(stack), _) => return stack,
+            (None, Position::Outside) => "[outside the guest]",
+            (None, _) => "[skipped functions]",
+        };
+        let location = profile.add_named_location(name);
+        profile.add_stack(None, location)
+    }
+
+    fn with_frame(self, frame: RawFrame, locations: &mut Locations<'_>) -> Self {
         match frame {
             RawFrame::Wasm(guest, offset) => self.with_instruction((guest, offset), locations),
             RawFrame::Exit => self.with_exit(None, locations),
             RawFrame::Marker(marker) => self.with_marker(marker, locations),
-            RawFrame::Native(guest, offset) => match &places[&(guest, offset)] {
-                Place::Instruction(offset) => self.with_instruction((guest, *offset), locations),
+            RawFrame::Native(guest, offset) => match locations.place(guest, offset) {
+                Place::Instruction(offset) => self.with_instruction((guest, offset), locations),
                 Place::Adapter => self.with_marker(Marker::Adapter, locations),
-                Place::Builtin(name) => self.with_exit(Some(name), locations),
+                Place::Builtin(name) => self.with_exit(Some(&name), locations),
                 Place::Trampoline => self.with_exit(None, locations),
+                Place::Probe => Self {
+                    is_in_probe: true,
+                    ..self
+                },
             },
         }
     }
@@ -193,7 +218,7 @@ impl Resolved {
             stack: stack.or(self.stack),
             is_shown: stack.is_some(),
             position,
-            markers: self.markers,
+            ..self
         }
     }
 }

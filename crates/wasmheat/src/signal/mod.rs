@@ -8,6 +8,7 @@ mod buffer;
 mod handler;
 mod kernel;
 mod lane;
+mod outer;
 mod scope;
 mod sleep;
 mod timer;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use self::buffer::Buffer;
 use self::lane::Lane;
+pub(crate) use self::outer::outer_frames;
 use self::unwind::HostImages;
 use self::visit::Wait;
 use crate::builder::Settings;

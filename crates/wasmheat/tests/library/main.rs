@@ -10,6 +10,7 @@ mod fuel;
 #[cfg(signal_sampler)]
 mod handler;
 #[cfg(signal_sampler)]
+mod heap;
 mod stacks;
 mod support;
 #[cfg(signal_sampler)]

@@ -1,0 +1,118 @@
+//! What `run` prints of the profile that it has made.
+
+use std::fmt::Write;
+
+use wasmheat::{HeapSummary, Profile};
+use wasmheat_report::{Grouping, Top, format_value};
+
+use crate::terminal;
+
+const ROWS: usize = 15;
+const HEAP_ROWS: usize = 5;
+const BAR_WIDTH: usize = 24;
+
+pub fn render(profile: &Profile) -> String {
+    let folder = std::env::current_dir().ok();
+    let table = |column: usize, grouping: Grouping, rows: usize| {
+        let mut top = Top::new(profile, column, grouping);
+        // A heap's tables are short, and callers would fill them.
+        top.rows.retain(|row| row.own != 0 || rows != HEAP_ROWS);
+        let table = top.render(rows, terminal::stderr_width(), folder.as_deref());
+        format!("\n{table}")
+    };
+    let Some(heap) = HeapSummary::of(profile) else {
+        return table(profile.default_sample_type(), Grouping::Function, ROWS);
+    };
+    let columns = |names: &[&str]| {
+        let columns = names.iter().filter_map(|name| profile.sample_type(name));
+        Vec::from_iter(columns.filter(|column| profile.total(*column) != 0))
+    };
+    let mut text = String::new();
+    for column in columns(&["cpu", "wall"]) {
+        text += &table(column, Grouping::Function, ROWS);
+    }
+    for column in columns(&["alloc_space", "peak_space", "inuse_space", "grown_space"]) {
+        text += &table(column, Grouping::Line, HEAP_ROWS);
+    }
+    text + &sizes(&heap) + &totals(&heap)
+}
+
+fn sizes(heap: &HeapSummary) -> String {
+    let Some(most) = heap.sizes.values().map(|(objects, _)| *objects).max() else {
+        return String::new();
+    };
+    let mut text = format!(
+        "\n{:>10}  {:>13}  {:>9}\n",
+        "size up to", "objects", "bytes"
+    );
+    for (limit, (objects, space)) in &heap.sizes {
+        let share = *objects as f64 / most.max(1) as f64;
+        let bar = "█".repeat((share * BAR_WIDTH as f64).round() as usize);
+        let (limit, objects, space) = (bytes(*limit), count(*objects), bytes(*space));
+        let row = format!("{limit:>10}  {objects:>13}  {space:>9}  {bar}");
+        let _ = writeln!(text, "{}", row.trim_end());
+    }
+    text
+}
+
+fn totals(heap: &HeapSummary) -> String {
+    let against_memory = |live: i64| match heap.linear_memory {
+        Some(memory @ 1..) => format!(
+            ", {:.1}% of linear memory",
+            100.0 * live as f64 / memory as f64
+        ),
+        _ => String::new(),
+    };
+    let blocks = |(objects, space): (i64, i64)| {
+        let noun = if objects == 1 { "object" } else { "objects" };
+        format!("{} in {} {noun}", bytes(space), count(objects))
+    };
+    let memory = |memory: i64| {
+        format!(
+            "{}, of which {} was grown",
+            bytes(memory),
+            bytes(heap.grown)
+        )
+    };
+    let stack = |depth: i64| match heap.rate.is_some() {
+        true => format!("{} or more", bytes(depth)),
+        false => format!("{} at its deepest", bytes(depth)),
+    };
+    let rows = [
+        ("allocated", heap.allocated.map(blocks)),
+        (
+            "at the peak",
+            heap.peak.map(|peak| bytes(peak) + &against_memory(peak)),
+        ),
+        (
+            "at the end",
+            heap.in_use
+                .map(|live| blocks(live) + &against_memory(live.1)),
+        ),
+        (
+            "linear memory",
+            Some(heap.linear_memory.map_or("never grown".to_owned(), memory)),
+        ),
+        ("shadow stack", heap.shadow_stack.map(stack)),
+        (
+            "estimated from",
+            heap.rate
+                .map(|rate| format!("one sample in {}", bytes(rate))),
+        ),
+    ];
+    let mut text = String::from("\n");
+    for (name, figure) in rows {
+        if let Some(figure) = figure {
+            let _ = writeln!(text, "{name:<14}  {figure}");
+        }
+    }
+    text
+}
+
+fn bytes(value: i64) -> String {
+    format_value(value, "bytes")
+}
+
+fn count(value: i64) -> String {
+    format_value(value, "count")
+}

@@ -1,0 +1,73 @@
+//! How a function that allocates or frees is called.
+
+use wasmparser::{FuncType, ValType};
+
+/// What one of an allocator's parameters is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    /// Of no interest, such as an alignment.
+    Other,
+    /// The number of bytes wanted.
+    Size,
+    /// How many times that size is wanted.
+    Count,
+    /// The block to free or to resize.
+    Block,
+    /// Where the new block's address is put. The result is then 0 for success.
+    Out,
+}
+
+/// What an allocator does beyond what its parameters say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// It returns the new block, or 0. Resizing to no bytes with a result of 0 has freed the block.
+    C,
+    /// What it returns for no bytes is not a block.
+    NothingForZero,
+    /// It resizes a block in place, and returns whether it could.
+    InPlace,
+    /// It is a function of Go, whose first argument on Go's own stack is the size.
+    GoStack,
+}
+
+/// A function that allocates, resizes or frees.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocator {
+    /// One for each of the function's. With no [`Parameter::Size`], it frees.
+    pub parameters: Vec<Parameter>,
+    /// How it answers.
+    pub convention: Convention,
+    /// Added to the address that it returns, to give the one that the block is freed by.
+    pub offset: i32,
+}
+
+impl Allocator {
+    /// Whether it hands out blocks.
+    pub fn allocates(&self) -> bool {
+        self.convention == Convention::GoStack || self.position(Parameter::Size).is_some()
+    }
+
+    /// Whether it takes blocks back, if only to resize them.
+    pub fn takes_blocks(&self) -> bool {
+        self.position(Parameter::Block).is_some()
+    }
+
+    pub(super) fn position(&self, wanted: Parameter) -> Option<u32> {
+        let position = self.parameters.iter().position(|each| *each == wanted)?;
+        Some(position as u32)
+    }
+
+    /// An optimizer may have removed parameters, after which their positions mean nothing.
+    pub(super) fn fits(&self, ty: &FuncType, is_64_bit: bool) -> bool {
+        if self.convention == Convention::GoStack {
+            return !is_64_bit && ty.params() == [ValType::I32] && ty.results() == [ValType::I32];
+        }
+        let is_integer = |ty: &ValType| matches!(ty, ValType::I32 | ValType::I64);
+        let mut parameters = self.parameters.iter().zip(ty.params());
+        let needs_a_block = !self.allocates() || self.convention == Convention::InPlace;
+        self.parameters.len() == ty.params().len()
+            && parameters.all(|(role, ty)| *role == Parameter::Other || is_integer(ty))
+            && (self.takes_blocks() || !needs_a_block)
+            && (!self.allocates() || matches!(ty.results(), [result] if is_integer(result)))
+    }
+}

@@ -1,0 +1,216 @@
+//! The heap probes of one function.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use wasm_encoder::{BlockType, InstructionSink, ValType};
+use wasmparser::{FrameKind, FuncType, FuncValidatorAllocations, Operator};
+
+use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
+use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
+use crate::Error;
+use crate::body::{Body, Edits, NewBody, pass_instructions};
+
+const GLOBAL_SET: u8 = 0x24;
+const MEMORY_GROW: u8 = 0x40;
+/// `i32.add` and `i64.add`.
+const ADD: [u8; 2] = [0x6a, 0x7c];
+/// Go keeps its stack pointer in this global.
+const GO_STACK_POINTER: u32 = 0;
+
+pub(super) struct Probed<'a> {
+    pub allocator: &'a Allocator,
+    pub ty: FuncType,
+    pub functions: ProbedAllocator,
+}
+
+pub(super) struct Probes<'a> {
+    pub file: &'a [u8],
+    pub runtime: &'a Runtime,
+    pub allocators: &'a BTreeMap<u32, Probed<'a>>,
+    pub watches_every_frame: bool,
+}
+
+/// The function's new body, and the index and body of its copy if it has one.
+type Bodies = (NewBody, Option<(u32, NewBody)>, FuncValidatorAllocations);
+
+pub(super) fn unchanged(
+    file: &[u8],
+    mut body: Body<'_>,
+) -> Result<(NewBody, FuncValidatorAllocations), Error> {
+    pass_instructions(file, &mut body.operators, &mut body.validator, |_| true)?;
+    body.operators.finish()?;
+    let new_body = body.edits.finish(file, &[], &[]);
+    Ok((new_body, body.validator.into_allocations()))
+}
+
+impl Probes<'_> {
+    pub fn instrument(&self, mut body: Body<'_>) -> Result<Bodies, Error> {
+        let probed = self.allocators.get(&body.index);
+        let stack = self.runtime.stack.filter(|_| self.watches_every_frame);
+        let mut needs_go_probe =
+            probed.is_some_and(|it| it.allocator.convention == Convention::GoStack);
+        let (mut last_constant, mut pointer_local) = (0, None);
+        loop {
+            if probed.is_none() {
+                pass_instructions(self.file, &mut body.operators, &mut body.validator, |op| {
+                    op != MEMORY_GROW && (op != GLOBAL_SET || stack.is_none())
+                })?;
+            }
+            if body.operators.eof() {
+                break;
+            }
+            let (operator, offset) = body.operators.read_with_offset()?;
+            let instruction = offset..body.operators.original_position();
+            body.validator.op(offset, &operator)?;
+            match operator {
+                Operator::MemoryGrow { mem } => body.edits.substitute(instruction, |code| {
+                    code.call(self.runtime.growers[mem as usize]);
+                }),
+                Operator::Call { .. } | Operator::ReturnCall { .. } => {
+                    self.bypass_probes(&mut body.edits, probed, &operator, instruction)
+                }
+                Operator::I32Const { value } => last_constant = value as u32,
+                Operator::GlobalSet { global_index }
+                    if needs_go_probe && global_index == GO_STACK_POINTER && !is_in_if(&body) =>
+                {
+                    needs_go_probe = false;
+                    self.enter_go_allocator(&mut body.edits, instruction.end, last_constant);
+                }
+                Operator::GlobalSet { global_index }
+                    if let Some(stack) = stack.filter(|stack| stack.pointer == global_index)
+                        && !self.pops_a_frame(offset) =>
+                {
+                    let local = *pointer_local
+                        .get_or_insert_with(|| body.edits.add_local(integer(stack.is_64_bit)));
+                    check_depth(&mut body.edits, offset, stack, local);
+                }
+                _ => {}
+            }
+        }
+        body.operators.finish()?;
+
+        let copy = probed.and_then(|probed| probed.functions.copy);
+        let copy = copy.map(|copy| (copy, body.edits.clone().finish(self.file, &[], &[])));
+        let mut prologue = Vec::new();
+        let unlikely = match probed.filter(|_| copy.is_some()) {
+            Some(probed) => self.enter(&mut prologue, &mut body.edits, probed),
+            None => Vec::new(),
+        };
+        let new_body = body.edits.finish(self.file, &prologue, &unlikely);
+        Ok((new_body, copy, body.validator.into_allocations()))
+    }
+
+    /// An allocator that calls another of its kind calls the copy. The host would pass over the
+    /// inner allocation anyway, but only after a look at the stack.
+    fn bypass_probes(
+        &self,
+        edits: &mut Edits,
+        caller: Option<&Probed<'_>>,
+        call: &Operator<'_>,
+        instruction: Range<usize>,
+    ) {
+        if let Operator::Call { function_index } | Operator::ReturnCall { function_index } = call
+            && let Some((caller, callee)) = caller.zip(self.allocators.get(function_index))
+            && let Some(copy) = callee.functions.copy
+            && caller.functions.copy.is_some()
+            && caller.allocator.allocates() == callee.allocator.allocates()
+        {
+            edits.substitute(instruction, |code| {
+                match call {
+                    Operator::Call { .. } => code.call(copy),
+                    _ => code.return_call(copy),
+                };
+            });
+        }
+    }
+
+    /// Whether a positive constant has just been added. If the bytes only look like that, the
+    /// depth is missed for one frame.
+    fn pops_a_frame(&self, offset: usize) -> bool {
+        const NEGATIVE_OR_UNFINISHED: u8 = 0xc0;
+        matches!(self.file[..offset], [.., constant, add]
+            if ADD.contains(&add) && constant & NEGATIVE_OR_UNFINISHED == 0)
+    }
+
+    /// Writes an allocator's prologue. Returns where its rare branches are.
+    fn enter(&self, bytes: &mut Vec<u8>, edits: &mut Edits, probed: &Probed<'_>) -> Vec<usize> {
+        let Probed { allocator, ty, .. } = probed;
+        let runtime = self.runtime;
+        let Some(reporter) = probed.functions.reporter else {
+            let code = &mut InstructionSink::new(bytes);
+            push_role(code, allocator, ty, Parameter::Block);
+            code.call(runtime.hook(Hook::Freed)).drop();
+            return Vec::new();
+        };
+        let mut unlikely = Vec::new();
+        let mut report_if = |bytes: &mut Vec<u8>| {
+            unlikely.push(bytes.len());
+            let code = &mut InstructionSink::new(bytes);
+            code.if_(BlockType::Empty);
+            for parameter in 0..ty.params().len() as u32 {
+                code.local_get(parameter);
+            }
+            code.return_call(reporter).end();
+        };
+        let cost = edits.add_local(ValType::I64);
+        let code = &mut InstructionSink::new(bytes);
+        push_size(code, allocator, ty);
+        self.runs_out(code, cost);
+        report_if(bytes);
+        if allocator.takes_blocks() {
+            let code = &mut InstructionSink::new(bytes);
+            push_role(code, allocator, ty, Parameter::Block);
+            code.call(runtime.hook(Hook::MayBeTracked)).i32_wrap_i64();
+            report_if(bytes);
+        }
+        self.count_down(&mut InstructionSink::new(bytes), cost);
+        unlikely
+    }
+
+    /// A function of Go is entered again after a goroutine switch, and starts over after its
+    /// stack has grown. It makes its frame only once, so the probe comes after that.
+    fn enter_go_allocator(&self, edits: &mut Edits, offset: usize, frame_bytes: u32) {
+        const RETURN_ADDRESS_BYTES: u64 = 8;
+        let [size, cost] = [ValType::I64; 2].map(|ty| edits.add_local(ty));
+        let countdown = self.runtime.countdown;
+        edits.insert(offset, |code| {
+            code.block(BlockType::Empty).global_get(GO_STACK_POINTER);
+            code.i64_load(at(u64::from(frame_bytes) + RETURN_ADDRESS_BYTES));
+            code.local_tee(size).i64_eqz().br_if(0).local_get(size);
+            self.runs_out(code, cost);
+            code.if_(BlockType::Empty).global_get(countdown);
+            code.i64_const(UNKNOWN_BLOCK as i64).local_get(size);
+            code.i64_const(0).call(self.runtime.hook(Hook::Allocated));
+            code.global_set(countdown).else_();
+            self.count_down(code, cost);
+            code.end().end();
+        });
+    }
+
+    /// Takes a size. One more is counted, so that a block of no bytes can be sampled too.
+    fn runs_out(&self, code: &mut InstructionSink<'_>, cost: u32) {
+        code.i64_const(1).i64_add().local_tee(cost);
+        code.global_get(self.runtime.countdown).i64_ge_u();
+    }
+
+    fn count_down(&self, code: &mut InstructionSink<'_>, cost: u32) {
+        let countdown = self.runtime.countdown;
+        code.global_get(countdown).local_get(cost).i64_sub();
+        code.global_set(countdown);
+    }
+}
+
+fn is_in_if(body: &Body<'_>) -> bool {
+    (body.validator.get_control_frame(0)).is_some_and(|frame| frame.kind == FrameKind::If)
+}
+
+fn check_depth(edits: &mut Edits, offset: usize, stack: ShadowStack, local: u32) {
+    edits.insert(offset, |code| {
+        widen(code.local_tee(local).local_get(local), stack.is_64_bit);
+        code.global_get(stack.lowest).i64_lt_u();
+    });
+    edits.replace_with_unlikely_if(offset..offset, |code| {
+        widen(code.local_get(local), stack.is_64_bit).call(stack.deepen);
+    });
+}

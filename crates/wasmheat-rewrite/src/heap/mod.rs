@@ -1,0 +1,174 @@
+//! Probes that tell a host of allocations, frees, `memory.grow` and the depth of the shadow stack.
+//!
+//! Only allocators change, so the rest of a guest runs at full speed. Each counts down the bytes
+//! that it is asked for, and when they run out it hands the call to a *reporter*. That calls a
+//! copy of the allocator without probes, and gives the outcome to a [`Hook`].
+//!
+//! Probes import nothing. A hook is a function of the module that the host replaces once it is
+//! compiled, and until then it returns nonsense.
+
+mod allocator;
+mod function;
+mod runtime;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use wasmparser::{CompositeInnerType, FuncType, WasmModuleResources};
+
+pub use self::allocator::{Allocator, Convention, Parameter};
+use self::function::{Probed, Probes};
+use self::runtime::Runtime;
+use crate::module::Module;
+use crate::{Error, Rewritten, binary};
+
+/// The block of an allocation whose address cannot be seen.
+pub const UNKNOWN_BLOCK: u64 = u64::MAX;
+
+/// A function that the host fills in. Its parameters and its result are 64-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    /// `(countdown, block, size, old block) -> countdown`, after an allocator has run. A block of 0
+    /// is none. The countdown starts at 0, and each call uses up its size and 1 more. The hook is
+    /// called when that would leave nothing, or when the old block may be tracked.
+    Allocated,
+    /// `(block)`, before it is freed.
+    Freed,
+    /// `(block) -> 0` if it is certain that the host does not track the block.
+    MayBeTracked,
+    /// `(bytes, 1 if granted)`, after `memory.grow`.
+    Grown,
+    /// `(bytes) -> 1` once the host knows that the shadow stack has been this deep.
+    Deepened,
+}
+
+impl Hook {
+    /// Every hook.
+    pub const ALL: [Self; 5] = [
+        Self::Allocated,
+        Self::Freed,
+        Self::MayBeTracked,
+        Self::Grown,
+        Self::Deepened,
+    ];
+}
+
+/// What to watch in one core module.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// By the function's index, the ways that it may be called. The first that fits its type counts.
+    pub allocators: BTreeMap<u32, Vec<Allocator>>,
+    /// The global that holds the shadow stack's pointer.
+    pub stack_pointer: Option<u32>,
+    /// Whether each function checks the stack's depth. Otherwise only reporters do.
+    pub watches_every_frame: bool,
+}
+
+/// What the probes of one core module consist of. Functions are given by index.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ProbedModule {
+    /// The function of each of [`Hook::ALL`]. Empty if the module has no memory.
+    pub hooks: Vec<u32>,
+    /// The allocators that got probes.
+    pub allocators: Vec<ProbedAllocator>,
+}
+
+/// The functions that stand for one allocator.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ProbedAllocator {
+    /// The allocator itself.
+    pub function: u32,
+    /// Which of the plan's ways fitted.
+    pub way: usize,
+    /// Its copy without probes.
+    pub copy: Option<u32>,
+    /// Its reporter.
+    pub reporter: Option<u32>,
+}
+
+/// Puts probes in a module or component. `plans` has one for each core module, in the file's order.
+///
+/// Custom sections other than names are dropped. The result needs tail calls.
+pub fn instrument(wasm: &[u8], plans: &[Plan]) -> Result<(Rewritten, Vec<ProbedModule>), Error> {
+    let mut modules = Vec::new();
+    let rewritten = binary::rewrite(wasm, |mut module| {
+        let plan = plans.get(modules.len()).cloned().unwrap_or_default();
+        modules.push(instrument_module(&mut module, &plan)?);
+        module.finish()
+    })?;
+    Ok((rewritten, modules))
+}
+
+fn instrument_module(module: &mut Module<'_>, plan: &Plan) -> Result<ProbedModule, Error> {
+    let file = module.file;
+    if module.memories.is_empty() {
+        module.rewrite_functions(|body| function::unchanged(file, body))?;
+        return Ok(ProbedModule::default());
+    }
+    let runtime = Runtime::append(module, plan.stack_pointer);
+    let mut allocators = BTreeMap::new();
+    for (&function, ways) in &plan.allocators {
+        let Some((type_index, ty)) = function_type(module, function) else {
+            continue;
+        };
+        let Some(way) = (ways.iter()).position(|way| way.fits(&ty, runtime.memory.memory64)) else {
+            continue;
+        };
+        let allocator = &ways[way];
+        let is_plain = allocator.convention != Convention::GoStack;
+        let copy = is_plain.then(|| module.declare_function(type_index));
+        let reporter = copy.filter(|_| allocator.allocates()).map(|copy| {
+            let reporter = module.declare_function(type_index);
+            module.define_function(reporter, runtime.reporter(allocator, &ty, copy).into());
+            reporter
+        });
+        let functions = ProbedAllocator {
+            function,
+            way,
+            copy,
+            reporter,
+        };
+        let probed = Probed {
+            allocator,
+            ty,
+            functions,
+        };
+        allocators.insert(function, probed);
+    }
+
+    let probes = Probes {
+        file,
+        runtime: &runtime,
+        allocators: &allocators,
+        watches_every_frame: plan.watches_every_frame,
+    };
+    let copies = Mutex::new(Vec::new());
+    module.rewrite_functions(|body| {
+        let (new_body, copy, allocations) = probes.instrument(body)?;
+        if let Some(copy) = copy {
+            let mut copies = copies.lock().unwrap_or_else(PoisonError::into_inner);
+            copies.push(copy);
+        }
+        Ok((new_body, allocations))
+    })?;
+    for (function, body) in copies.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        module.define_function(function, body);
+    }
+    Ok(ProbedModule {
+        hooks: runtime.hooks.to_vec(),
+        allocators: allocators.values().map(|each| each.functions).collect(),
+    })
+}
+
+/// `None` unless the function has a body.
+fn function_type(module: &Module<'_>, function: u32) -> Option<(u32, FuncType)> {
+    let defined = function.checked_sub(module.imported_functions)?;
+    let (function, _) = module.functions.get(defined as usize)?;
+    let ty = function.resources.sub_type_at(function.ty)?;
+    match &ty.composite_type.inner {
+        CompositeInnerType::Func(ty) => Some((function.ty, ty.clone())),
+        _ => None,
+    }
+}

@@ -1,0 +1,124 @@
+//! The guests that one profiler has put heap probes in.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use wasmheat_rewrite::heap::{self, ProbedModule};
+use wasmtime::{Config, Engine};
+
+use super::allocators::{Family, Known};
+use super::survey::{Coverage, Survey};
+use super::tenancy::Tenancy;
+use super::{gates, trial};
+use crate::builder::Settings;
+use crate::guest::{Compiled, Guest, Guests, Role};
+use crate::stores::PerStore;
+use crate::sync::lock;
+use crate::{Error, Wasm};
+
+pub(crate) struct Programs {
+    pub(super) settings: Arc<Settings>,
+    pub(super) stores: PerStore<Tenancy>,
+    known: OnceLock<Vec<Known>>,
+    findings: Mutex<Findings>,
+}
+
+#[derive(Default)]
+struct Findings {
+    coverage: Coverage,
+    /// The names of the described allocators that some guest has.
+    described: HashSet<String>,
+}
+
+pub(crate) fn configure(config: &mut Config) {
+    config.wasm_tail_call(true).wasm_branch_hinting(true);
+    config.compiler_inlining(wasmtime::Inlining::No);
+}
+
+impl Programs {
+    pub fn new(settings: &Arc<Settings>) -> Arc<Self> {
+        Arc::new(Self {
+            settings: settings.clone(),
+            stores: PerStore::default(),
+            known: OnceLock::new(),
+            findings: Mutex::default(),
+        })
+    }
+
+    /// Rewrites and compiles `wasm`, and makes it known.
+    pub fn compile(
+        &self,
+        engine: &Engine,
+        wasm: &Wasm,
+        guests: &Guests,
+    ) -> Result<Compiled, Error> {
+        trial::check_engine(engine)?;
+        let survey = Survey::of(wasm, self.known());
+        let (rewritten, modules) = heap::instrument(wasm.bytes(), &survey.plans(&self.settings))
+            .map_err(|cause| wasm.error(cause.to_string()))?;
+        let compiled = Compiled::new(engine, &rewritten.bytes, wasm.is_component())
+            .and_then(|compiled| gates::install(&compiled, &modules, gates::hook_address))
+            .map_err(|cause| wasm.error(format!("it does not compile with probes: {cause:#}")))?;
+
+        let roles = roles(&survey, &modules);
+        let role = |module: usize, function: u32| match roles.get(&(module, function)) {
+            Some(role) => *role,
+            None if wasm.binary.function_range(module, function).is_none() => {
+                (Role::Probe, function)
+            }
+            None => (Role::Ordinary, function),
+        };
+        let offsets = Some(rewritten.offsets);
+        guests.add(Guest::with_roles(compiled.clone(), wasm, offsets, role));
+
+        let found = survey.coverage(&modules);
+        let mut findings = lock(&self.findings);
+        findings.described.extend(survey.described(&modules));
+        findings.coverage.sees_allocations |= found.sees_allocations;
+        findings.coverage.misses_frees |= found.misses_frees;
+        findings.coverage.notes.extend(found.notes);
+        Ok(compiled)
+    }
+
+    pub(super) fn coverage(&self) -> Coverage {
+        let findings = lock(&self.findings);
+        let mut coverage = findings.coverage.clone();
+        let described = self
+            .known()
+            .iter()
+            .filter(|it| it.family == Family::Described);
+        let unused = described.filter(|known| !findings.described.contains(known.pattern()));
+        coverage.notes.extend(unused.map(|known| {
+            let (name, count) = (known.pattern(), known.allocator.parameters.len());
+            format!(
+                "no function is called {name} and has the {count} parameters that were described"
+            )
+        }));
+        coverage
+    }
+
+    fn known(&self) -> &[Known] {
+        (self.known).get_or_init(|| Known::all(&self.settings.allocators))
+    }
+}
+
+/// By core module and function, its role and the function that it stands for.
+fn roles(survey: &Survey<'_>, modules: &[ProbedModule]) -> HashMap<(usize, u32), (Role, u32)> {
+    let mut roles = HashMap::new();
+    for (module, probed) in modules.iter().enumerate() {
+        for allocator in &probed.allocators {
+            let role = match survey.allocates(module, allocator.function, allocator.way) {
+                true => Role::Allocator,
+                false => Role::Ordinary,
+            };
+            for (function, role) in [
+                (Some(allocator.function), role),
+                (allocator.copy, role),
+                (allocator.reporter, Role::Reporter),
+            ] {
+                roles.extend(function.map(|it| ((module, it), (role, allocator.function))));
+            }
+        }
+    }
+    roles
+}

@@ -1,0 +1,168 @@
+//! Taking the stack of an allocation, in a few nanoseconds a frame.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use crate::guest::{GuestId, GuestTable, Guests, Role, TextOffset};
+use crate::instance::word;
+use crate::raw::{Marker, RawFrame};
+
+/// Machine code is looked up in pieces of 2 to this power, to pass most frames with one test.
+const PIECE_BITS: u32 = 7;
+/// Some processors keep a signature in the upper bits of a return address.
+const ADDRESS_BITS: usize = usize::MAX >> if cfg!(target_arch = "aarch64") { 16 } else { 0 };
+
+/// The guest code that has called a hook. It is good until the hook returns.
+pub(super) struct Caller {
+    pub context: usize,
+    frame: usize,
+    #[cfg_attr(not(signal_sampler), allow(dead_code))]
+    anchor: usize,
+}
+
+impl Caller {
+    /// # Safety
+    ///
+    /// `frame` must be the frame record of a gate that is running, in the instance `context`.
+    pub unsafe fn new(context: usize, frame: usize, anchor: usize) -> Self {
+        Self {
+            context,
+            frame,
+            anchor,
+        }
+    }
+}
+
+/// The guests as one walker knows them, which spares it their lock.
+#[derive(Default)]
+pub(super) struct Walker {
+    pub guests: GuestTable,
+    /// For each guest, a bit for each piece of its code that has part of an allocator in it.
+    allocator_pieces: Vec<Vec<u64>>,
+    /// The guest that was walked last, and its code.
+    current: Option<(GuestId, Range<usize>)>,
+    /// The record of an entry into the guest that had no guest beyond it, and what it held.
+    outermost_entry: (usize, [usize; 2]),
+    /// The result, innermost first.
+    pub frames: Vec<RawFrame>,
+}
+
+/// What a walk does at an allocator other than its first frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum AtAllocator {
+    GiveUp,
+    /// Forgets the frames inside it.
+    StartAgain,
+}
+
+impl Walker {
+    /// Fills `frames`. Returns whether it has met an allocator other than the first frame.
+    #[inline]
+    pub fn walk(
+        &mut self,
+        caller: &Caller,
+        guests: &Guests,
+        max_depth: usize,
+        at_allocator: AtAllocator,
+    ) -> bool {
+        self.frames.clear();
+        let mut has_met_allocator = false;
+        let mut record = caller.frame;
+        loop {
+            // SAFETY: The first record is the gate's. Any other is that of a function in the text
+            // of a guest, where Wasmtime always keeps frame pointers, and which has not returned.
+            let saved = unsafe { [word(record), word(record + size_of::<usize>())] };
+            let pc = (saved[1] & ADDRESS_BITS).wrapping_sub(1);
+            let (guest, start) = match &self.current {
+                Some((guest, text)) if text.contains(&pc) => (*guest, text.start),
+                _ if (record, saved) == self.outermost_entry => return has_met_allocator,
+                _ => match self.find_guest(pc, guests) {
+                    Some(found) => found,
+                    None => {
+                        self.cross_host(caller, record, saved, max_depth);
+                        return has_met_allocator;
+                    }
+                },
+            };
+            let offset = TextOffset((pc - start) as u32);
+            if !self.frames.is_empty() && self.is_in_allocator(guest, offset) {
+                if at_allocator == AtAllocator::GiveUp {
+                    return true;
+                }
+                has_met_allocator = true;
+                self.frames.clear();
+            }
+            // The first frame is the probe's or the allocator's.
+            if self.frames.len() > max_depth {
+                self.frames.push(RawFrame::Marker(Marker::Truncated));
+                return has_met_allocator;
+            }
+            self.frames.push(RawFrame::Native(guest, offset));
+            record = saved[0];
+        }
+    }
+
+    /// The next visit's entry may lie at the same place, with a guest beyond it.
+    pub fn forget_entry(&mut self) {
+        self.outermost_entry = Default::default();
+    }
+
+    #[inline]
+    fn is_in_allocator(&self, guest: GuestId, offset: TextOffset) -> bool {
+        let piece = (offset.0 >> PIECE_BITS) as usize;
+        self.allocator_pieces[guest.0 as usize][piece / 64] >> (piece % 64) & 1 != 0
+            && (self.guests.get(guest).function_at(offset)).is_some_and(|it| allocates(it.role))
+    }
+
+    #[cold]
+    fn find_guest(&mut self, pc: usize, guests: &Guests) -> Option<(GuestId, usize)> {
+        if self.guests.at(pc).is_none() {
+            self.learn(&guests.read());
+        }
+        let (guest, text) = self.guests.at(pc)?;
+        let start = text.start;
+        self.current = Some((guest, text));
+        Some((guest, start))
+    }
+
+    fn learn(&mut self, guests: &GuestTable) {
+        let known = self.allocator_pieces.len();
+        for guest in guests.iter().skip(known) {
+            let mut pieces = vec![0_u64; (guest.compiled.text().len() >> PIECE_BITS) / 64 + 1];
+            for function in guest.functions().iter().filter(|it| allocates(it.role)) {
+                let text = &function.text;
+                for piece in text.start.0 >> PIECE_BITS..=text.end.0 >> PIECE_BITS {
+                    pieces[piece as usize / 64] |= 1 << (piece % 64);
+                }
+            }
+            self.allocator_pieces.push(pieces);
+        }
+        if self.allocator_pieces.len() > known {
+            self.guests = guests.clone();
+        }
+    }
+
+    /// The host may have been called by a guest in turn. Its frames take far longer to cross, so
+    /// an entry that had no guest beyond it is remembered.
+    #[cold]
+    #[cfg_attr(not(signal_sampler), allow(unused_variables))]
+    fn cross_host(&mut self, caller: &Caller, record: usize, saved: [usize; 2], max_depth: usize) {
+        #[cfg(signal_sampler)]
+        {
+            let mut outer =
+                crate::signal::outer_frames(record, saved, caller.anchor, &self.guests, max_depth);
+            // Whether anything lies beyond host code without unwind tables cannot be told.
+            if outer == [RawFrame::Marker(Marker::Broken)] {
+                outer.clear();
+            }
+            if !outer.is_empty() {
+                return self.frames.append(&mut outer);
+            }
+        }
+        self.outermost_entry = (record, saved);
+    }
+}
+
+fn allocates(role: Role) -> bool {
+    matches!(role, Role::Allocator | Role::Reporter)
+}

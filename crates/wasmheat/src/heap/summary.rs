@@ -1,0 +1,103 @@
+//! The figures of a heap profile that belong to no one stack.
+
+use std::collections::BTreeMap;
+
+use wasmheat_profile::{Label, LabelValue, Profile};
+
+use super::RawHeap;
+
+/// On each sample of allocations: the power of two that their sizes round up to.
+pub(crate) const SIZE_LABEL: &str = "size_up_to";
+const MEMORY_LABEL: &str = "linear_memory";
+const STACK_LABEL: &str = "shadow_stack";
+const RATE_LABEL: &str = "heap_rate";
+const MEMORY_FRAME: &str = "[linear memory]";
+
+/// A heap profile, summed up. What could not be seen is `None`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeapSummary {
+    /// All objects and bytes that were allocated.
+    pub allocated: Option<(i64, i64)>,
+    /// The objects and bytes in use at the end.
+    pub in_use: Option<(i64, i64)>,
+    /// The most bytes that were in use at once.
+    pub peak: Option<i64>,
+    /// The bytes that `memory.grow` added.
+    pub grown: i64,
+    /// The most bytes that the linear memories of all stores held at once.
+    pub linear_memory: Option<i64>,
+    /// The most bytes that a shadow stack held. In a sampled profile, the most that were seen.
+    pub shadow_stack: Option<i64>,
+    /// The mean bytes between two samples. `None` if every allocation was recorded.
+    pub rate: Option<i64>,
+    /// The objects and bytes allocated, by the power of two that their sizes round up to.
+    pub sizes: BTreeMap<i64, (i64, i64)>,
+}
+
+impl HeapSummary {
+    /// `None` unless `profile` is one of the heap. It may have been stored and opened again.
+    pub fn of(profile: &Profile) -> Option<Self> {
+        let total = |name| Some(profile.total(profile.sample_type(name)?));
+        let mut summary = Self {
+            allocated: total("alloc_objects").zip(total("alloc_space")),
+            in_use: total("inuse_objects").zip(total("inuse_space")),
+            peak: total("peak_space"),
+            grown: total("grown_space")?,
+            linear_memory: None,
+            shadow_stack: None,
+            rate: None,
+            sizes: BTreeMap::new(),
+        };
+        let columns =
+            (profile.sample_type("alloc_objects")).zip(profile.sample_type("alloc_space"));
+        for sample in profile.samples() {
+            for label in profile.labels(sample.labels) {
+                let LabelValue::Number(number, _) = label.value else {
+                    continue;
+                };
+                match (label.key.as_str(), columns) {
+                    (MEMORY_LABEL, _) => {
+                        summary.linear_memory = summary.linear_memory.max(Some(number))
+                    }
+                    (STACK_LABEL, _) => {
+                        summary.shadow_stack = summary.shadow_stack.max(Some(number))
+                    }
+                    (RATE_LABEL, _) => summary.rate = summary.rate.max(Some(number)),
+                    (SIZE_LABEL, Some((objects, bytes))) => {
+                        let class = summary.sizes.entry(number).or_default();
+                        class.0 = class.0.saturating_add(sample.values[objects]);
+                        class.1 = class.1.saturating_add(sample.values[bytes]);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Some(summary)
+    }
+}
+
+/// pprof has no place for figures that do not add up, so they are labels of a sample of nothing.
+pub(crate) fn add_memory_sample(profile: &mut Profile, raw: &RawHeap) {
+    let figures = [
+        (MEMORY_LABEL, raw.memory_bytes),
+        (STACK_LABEL, raw.stack_bytes),
+        (RATE_LABEL, raw.rate),
+    ];
+    let labels = figures
+        .into_iter()
+        .filter(|(_, bytes)| *bytes > 0)
+        .map(|(key, bytes)| {
+            let bytes = bytes.try_into().unwrap_or(i64::MAX);
+            Label::new(key, LabelValue::Number(bytes, "bytes".to_owned()))
+        });
+    let labels: Vec<_> = labels.collect();
+    if !labels.is_empty() {
+        let location = profile.add_named_location(MEMORY_FRAME);
+        let (stack, labels) = (
+            profile.add_stack(None, location),
+            profile.add_labels(labels),
+        );
+        profile.add_sample(stack, labels, &vec![0; profile.sample_types().len()]);
+    }
+}

@@ -1,0 +1,240 @@
+//! One call of `observe`: turning what the hooks are told into entries in the ledger.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wasmheat_rewrite::heap::UNKNOWN_BLOCK;
+
+use super::ledger::{Ledger, MemoryKey, Site};
+use super::stack::{AtAllocator, Caller, Walker};
+use super::tenancy::Tenancy;
+use super::tracked::Tracked;
+use super::{Collector, hooks};
+use crate::instance::LinearMemory;
+use crate::raw::{NodeId, RawFrame};
+use crate::sync::lock;
+
+pub(crate) struct Visit {
+    collector: Arc<Collector>,
+    tenancy: Arc<Tenancy>,
+    /// Many visits never need one.
+    scratch: Option<Box<Scratch>>,
+    /// An allocator that calls another to free a block reports it twice.
+    last_freed: (usize, u64),
+}
+
+/// What is kept from one event to the next, and from one visit to the next.
+#[derive(Default)]
+pub(super) struct Scratch {
+    walker: Walker,
+    random: fastrand::Rng,
+    /// The ledger that the rest is about.
+    generation: u64,
+    /// The last stack, outermost first. The next usually shares most of it.
+    path: Vec<(RawFrame, NodeId)>,
+    /// The memory that was measured last, and its length.
+    measured: (MemoryKey, usize),
+}
+
+/// What an allocator was asked for and has answered. A block of 0 is none.
+#[derive(Clone, Copy)]
+pub(super) struct Allocation {
+    pub block: u64,
+    pub size: u64,
+    pub old: u64,
+}
+
+/// Polls `future` inside the visit, if there is one.
+pub(crate) async fn watch<F: Future>(mut visit: Option<Visit>, future: F) -> F::Output {
+    let mut future = pin!(future);
+    let poll = poll_fn(|context| match &mut visit {
+        Some(visit) => visit.run(|| future.as_mut().poll(context)),
+        None => future.as_mut().poll(context),
+    });
+    poll.await
+}
+
+impl Visit {
+    pub(super) fn new(collector: Arc<Collector>, tenancy: Arc<Tenancy>) -> Self {
+        Self {
+            collector,
+            tenancy,
+            scratch: None,
+            last_freed: (0, 0),
+        }
+    }
+
+    /// Runs one stretch of the visit, all of it on this thread.
+    pub fn run<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        hooks::listen(self, work)
+    }
+
+    pub(super) fn tracked(&self) -> &Tracked {
+        &self.collector.tracked
+    }
+
+    /// Returns the guest's next countdown.
+    #[inline]
+    pub(super) fn allocated(
+        &mut self,
+        memory: &LinearMemory,
+        caller: &Caller,
+        countdown: u64,
+        Allocation { block, size, old }: Allocation,
+    ) -> u64 {
+        let key = self.key(memory);
+        let collector = &self.collector;
+        if !collector.is_recording.load(Relaxed) {
+            return 0;
+        }
+        let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
+        let (is_picked, countdown) = collector.rate.pick(countdown, size, &mut scratch.random);
+        let length = memory.length as u64;
+        let is_block = block != 0 && block <= length && size <= length - block;
+        let has_succeeded = is_block || block == UNKNOWN_BLOCK && size <= u32::MAX.into();
+        let frees_old = old != 0 && (has_succeeded || size == 0);
+        let max_depth = collector.programs.settings.max_depth;
+        let is_counted = is_picked
+            && has_succeeded
+            && !(scratch.walker).walk(caller, &collector.guests, max_depth, AtAllocator::GiveUp);
+        if !is_counted && !frees_old && scratch.measured == (key, memory.length) {
+            return countdown;
+        }
+
+        let Some(ledger) = &mut *lock(&collector.ledger) else {
+            return 0;
+        };
+        scratch.catch_up(ledger, (key, memory.length), collector, &self.tenancy);
+        if frees_old {
+            ledger.free(key, old, &collector.tracked);
+        }
+        if is_counted {
+            self.last_freed = (0, 0);
+            let mut site = scratch.site(ledger);
+            site.size_class = Some((u64::BITS - size.saturating_sub(1).leading_zeros()) as u8);
+            let address = is_block.then_some((key, block));
+            ledger.allocate(site, size, address, &collector.tracked);
+        }
+        countdown
+    }
+
+    #[inline]
+    pub(super) fn freed(&mut self, memory: &LinearMemory, block: u64) {
+        if block != 0
+            && std::mem::replace(&mut self.last_freed, (memory.id, block)) != (memory.id, block)
+            && let Some(ledger) = &mut *lock(&self.collector.ledger)
+        {
+            ledger.free(self.key(memory), block, &self.collector.tracked);
+        }
+    }
+
+    pub(super) fn grown(
+        &mut self,
+        memory: &LinearMemory,
+        caller: &Caller,
+        bytes: u64,
+        is_granted: bool,
+    ) {
+        let key = self.key(memory);
+        let collector = &self.collector;
+        if bytes == 0 || !collector.is_recording.load(Relaxed) {
+            return;
+        }
+        let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
+        let max_depth = collector.programs.settings.max_depth;
+        let is_for_allocator = (scratch.walker).walk(
+            caller,
+            &collector.guests,
+            max_depth,
+            AtAllocator::StartAgain,
+        );
+        let Some(ledger) = &mut *lock(&collector.ledger) else {
+            return;
+        };
+        scratch.catch_up(ledger, (key, memory.length), collector, &self.tenancy);
+        if is_granted {
+            let mut site = scratch.site(ledger);
+            site.allocator = site.allocator.filter(|_| is_for_allocator);
+            ledger.grow(site, bytes);
+        } else {
+            ledger.totals.refused = (ledger.totals.refused.0 + 1, bytes);
+        }
+    }
+
+    pub(super) fn deepened(&self, bytes: u64) {
+        self.tenancy.deepen(bytes);
+        if let Some(ledger) = &mut *lock(&self.collector.ledger) {
+            ledger.totals.stack_bytes = ledger.totals.stack_bytes.max(bytes);
+        }
+    }
+
+    fn key(&self, memory: &LinearMemory) -> MemoryKey {
+        (Arc::as_ptr(&self.tenancy).addr(), memory.id)
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        if let Some(mut scratch) = self.scratch.take() {
+            scratch.measured = Default::default();
+            scratch.walker.forget_entry();
+            lock(&self.collector.spare_scratch).push(scratch);
+        }
+    }
+}
+
+impl Scratch {
+    /// Drops what was about an earlier ledger, and tells this one of the memory's length.
+    #[inline]
+    fn catch_up(
+        &mut self,
+        ledger: &mut Ledger,
+        measured: (MemoryKey, usize),
+        collector: &Arc<Collector>,
+        tenancy: &Tenancy,
+    ) {
+        if (self.generation, self.measured) == (ledger.generation, measured) {
+            return;
+        }
+        if std::mem::replace(&mut self.generation, ledger.generation) != ledger.generation {
+            self.path.clear();
+        }
+        self.measured = measured;
+        let (key, length) = measured;
+        if ledger.measure(key, length as u64) {
+            tenancy.note_memory(collector, key.1);
+            let totals = &mut ledger.totals;
+            totals.stack_bytes = totals.stack_bytes.max(tenancy.stack_bytes.load(Relaxed));
+        }
+    }
+
+    /// The site of the last walk, whose first frame is the allocator's.
+    #[inline]
+    fn site(&mut self, ledger: &mut Ledger) -> Site {
+        let (allocator, frames) = match self.walker.frames.split_first() {
+            Some((allocator, frames)) => (Some(*allocator), frames),
+            None => (None, &[][..]),
+        };
+        let pairs = self.path.iter().zip(frames.iter().rev());
+        let shared = pairs
+            .take_while(|((known, _), frame)| known == *frame)
+            .count();
+        self.path.truncate(shared);
+        let mut stack = self.path.last().map_or(NodeId::ROOT, |(_, node)| *node);
+        for frame in frames.iter().rev().skip(shared) {
+            let Some(node) = ledger.child(stack, *frame) else {
+                stack = ledger.folded(frames[0]);
+                break;
+            };
+            stack = node;
+            self.path.push((*frame, node));
+        }
+        Site {
+            stack,
+            allocator,
+            size_class: None,
+        }
+    }
+}
