@@ -58,6 +58,10 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME(PARAMETERS)")]
     allocator: Vec<String>,
 
+    /// Show the wasm stacks of a Go or Python guest, and not its language's
+    #[arg(long)]
+    native: bool,
+
     /// Leave out the time in imported functions
     #[arg(long)]
     no_host_time: bool,
@@ -112,11 +116,17 @@ enum Sampler {
     Epoch,
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
+pub fn run(mut arguments: Arguments) -> Result<ExitCode> {
     let outputs = outputs::check(
         &arguments.output,
         &Vec::from_iter(arguments.guest.input_files()),
     )?;
+    let wasm = arguments.guest.read_wasm()?;
+    // Exact fuel would show only the interpreter.
+    let can_follow = cfg!(target_os = "linux") && !arguments.native;
+    if arguments.event == [Event::Fuel] && can_follow && wasm.is_interpreted() {
+        arguments.sampler.get_or_insert(Sampler::Epoch);
+    }
     let builder = arguments.builder()?;
     let has_probes = arguments.event.iter().any(|event| match event {
         Event::Cpu | Event::Wall => false,
@@ -125,7 +135,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     });
     let engine = compile::engine(&builder, has_probes, !arguments.no_cache)?;
     let profiler = builder.build()?;
-    let guest = Guest::load(&arguments.guest, &engine, &profiler, arguments.quiet)?;
+    let guest = Guest::load(&arguments.guest, &wasm, &engine, &profiler, arguments.quiet)?;
     let stubs = guest.stubs();
 
     profiler.start()?;
@@ -198,7 +208,9 @@ fn report_ending(
 
 impl Arguments {
     fn builder(&self) -> Result<Builder> {
-        let mut builder = Profiler::builder().host_time(!self.no_host_time);
+        let mut builder = Profiler::builder()
+            .host_time(!self.no_host_time)
+            .native(self.native);
         let mut others = self.event.iter().filter(|event| **event != Event::Heap);
         let event = *others.next().unwrap_or(&Event::Heap);
         ensure!(

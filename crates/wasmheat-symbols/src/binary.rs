@@ -89,6 +89,11 @@ impl Binary {
         Some(offsets(&self.modules[self.module_at(offset)?].range))
     }
 
+    /// A core module, given by its position in the file.
+    pub fn module_bytes(&self, module: usize) -> Option<&[u8]> {
+        Some(&self.bytes[self.modules.get(module)?.range.clone()])
+    }
+
     /// The body of a function, given by its index with the imports counted.
     pub fn function_range(&self, module: usize, function: u32) -> Option<Range<FileOffset>> {
         self.modules.get(module)?.body(function).map(offsets)

@@ -1,8 +1,8 @@
 //! From an offset in a WebAssembly file to functions, files and lines.
 //!
 //! [`Binary`] indexes a module, or each core module of a component. A [`Symbolizer`] then
-//! describes any instruction in it, from the best source that knows that instruction: DWARF, a
-//! source map, the name section, export names, and last the function's index.
+//! describes any instruction in it, from the best source that knows that instruction: DWARF, Go's
+//! own tables, a source map, the name section, export names, and last the function's index.
 //!
 //! ```
 //! use wasmheat_symbols::{Binary, Symbolizer};
@@ -14,6 +14,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! [`languages`] follows the stacks that Go and CPython keep in their own memory.
+//!
 //! Modules and their debug information are untrusted. What is broken in them yields a warning
 //! and the next source.
 
@@ -23,6 +25,8 @@ mod demangle;
 mod dwarf;
 mod error;
 mod external;
+mod image;
+pub mod languages;
 mod module;
 mod search;
 mod source_map;

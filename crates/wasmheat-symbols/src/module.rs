@@ -37,6 +37,8 @@ pub(crate) struct CoreModule {
     /// The data section's content.
     pub data: Range<usize>,
     pub custom_sections: HashMap<String, Range<usize>>,
+    /// Whether it has a memory that other threads can change.
+    pub has_shared_memory: bool,
     /// Whether code outside the module can put functions in one of its tables.
     pub shares_a_table: bool,
 }
@@ -74,6 +76,11 @@ impl CoreModule {
                     (self.globals).push((global.ty.content_type, constant(&global.init_expr)));
                 }
             }
+            Payload::MemorySection(memories) => {
+                for memory in memories {
+                    self.has_shared_memory |= memory?.shared;
+                }
+            }
             Payload::DataSection(segments) => self.data = segments.range(),
             Payload::ElementSection(segments) => {
                 for segment in segments {
@@ -103,6 +110,7 @@ impl CoreModule {
                 });
             }
             TypeRef::Table(_) => self.shares_a_table = true,
+            TypeRef::Memory(memory) => self.has_shared_memory |= memory.shared,
             TypeRef::Global(ty) => {
                 (self.linked_globals).push((import.name.to_owned(), self.globals.len() as u32));
                 self.globals.push((ty.content_type, None));

@@ -29,9 +29,13 @@ impl Symbolizer {
         }
         self.open_sources(module);
         let (core, sources) = (&self.binary.modules[module], &self.sources[&module]);
-        let mut names: Vec<_> = (sources.function_names.iter())
-            .map(|(index, name)| (*index, name.clone()))
-            .collect();
+        // Go's name section has other names than its source.
+        let mut names: Vec<_> = match &sources.go {
+            Some(go) => go.function_names(),
+            None => (sources.function_names.iter())
+                .map(|(index, name)| (*index, name.clone()))
+                .collect(),
+        };
         if names.is_empty()
             && let Some(dwarf) = &sources.dwarf
         {

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use wasmparser::{BinaryReader, Name, NameMap, NameSectionReader};
 
 use crate::dwarf::Dwarf;
+use crate::languages::go::Go;
 use crate::source_map::SourceMap;
 use crate::{Binary, external};
 
@@ -19,6 +21,7 @@ pub(crate) enum Supplied {
 #[derive(Default)]
 pub(crate) struct Sources {
     pub dwarf: Option<Dwarf>,
+    pub go: Option<Arc<Go>>,
     pub source_map: Option<SourceMap>,
     pub module_name: Option<String>,
     pub function_names: HashMap<u32, String>,
@@ -57,6 +60,11 @@ impl Sources {
             {
                 warn("name section", cause.message());
             }
+        }
+        match Go::find(binary, module) {
+            Some(Ok(go)) => sources.go = Some(Arc::new(go)),
+            Some(Err(cause)) => warn("Go tables", &cause),
+            None => {}
         }
         if sources.source_map.is_none() {
             match linked_source_map(binary, module, path) {

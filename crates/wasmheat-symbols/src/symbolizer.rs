@@ -1,9 +1,11 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::demangle::demangle;
 use crate::dwarf::CodeOffset;
+use crate::languages::{self, Language};
 use crate::source_map::SourceMap;
 use crate::sources::{Sources, Supplied};
 use crate::{Binary, Error, FileOffset, external};
@@ -41,6 +43,8 @@ pub struct Symbolizer {
     supplied: HashMap<usize, Supplied>,
     pub(crate) sources: HashMap<usize, Sources>,
     demangled: HashMap<String, String>,
+    /// `None` until it has been looked for.
+    language: Option<Option<Arc<dyn Language>>>,
     warnings: Warnings,
 }
 
@@ -53,6 +57,7 @@ impl Symbolizer {
             supplied: HashMap::new(),
             sources: HashMap::new(),
             demangled: HashMap::new(),
+            language: None,
             warnings: Warnings::default(),
         }
     }
@@ -69,6 +74,7 @@ impl Symbolizer {
                 reason,
             })?;
         self.sources.clear();
+        self.language = None;
         Ok(())
     }
 
@@ -107,6 +113,10 @@ impl Symbolizer {
             return Vec::new();
         };
         self.open_sources(module);
+        if let Some(frames) = (self.sources[&module].go.as_ref()).and_then(|go| go.frames(offset)) {
+            self.warnings.named = true;
+            return frames;
+        }
 
         let mut frames = self.dwarf_frames(module, offset, body);
         let mut outermost = frames.pop().unwrap_or_default();
@@ -150,7 +160,20 @@ impl Symbolizer {
             let frame = self.mapped_frame(index, offset, module.function_at(offset)?.1)?;
             Some(key((0, &frame.file, frame.line)))
         };
-        from_dwarf.or_else(from_map).unwrap_or_default()
+        let from_go = || self.sources[&index].go.as_ref()?.innermost(offset, key);
+        (from_dwarf.or_else(from_go).or_else(from_map)).unwrap_or_default()
+    }
+
+    /// The language whose own stacks tell more than the wasm stack, if it is one that we know.
+    pub fn language(&mut self) -> Option<Arc<dyn Language>> {
+        if self.language.is_none() {
+            let found = languages::detect(self).unwrap_or_else(|cause| {
+                self.warnings.language = Some(cause);
+                None
+            });
+            self.language = Some(found);
+        }
+        self.language.clone().flatten()
     }
 
     /// What was wrong with the sources that have been used so far, and what the user can do.
@@ -167,7 +190,9 @@ impl Symbolizer {
                  build as its symbols (--symbols FILE)"
             )
         });
-        broken.chain(advice).collect()
+        let language = (self.warnings.language.iter())
+            .map(|cause| format!("{file} shows its wasm stacks and not its language's: {cause}"));
+        broken.chain(advice).chain(language).collect()
     }
 
     pub(crate) fn open_sources(&mut self, module: usize) {
@@ -279,6 +304,8 @@ impl Symbolizer {
 struct Warnings {
     /// The first fault of each kind of source.
     broken: Vec<(String, String)>,
+    /// Why the stacks of the guest's language cannot be followed.
+    language: Option<String>,
     /// Whether some function had only its index to show.
     numbered: bool,
     /// Whether some function had a name other than an export's.

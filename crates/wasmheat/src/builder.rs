@@ -70,6 +70,7 @@ pub(crate) struct Settings {
     pub operator_cost: Box<OperatorCost>,
     pub sample_ratio: f64,
     pub clock: Option<CustomClock>,
+    pub native: bool,
     pub with_heap: bool,
     pub heap_rate: u64,
     pub allocators: Vec<String>,
@@ -89,6 +90,7 @@ impl Builder {
             operator_cost: Box::default(),
             sample_ratio: 1.0,
             clock: None,
+            native: false,
             with_heap: false,
             heap_rate: 0,
             allocators: Vec::new(),
@@ -179,6 +181,12 @@ impl Builder {
     /// reads it on the thread that takes the snapshot.
     pub fn clock(mut self, nanoseconds: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
         self.0.clock = Some(CustomClock(Arc::new(nanoseconds)));
+        self
+    }
+
+    /// Whether Go and Python guests show their wasm stacks. By default they show their own.
+    pub fn native(mut self, native: bool) -> Self {
+        self.0.native = native;
         self
     }
 

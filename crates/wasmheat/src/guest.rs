@@ -9,7 +9,9 @@ use wasmtime::{Inlining, ModuleFunction};
 use wasmtime_environ::lookup_file_pos;
 use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 
+use crate::builder::Settings;
 pub(crate) use crate::compiled::Compiled;
+use crate::language::Runtime;
 use crate::{Error, Wasm};
 
 /// How much of the address map is compared with the wasm, to catch a wrong pairing early.
@@ -48,6 +50,8 @@ pub(crate) enum Role {
 pub(crate) struct Guest {
     pub compiled: Compiled,
     pub wasm: Wasm,
+    /// There if stacks are to be those of its language.
+    pub runtime: Option<Runtime>,
     /// In the order of the machine code. What lies between them is trampolines.
     functions: Vec<CompiledFunction>,
     /// The way back from the code that was compiled, if that has heap probes.
@@ -91,6 +95,7 @@ impl Guest {
             address_map: compiled.section(ELF_WASMTIME_ADDRMAP).unwrap_or_default(),
             compiled,
             wasm: wasm.clone(),
+            runtime: None,
             functions,
             offsets,
         }
@@ -101,10 +106,30 @@ impl Guest {
         Self {
             compiled,
             wasm: wasm.clone(),
+            runtime: None,
             functions: Vec::new(),
             offsets: None,
             address_map: 0..0,
         }
+    }
+
+    /// Looks for a language of the guest's own, unless the settings ask for wasm stacks.
+    pub fn with_language(mut self, settings: &Settings) -> Self {
+        let text = |module: usize| {
+            let functions = self.compiled.functions();
+            let own = functions.filter(|function| function.module.as_u32() as usize == module);
+            let (start, end) = own.fold((usize::MAX, 0), |(start, end), function| {
+                (
+                    start.min(function.offset),
+                    end.max(function.offset + function.len),
+                )
+            });
+            TextOffset(start as u32)..TextOffset(end as u32)
+        };
+        self.runtime = (!settings.native)
+            .then(|| Runtime::of(&self.wasm, text))
+            .flatten();
+        self
     }
 
     pub fn functions(&self) -> &[CompiledFunction] {

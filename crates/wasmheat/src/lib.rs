@@ -46,6 +46,7 @@ mod filter;
 mod guest;
 mod heap;
 mod instance;
+mod language;
 mod patch;
 mod profiler;
 mod raw;

@@ -99,7 +99,8 @@ impl Profiler {
                 "an exact or heap profile needs probes in it; compile it with the profiler",
             ));
         }
-        self.shared.guests.add(Guest::new(compiled, wasm)?);
+        let guest = Guest::new(compiled, wasm)?.with_language(&self.shared.settings);
+        self.shared.guests.add(guest);
         Ok(())
     }
 

@@ -13,6 +13,8 @@ pub(crate) enum RawFrame {
     Native(GuestId, TextOffset),
     /// An instruction of the original wasm.
     Wasm(GuestId, FileOffset),
+    /// A frame that the guest's language has given this number.
+    Interpreted(GuestId, u32),
     /// The host or the engine, called by the frame before.
     Exit,
     Marker(Marker),
@@ -32,6 +34,7 @@ pub(crate) enum Marker {
     Folded,
     Instantiation,
     HeapProbes,
+    FailedWalk,
 }
 
 /// A stack of a [`RawProfile`]. It comes after the stack of its caller.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use wasmheat_symbols::{Binary, Symbolizer};
 
 use crate::Error;
+use crate::sync::lock;
 
 /// The original of a module or component, where its names and lines come from.
 ///
@@ -73,6 +74,14 @@ impl Wasm {
     /// Whether this is a component rather than a core module.
     pub fn is_component(&self) -> bool {
         self.binary.is_component()
+    }
+
+    /// Whether this is an interpreter, such as CPython, whose own stacks the samplers follow.
+    ///
+    /// Exact fuel shows only its wasm functions. [`Sampler::Epoch`](crate::Sampler::Epoch) charges
+    /// fuel to the code that it runs.
+    pub fn is_interpreted(&self) -> bool {
+        (lock(&self.symbolizer).language()).is_some_and(|language| language.is_interpreted())
     }
 
     /// What a profile's mapping calls it.

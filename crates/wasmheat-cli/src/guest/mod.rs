@@ -69,6 +69,11 @@ impl Arguments {
             .chain(self.symbols.as_deref())
     }
 
+    pub fn read_wasm(&self) -> Result<Wasm> {
+        let wasm = Wasm::from_file(self.module())?;
+        Ok(self.symbols.iter().try_fold(wasm, Wasm::with_symbols)?)
+    }
+
     fn module(&self) -> &Path {
         Path::new(&self.command[0])
     }
@@ -98,6 +103,7 @@ type Outcome = Result<wasmtime::Result<()>>;
 impl Guest {
     pub fn load(
         arguments: &Arguments,
+        wasm: &Wasm,
         engine: &Engine,
         profiler: &Profiler,
         quiet: bool,
@@ -105,10 +111,6 @@ impl Guest {
         let mut store = Store::new(engine, Host::new(arguments)?);
         if engine.get_consume_fuel() {
             store.set_fuel(u64::MAX)?;
-        }
-        let mut wasm = Wasm::from_file(arguments.module())?;
-        if let Some(symbols) = &arguments.symbols {
-            wasm = wasm.with_symbols(symbols)?;
         }
         let compiler = Compiler {
             engine,
@@ -124,7 +126,7 @@ impl Guest {
                 "--preload is for core modules, and {name} is a component"
             );
             Program::Component(ComponentProgram::new(
-                compiler.component(name, &wasm)?,
+                compiler.component(name, wasm)?,
                 arguments,
             )?)
         } else {
@@ -137,7 +139,7 @@ impl Guest {
                 Ok((import.clone(), compiler.module(path, &wasm)?))
             });
             let preloads = preloads.collect::<Result<_>>()?;
-            let module = compiler.module(name, &wasm)?;
+            let module = compiler.module(name, wasm)?;
             Program::Module(ModuleProgram::new(module, preloads, arguments, &stubs)?)
         };
         Ok(Self {

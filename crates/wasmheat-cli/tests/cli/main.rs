@@ -6,6 +6,7 @@ mod endings;
 mod exact;
 mod guests;
 mod heap;
+mod languages;
 mod real_programs;
 mod support;
 mod top;

@@ -2,6 +2,7 @@
 
 mod entries;
 mod sections;
+mod types;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use gimli::{AttributeValue, Unit, UnitHeader, UnitOffset, UnitRef};
 
 use self::sections::Reader;
+pub(crate) use self::types::Types;
 use crate::{Binary, Frame};
 
 /// An entry points at its origin, which points at its declaration. Longer chains are cycles.

@@ -151,6 +151,8 @@ impl Probe {
         } else if has_returned {
             frames.insert(0, RawFrame::Marker(Marker::Unsampled));
         }
+        #[cfg(signal_sampler)]
+        let frames = crate::signal::restack(frames, &guests.read(), settings.max_depth);
         let reading = self.reading(clock::thread_cpu);
         let entered_at = self.entered_host_at.load(Relaxed);
         let cpu_at_entry =

@@ -88,9 +88,9 @@ gate_functions! {
     pub(super) unsafe fn allocated(context: usize, frame: usize, countdown: u64, block: u64, size: u64, old: u64) -> u64 {
         with_visit(|visit, anchor| {
             // SAFETY: Only a module with a memory has hooks, and the gate has made this record.
-            let (memory, caller) = unsafe { (memory_of(context), Caller::new(context, frame, anchor)) };
+            let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
             let allocation = Allocation { block, size, old };
-            memory.map_or(0, |memory| visit.allocated(&memory, &caller, countdown, allocation))
+            caller.map_or(0, |caller| visit.allocated(&caller, countdown, allocation))
         })
     }
 
@@ -115,8 +115,8 @@ gate_functions! {
     pub(super) unsafe fn grown(context: usize, frame: usize, bytes: u64, was_granted: u64) -> u64 {
         with_visit(|visit, anchor| {
             // SAFETY: Only a module with a memory has hooks, and the gate has made this record.
-            let (memory, caller) = unsafe { (memory_of(context), Caller::new(context, frame, anchor)) };
-            memory.inspect(|memory| visit.grown(memory, &caller, bytes, was_granted != 0));
+            let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
+            caller.inspect(|caller| visit.grown(caller, bytes, was_granted != 0));
             0
         })
     }

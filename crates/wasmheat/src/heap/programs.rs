@@ -69,7 +69,8 @@ impl Programs {
             None => (Role::Ordinary, function),
         };
         let offsets = Some(rewritten.offsets);
-        guests.add(Guest::with_roles(compiled.clone(), wasm, offsets, role));
+        let guest = Guest::with_roles(compiled.clone(), wasm, offsets, role);
+        guests.add(guest.with_language(&self.settings));
 
         let found = survey.coverage(&modules);
         let mut findings = lock(&self.findings);
@@ -107,7 +108,10 @@ fn roles(survey: &Survey<'_>, modules: &[ProbedModule]) -> HashMap<(usize, u32),
     let mut roles = HashMap::new();
     for (module, probed) in modules.iter().enumerate() {
         for allocator in &probed.allocators {
-            let role = match survey.allocates(module, allocator.function, allocator.way) {
+            // Go's wasm stack does not tell one allocator's call of another from the collector's.
+            let is_go = allocator.copy.is_none();
+            let allocates = survey.allocates(module, allocator.function, allocator.way);
+            let role = match allocates && !is_go {
                 true => Role::Allocator,
                 false => Role::Ordinary,
             };

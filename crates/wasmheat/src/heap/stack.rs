@@ -3,8 +3,11 @@
 
 use std::ops::Range;
 
+use wasmheat_symbols::languages::{Machine, Moment, Outcome};
+
 use crate::guest::{GuestId, GuestTable, Guests, Role, TextOffset};
-use crate::instance::word;
+use crate::instance::{LinearMemory, word};
+use crate::language::{Restacker, Runtime, WasmStack};
 use crate::raw::{Marker, RawFrame};
 
 /// Machine code is looked up in pieces of 2 to this power, to pass most frames with one test.
@@ -14,7 +17,7 @@ const ADDRESS_BITS: usize = usize::MAX >> if cfg!(target_arch = "aarch64") { 16 
 
 /// The guest code that has called a hook. It is good until the hook returns.
 pub(super) struct Caller {
-    pub context: usize,
+    memory: LinearMemory,
     frame: usize,
     #[cfg_attr(not(signal_sampler), allow(dead_code))]
     anchor: usize,
@@ -23,13 +26,36 @@ pub(super) struct Caller {
 impl Caller {
     /// # Safety
     ///
-    /// `frame` must be the frame record of a gate that is running, in the instance `context`.
-    pub unsafe fn new(context: usize, frame: usize, anchor: usize) -> Self {
+    /// `frame` must be the frame record of a gate that is running, and `memory` its instance's.
+    pub unsafe fn new(memory: LinearMemory, frame: usize, anchor: usize) -> Self {
         Self {
-            context,
+            memory,
             frame,
             anchor,
         }
+    }
+
+    pub fn memory(&self) -> &LinearMemory {
+        &self.memory
+    }
+
+    /// `None` unless the memory is the runtime's. `offset` is where the hook was called.
+    #[inline]
+    fn machine(&self, runtime: &Runtime, offset: TextOffset) -> Option<Machine<'_>> {
+        // SAFETY: The instance is alive, and waits for the hook to return. A guest whose
+        // memory other threads can change is given no runtime.
+        let memory = unsafe { self.memory.bytes() };
+        let globals = match &runtime.globals {
+            Some((_, text)) if !text.contains(&offset) => return None,
+            // SAFETY: The hook's instance is one of the module that the offsets are for, which
+            // defines its own memory.
+            Some((offsets, _)) => offsets.read(&self.memory, |at| Some(unsafe { word(at) }))?,
+            None => [0; 2],
+        };
+        runtime
+            .language
+            .owns(memory)
+            .then_some(Machine { memory, globals })
     }
 }
 
@@ -43,6 +69,7 @@ pub(super) struct Walker {
     current: Option<(GuestId, Range<usize>)>,
     /// The record of an entry into the guest that had no guest beyond it, and what it held.
     outermost_entry: (usize, [usize; 2]),
+    restacker: Restacker,
     /// The result, innermost first.
     pub frames: Vec<RawFrame>,
 }
@@ -100,6 +127,34 @@ impl Walker {
             self.frames.push(RawFrame::Native(guest, offset));
             record = saved[0];
         }
+    }
+
+    /// Gives the last walk the frames of its guest's language, if it has one. The first stays.
+    #[inline]
+    pub fn restack(&mut self, caller: &Caller, moment: Moment, max_depth: usize) -> Outcome {
+        let Some(&first @ RawFrame::Native(id, offset)) = self.frames.first() else {
+            return Outcome::Idle;
+        };
+        let guest = self.guests.get(id);
+        let Some(machine) = (guest.runtime.as_ref()).and_then(|it| caller.machine(it, offset))
+        else {
+            return Outcome::Idle;
+        };
+        let stack = WasmStack {
+            frames: &self.frames,
+            id,
+            guest,
+            moment,
+            max_depth,
+        };
+        let outcome = self.restacker.read(&stack, machine);
+        if outcome != Outcome::Idle {
+            self.frames.truncate(1);
+            let frames = self.restacker.frames.iter();
+            self.frames
+                .extend(frames.skip_while(|frame| **frame == first));
+        }
+        outcome
     }
 
     /// The next visit's entry may lie at the same place, with a guest beyond it.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wasmheat_rewrite::heap::UNKNOWN_BLOCK;
+use wasmheat_symbols::languages::{Moment, Outcome};
 
 use super::ledger::{Ledger, MemoryKey, Site};
 use super::stack::{AtAllocator, Caller, Walker};
@@ -79,11 +80,11 @@ impl Visit {
     #[inline]
     pub(super) fn allocated(
         &mut self,
-        memory: &LinearMemory,
         caller: &Caller,
         countdown: u64,
         Allocation { block, size, old }: Allocation,
     ) -> u64 {
+        let memory = caller.memory();
         let key = self.key(memory);
         let collector = &self.collector;
         if !collector.is_recording.load(Relaxed) {
@@ -98,7 +99,11 @@ impl Visit {
         let max_depth = collector.programs.settings.max_depth;
         let is_counted = is_picked
             && has_succeeded
-            && !(scratch.walker).walk(caller, &collector.guests, max_depth, AtAllocator::GiveUp);
+            && !(scratch.walker).walk(caller, &collector.guests, max_depth, AtAllocator::GiveUp)
+            && scratch
+                .walker
+                .restack(caller, Moment::Allocation, max_depth)
+                != Outcome::Nested;
         if !is_counted && !frees_old && scratch.measured == (key, memory.length) {
             return countdown;
         }
@@ -130,13 +135,8 @@ impl Visit {
         }
     }
 
-    pub(super) fn grown(
-        &mut self,
-        memory: &LinearMemory,
-        caller: &Caller,
-        bytes: u64,
-        is_granted: bool,
-    ) {
+    pub(super) fn grown(&mut self, caller: &Caller, bytes: u64, is_granted: bool) {
+        let memory = caller.memory();
         let key = self.key(memory);
         let collector = &self.collector;
         if bytes == 0 || !collector.is_recording.load(Relaxed) {
@@ -150,6 +150,9 @@ impl Visit {
             max_depth,
             AtAllocator::StartAgain,
         );
+        // A language's runtime is the allocator of all that it grows.
+        let outcome = (scratch.walker).restack(caller, Moment::Growth, max_depth);
+        let is_for_allocator = is_for_allocator || outcome != Outcome::Idle;
         let Some(ledger) = &mut *lock(&collector.ledger) else {
             return;
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
 use wasmheat_profile::{Function, Line, Location, LocationId, Mapping, MappingId, Profile};
-use wasmheat_symbols::{Callee, FileOffset};
+use wasmheat_symbols::{Callee, FileOffset, Frame};
 
 use super::machine_code::{MachineCode, Place};
 use crate::filter::Filter;
@@ -28,6 +28,7 @@ pub(super) struct Locations<'a> {
     filter: &'a Filter,
     machine_code: MachineCode,
     instructions: HashMap<Site, Option<LocationId>, RandomState>,
+    interpreted: HashMap<(GuestId, u32), Option<LocationId>, RandomState>,
     calls: HashMap<Site, (Exit, Option<LocationId>), RandomState>,
     shims: HashMap<Site, bool, RandomState>,
     mappings: HashMap<Site, MappingId, RandomState>,
@@ -41,6 +42,7 @@ impl<'a> Locations<'a> {
             filter,
             machine_code: MachineCode::default(),
             instructions: HashMap::default(),
+            interpreted: HashMap::default(),
             calls: HashMap::default(),
             shims: HashMap::default(),
             mappings: HashMap::default(),
@@ -61,24 +63,27 @@ impl<'a> Locations<'a> {
         let shown = frames
             .into_iter()
             .filter(|frame| self.filter.shows(&frame.name));
-        let lines = shown.map(|frame| {
-            let mut function = Function::new(frame.name);
-            function.system_name = frame.system_name;
-            function.file = frame.file;
-            function.start_line = frame.start_line;
-            Line::new(
-                self.profile.add_function(function),
-                frame.line,
-                frame.column,
-            )
-        });
-        let lines = lines.collect();
+        let lines = shown
+            .map(|frame| add_line(&mut self.profile, frame))
+            .collect();
         let location = (!is_hidden).then(|| {
             let location = Location::new(self.mapping(site), offset.0.into(), lines);
             self.profile.add_location(location)
         });
         self.instructions.insert(site, location);
         location
+    }
+
+    /// Each language's frames have a mapping of their own, such as `[python]`.
+    pub fn interpreted(&mut self, guest: GuestId, id: u32) -> Option<LocationId> {
+        let language = &self.guests.get(guest).runtime.as_ref()?.language;
+        *self.interpreted.entry((guest, id)).or_insert_with(|| {
+            let frame = Some(language.describe(id)).filter(|it| self.filter.shows(&it.name))?;
+            let mapping =
+                (self.profile).add_mapping(Mapping::new(format!("[{}]", language.name())));
+            let line = add_line(&mut self.profile, frame);
+            Some((self.profile).add_location(Location::new(Some(mapping), 0, vec![line])))
+        })
     }
 
     pub fn is_import_shim(&mut self, site: Site) -> bool {
@@ -139,4 +144,12 @@ impl<'a> Locations<'a> {
             });
         Some(*id)
     }
+}
+
+fn add_line(profile: &mut Profile, frame: Frame) -> Line {
+    let mut function = Function::new(frame.name);
+    function.system_name = frame.system_name;
+    function.file = frame.file;
+    function.start_line = frame.start_line;
+    Line::new(profile.add_function(function), frame.line, frame.column)
 }

@@ -1,13 +1,15 @@
 //! How a profile shows what was lost, cut or unknown.
 
 use crate::builder::Settings;
+use crate::guest::Guest;
 use crate::raw::Marker;
+use crate::{Event, Sampler};
 
 /// Below this many samples, even a function with half of them is off by more than ten points.
 const TRUSTED_SAMPLES: u64 = 100;
 
 impl Marker {
-    pub(super) const ALL: [Self; 10] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::Lost,
         Self::Truncated,
         Self::Broken,
@@ -18,6 +20,7 @@ impl Marker {
         Self::Folded,
         Self::Instantiation,
         Self::HeapProbes,
+        Self::FailedWalk,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -32,6 +35,7 @@ impl Marker {
             Self::Folded => "[folded]",
             Self::Instantiation => "[instantiation]",
             Self::HeapProbes => "[heap probes]",
+            Self::FailedWalk => "[failed walk]",
         }
     }
 
@@ -42,6 +46,7 @@ impl Marker {
             Self::Truncated => "had too deep a stack and kept only its innermost frames",
             Self::Broken => "had a stack that could not be followed to its root",
             Self::Unregistered => "ran code that was never added to the profiler",
+            Self::FailedWalk => "had a stack of the guest's language that could not be followed",
             Self::Suspended => "waited at a place that could not be seen",
             Self::Adapter
             | Self::Unsampled
@@ -66,4 +71,31 @@ pub(super) fn too_few_samples(total: u64, settings: &Settings) -> Option<String>
             settings.frequency
         )
     })
+}
+
+/// What a reader must know of how the stacks of a guest's language were or were not taken.
+pub(super) fn about_language(guest: &Guest, settings: &Settings) -> Option<String> {
+    let name = &guest.wasm.name;
+    if settings.is_exact() {
+        let is_missed =
+            settings.event == Event::Fuel && !settings.native && guest.wasm.is_interpreted();
+        return is_missed.then(|| {
+            format!(
+                "exact fuel shows the interpreter in {name} and not the code that it runs; the \
+                 epoch sampler charges fuel to that code"
+            )
+        });
+    }
+    let language = guest.runtime.as_ref()?.language.name();
+    match settings.event {
+        Event::Heap => None,
+        _ if !cfg!(signal_sampler) => Some(format!(
+            "samples of {name} show its wasm stacks, as those of {language} need Linux"
+        )),
+        Event::Fuel if settings.sampler() == Sampler::Epoch => Some(format!(
+            "fuel is charged to {language} stacks by sampling, and only its total is exact; exact \
+             fuel is by wasm stacks (--native)"
+        )),
+        _ => None,
+    }
 }

@@ -70,7 +70,11 @@ pub(crate) fn resolve(raw: &Recorded, guests: &GuestTable, settings: &Settings) 
 
     let mut profile = locations.profile;
     for guest in guests.iter() {
-        for warning in lock(&guest.wasm.symbolizer).warnings() {
+        let warnings = lock(&guest.wasm.symbolizer).warnings();
+        for warning in warnings
+            .into_iter()
+            .chain(markers::about_language(guest, settings))
+        {
             if !profile.notes.contains(&warning) {
                 profile.notes.push(warning);
             }
@@ -163,6 +167,10 @@ impl Resolved {
     fn with_frame(self, frame: RawFrame, locations: &mut Locations<'_>) -> Self {
         match frame {
             RawFrame::Wasm(guest, offset) => self.with_instruction((guest, offset), locations),
+            RawFrame::Interpreted(guest, frame) => {
+                let location = locations.interpreted(guest, frame);
+                self.with(Position::Guest(None), location, locations)
+            }
             RawFrame::Exit => self.with_exit(None, locations),
             RawFrame::Marker(marker) => self.with_marker(marker, locations),
             RawFrame::Native(guest, offset) => match locations.place(guest, offset) {

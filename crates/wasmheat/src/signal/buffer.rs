@@ -3,19 +3,27 @@
 use std::mem;
 use std::time::Duration;
 
+use wasmheat_symbols::languages::Moment;
+
+use super::excerpt::Excerpts;
+use super::sample::Sample;
 use crate::builder::Settings;
+use crate::guest::GuestTable;
+use crate::language::{Restacker, WasmStack, runtime_in};
 use crate::raw::{Marker, RawFrame, RawProfile, Values};
 
 /// How long the worker that empties the buffer may be held up before samples are lost.
 const HEADROOM: Duration = Duration::from_millis(500);
 const MAX_FRAMES: usize = 1 << 20;
+const EXCERPT_BYTES: usize = 32 << 20;
 
 /// Samples in the order taken. Its vectors never grow in the handler.
 #[derive(Default)]
 pub(super) struct Buffer {
     frames: Vec<RawFrame>,
-    /// How many frames each sample has, and its values.
-    samples: Vec<(usize, Values)>,
+    excerpts: Excerpts,
+    /// How many frames each sample has, how many pieces if it has an excerpt, and its values.
+    samples: Vec<(usize, Option<usize>, Values)>,
     /// The values of the samples that found no room.
     lost: Values,
 }
@@ -33,18 +41,20 @@ impl Buffer {
     fn with_room(samples: usize, frames: usize) -> Self {
         Self {
             frames: Vec::with_capacity(frames),
+            excerpts: Excerpts::with_room(frames, EXCERPT_BYTES),
             samples: Vec::with_capacity(samples),
             lost: Values::default(),
         }
     }
 
     /// Adds a sample, or counts it as lost. Never allocates.
-    pub fn push(&mut self, frames: &[RawFrame], values: Values) {
+    pub fn push(&mut self, Sample { frames, excerpt }: Sample<'_>, values: Values) {
         let has_room = self.samples.len() < self.samples.capacity()
             && frames.len() <= self.frames.capacity() - self.frames.len();
-        if has_room {
+        if has_room && excerpt.is_none_or(|excerpt| self.excerpts.extend(excerpt)) {
             self.frames.extend_from_slice(frames);
-            self.samples.push((frames.len(), values));
+            self.samples
+                .push((frames.len(), excerpt.map(Excerpts::len), values));
         } else {
             self.lost = [self.lost[0] + values[0], self.lost[1] + values[1]];
         }
@@ -53,18 +63,40 @@ impl Buffer {
     /// Empties this buffer into `empty`, and keeps its room.
     pub fn move_to(&mut self, empty: &mut Self) {
         empty.frames.append(&mut self.frames);
+        self.excerpts.move_to(&mut empty.excerpts);
         empty.samples.append(&mut self.samples);
         empty.lost = mem::take(&mut self.lost);
     }
 
-    pub fn drain_into(&mut self, raw: &mut RawProfile) {
+    pub fn drain_into(&mut self, raw: &mut RawProfile, guests: &GuestTable, max_depth: usize) {
         let mut rest = self.frames.as_slice();
-        for (depth, values) in self.samples.drain(..) {
+        let (mut all_pieces, mut pieces) = (self.excerpts.pieces(), Vec::new());
+        let mut restacker = Restacker::default();
+        for (depth, piece_count, values) in self.samples.drain(..) {
             let frames;
             (frames, rest) = rest.split_at(depth);
-            raw.add_stack(frames, values);
+            pieces.clear();
+            pieces.extend(all_pieces.by_ref().take(piece_count.unwrap_or(0)));
+            let Some((id, _)) = runtime_in(frames, guests) else {
+                raw.add_stack(frames, values);
+                continue;
+            };
+            let stack = WasmStack {
+                frames,
+                id,
+                guest: guests.get(id),
+                moment: Moment::Sample,
+                max_depth,
+            };
+            match piece_count {
+                Some(_) => drop(restacker.unwind(&stack, &pieces)),
+                None => restacker.fail(frames),
+            }
+            raw.add_stack(&restacker.frames, values);
         }
+        drop((all_pieces, pieces));
         self.frames.clear();
+        self.excerpts.clear();
         raw.add_stack(&[RawFrame::Marker(Marker::Lost)], mem::take(&mut self.lost));
     }
 }
@@ -77,12 +109,12 @@ mod tests {
     fn samples_without_room_keep_their_weight_as_lost() {
         let mut buffer = Buffer::with_room(8, 4);
         for _ in 0..5 {
-            buffer.push(&[RawFrame::Exit; 2], [1, 100]);
+            buffer.push([RawFrame::Exit; 2][..].into(), [1, 100]);
         }
         assert_eq!(buffer.frames.capacity(), 4);
 
         let mut raw = RawProfile::default();
-        buffer.drain_into(&mut raw);
+        buffer.drain_into(&mut raw, &GuestTable::default(), 8);
         let kept = raw.stack(&[RawFrame::Exit; 2]);
         let lost = raw.stack(&[RawFrame::Marker(Marker::Lost)]);
         assert_eq!(raw.values()[kept.index()], [2, 200]);

@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::thread::Thread;
 
 use super::buffer::Buffer;
+use super::sample::Camera;
 use super::scope::Anchors;
 use super::sleep::Sleep;
 use super::timer::Timer;
 use super::unwind::{HostImages, Memory, Walker, thread_stack};
 use super::weight::{CpuScale, Usage};
-use super::{Collector, arch, handler, kernel};
+use super::{Collector, arch, handler, kernel, restack};
 use crate::builder::Settings;
 use crate::guest::Guests;
 use crate::raw::{Marker, RawFrame};
@@ -52,7 +53,7 @@ struct Sampling {
     /// While there is one, the timer is stopped and the worker takes the ticks.
     sleep: Option<Sleep>,
     worker: Option<Thread>,
-    walker: Walker,
+    camera: Camera,
     buffer: Buffer,
 }
 
@@ -112,7 +113,7 @@ impl Lane {
                 scale: CpuScale::default(),
                 sleep: None,
                 worker: lock(&collector.worker).clone(),
-                walker: Walker::new(collector.images(), self.settings.max_depth),
+                camera: Camera::new(collector.images(), self.settings.max_depth),
                 buffer: Buffer::new(&self.settings),
             })),
         };
@@ -135,7 +136,7 @@ impl Lane {
 
     pub fn use_images(&self, images: &Arc<HostImages>) {
         if let Some(sampling) = &mut *lock(&self.sampling) {
-            sampling.walker.use_images(images.clone());
+            sampling.camera.walker.use_images(images.clone());
         }
         *lock(&self.spare_walker) = None;
     }
@@ -159,11 +160,8 @@ impl Lane {
         if now < sampling.schedule.due() {
             return self.set_timer(sampling);
         }
-        let registers = arch::interrupted_registers(context);
-        let mut memory = Memory::new(&self.stack, registers.sp);
-        let frames = sampling
-            .walker
-            .walk(registers, anchors, &guests, &mut memory);
+        let mut memory = Memory::new(&self.stack, arch::interrupted_registers(context).sp);
+        (sampling.camera).take(context, anchors, &guests, &mut memory);
         let is_blocked = arch::was_blocked(context, &mut memory);
         let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
         let weight = match self.settings.event {
@@ -182,14 +180,17 @@ impl Lane {
             .scale
             .take_unsampled(MAX_OWED_PERIODS * self.settings.period());
         if unsampled > 0 {
-            sampling
-                .buffer
-                .push(&[RawFrame::Marker(Marker::Unsampled)], [0, unsampled]);
+            sampling.buffer.push(
+                [RawFrame::Marker(Marker::Unsampled)][..].into(),
+                [0, unsampled],
+            );
         }
         if weight > 0 {
             // One signal stands for every tick of a long system call, but not of a preemption.
             let count = ticks.count.min(weight.div_ceil(self.settings.period()));
-            sampling.buffer.push(frames, [count, weight]);
+            sampling
+                .buffer
+                .push(sampling.camera.sample(), [count, weight]);
         }
         sampling.sleep = is_blocked.then(|| Sleep::new(kernel::thread_sleeps()));
         match sampling.worker.as_ref().filter(|_| is_blocked) {
@@ -223,7 +224,7 @@ impl Lane {
             if self.settings.event == Event::Wall {
                 sampling
                     .buffer
-                    .push(sampling.walker.frames(), [ticks.count, ticks.span]);
+                    .push(sampling.camera.sample(), [ticks.count, ticks.span]);
             }
         }
         self.may_be_asleep.store(true, SeqCst);
@@ -241,9 +242,9 @@ impl Lane {
             walker.get_or_insert_with(|| Box::new(Walker::new(images(), self.settings.max_depth)));
         let registers = arch::current_registers();
         let mut memory = Memory::new(&self.stack, registers.sp);
-        walker
-            .walk(registers, anchors, &self.guests.read(), &mut memory)
-            .to_vec()
+        let guests = self.guests.read();
+        let frames = walker.walk(registers, anchors, &guests, &mut memory);
+        restack(frames.to_vec(), &guests, self.settings.max_depth)
     }
 
     fn create_timer(&self) -> Result<Timer, Error> {

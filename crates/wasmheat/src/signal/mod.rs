@@ -5,10 +5,13 @@
 
 mod arch;
 mod buffer;
+mod excerpt;
 mod handler;
 mod kernel;
 mod lane;
+mod machine;
 mod outer;
+mod sample;
 mod scope;
 mod sleep;
 mod timer;
@@ -26,7 +29,7 @@ use std::time::Duration;
 
 use self::buffer::Buffer;
 use self::lane::Lane;
-pub(crate) use self::outer::outer_frames;
+pub(crate) use self::outer::{outer_frames, restack};
 use self::unwind::HostImages;
 use self::visit::Wait;
 use crate::builder::Settings;
@@ -135,17 +138,19 @@ impl Collector {
         for wait in state.waits.values_mut() {
             wait.book(&mut state.raw, now, self.settings.period());
         }
-        state.drain();
+        state.drain(self);
         state.raw.notes = self.failure.get().into_iter().cloned().collect();
     }
 }
 
 impl State {
-    fn drain(&mut self) {
+    fn drain(&mut self, collector: &Collector) {
         self.lanes.retain(|lane| {
             let is_needed = has_a_thread(lane);
             lane.move_samples(&mut self.drained);
-            self.drained.drain_into(&mut self.raw);
+            // A copy, as a language may take long, and a waiting writer would stall the handler.
+            let guests = collector.guests.read().clone();
+            (self.drained).drain_into(&mut self.raw, &guests, collector.settings.max_depth);
             is_needed
         });
     }
@@ -164,7 +169,7 @@ impl Collect for Collector {
         let mut next_drain = clock::monotonic() + DRAIN_INTERVAL;
         let worker = Worker::spawn("wasmheat", move || {
             if clock::monotonic() >= next_drain {
-                lock(&collector.state).drain();
+                lock(&collector.state).drain(&collector);
                 collector.refresh_images();
                 next_drain = clock::monotonic() + DRAIN_INTERVAL;
             }

@@ -31,6 +31,11 @@ pub(in crate::signal) fn interrupted_registers(context: &libc::mcontext_t) -> Re
     }
 }
 
+/// All that can hold a pointer.
+pub(in crate::signal) fn general_registers(context: &libc::mcontext_t) -> [usize; 29] {
+    std::array::from_fn(|index| context.regs[index] as usize)
+}
+
 /// The caller's own registers, good until it returns.
 #[inline(always)]
 pub(in crate::signal) fn current_registers() -> Registers {

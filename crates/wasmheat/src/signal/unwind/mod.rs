@@ -27,6 +27,8 @@ pub(super) struct Walker {
     max_depth: usize,
     /// Has room for `max_depth` frames and a marker.
     frames: Vec<RawFrame>,
+    guest_stack: Option<usize>,
+    stops_at_guest: bool,
 }
 
 impl Walker {
@@ -35,6 +37,8 @@ impl Walker {
             host: HostRules::new(images),
             max_depth,
             frames: Vec::with_capacity(max_depth + 1),
+            guest_stack: None,
+            stops_at_guest: false,
         }
     }
 
@@ -52,6 +56,7 @@ impl Walker {
         memory: &mut Memory,
     ) -> &[RawFrame] {
         self.frames.clear();
+        self.guest_stack = None;
         let mut anchors = Progress {
             next: anchors.next(),
             after_next: anchors.next(),
@@ -66,6 +71,24 @@ impl Walker {
     /// The result of the last walk.
     pub fn frames(&self) -> &[RawFrame] {
         &self.frames
+    }
+
+    /// The stack pointer of the innermost guest frame of the last walk.
+    pub fn guest_stack(&self) -> Option<usize> {
+        self.guest_stack
+    }
+
+    /// Walks only as far as the innermost guest frame, and gives its stack pointer.
+    pub fn find_guest(
+        &mut self,
+        registers: Registers,
+        guests: &GuestTable,
+        memory: &mut Memory,
+    ) -> Option<usize> {
+        self.stops_at_guest = true;
+        self.walk(registers, &mut [usize::MAX].into_iter(), guests, memory);
+        self.stops_at_guest = false;
+        self.guest_stack
     }
 
     fn follow(
@@ -118,6 +141,12 @@ impl Walker {
             };
             if let Some(frame) = frame.filter(|_| !anchors.is_in_nested_scope()) {
                 self.record(frame)?;
+                if guest.is_some() && self.guest_stack.is_none() {
+                    self.guest_stack = Some(registers.sp);
+                    if self.stops_at_guest {
+                        return Ok(());
+                    }
+                }
             }
             let caller = rule.caller(registers, memory).ok_or(Marker::Broken)?;
             if frame.is_none() && !rule.changes_stack() && anchors.pass(registers.sp..caller.sp) {

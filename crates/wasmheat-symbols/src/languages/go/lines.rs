@@ -1,0 +1,80 @@
+//! The source of an instruction of Go.
+
+use std::borrow::Cow;
+
+use super::{Body, Go};
+use crate::{FileOffset, Frame};
+
+/// Deeper inlining than this is a cycle in a damaged table.
+const MAX_INLINE_DEPTH: usize = 200;
+/// Among more places than this, only the last ones are compared.
+const MAX_PLACES: usize = 64;
+
+impl Go {
+    /// Innermost first. `None` if Go's tables do not know the function.
+    pub fn frames(&self, offset: FileOffset) -> Option<Vec<Frame>> {
+        let body = self.body_at(offset)?;
+        let function = body.function;
+        let mut frames = Vec::new();
+        for (index, place) in body.chain_at(offset).into_iter().rev() {
+            let call = index.and_then(|index| function.inlined_call(index));
+            let source = call.unwrap_or_else(|| function.source());
+            // Go hides the wrappers that its compiler makes, and so do we unless one is running.
+            if source.is_wrapper && !frames.is_empty() {
+                continue;
+            }
+            let name = Some(source.name).filter(|name| !name.is_empty());
+            frames.push(Frame {
+                name: name.map_or("[unnamed function]".to_owned(), Cow::into_owned),
+                file: function.file(place).into_owned(),
+                line: function.line(place),
+                start_line: source.start_line,
+                ..Frame::default()
+            });
+        }
+        Some(frames)
+    }
+
+    /// Gives `with` the innermost inlined call, and the file and line in it.
+    pub fn innermost<R>(
+        &self,
+        offset: FileOffset,
+        with: impl FnOnce((usize, &str, u32)) -> R,
+    ) -> Option<R> {
+        let body = self.body_at(offset)?;
+        let (index, place) = body.chain_at(offset).pop()?;
+        let call = index.map_or(0, |index| index as usize + 1);
+        Some(with((
+            call,
+            &body.function.file(place),
+            body.function.line(place),
+        )))
+    }
+}
+
+impl Body<'_> {
+    /// The wasm does not show where within a stretch an inlined call ends. So an instruction is
+    /// given only the inlined calls that all places of its stretch lie in.
+    fn chain_at(&self, offset: FileOffset) -> Vec<(Option<u32>, u32)> {
+        let mut places = self.code.places(offset).rev().take(MAX_PLACES);
+        let mut chain = self.chain(places.next().unwrap_or(0));
+        for other in places.map(|place| self.chain(place)) {
+            let shared = chain.iter().zip(&other).take_while(|(a, b)| a.0 == b.0);
+            chain.truncate(shared.count().max(1));
+        }
+        chain
+    }
+
+    /// From the function itself inwards, each inlined call and the place in it.
+    fn chain(&self, place: u32) -> Vec<(Option<u32>, u32)> {
+        let at = |place: u32| (self.function.inline_index(place), place);
+        let caller =
+            |(index, _): &(Option<u32>, u32)| Some(at(self.function.inline_parent((*index)?)?));
+        let chain = std::iter::successors(Some(at(place)), caller);
+        let mut chain: Vec<_> = chain.take(MAX_INLINE_DEPTH).collect();
+        chain.reverse();
+        // Only in a damaged table does the chain not reach the function.
+        chain[0].0 = None;
+        chain
+    }
+}

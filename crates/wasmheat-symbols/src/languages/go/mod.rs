@@ -1,0 +1,152 @@
+//! Go, which keeps each goroutine's stack in linear memory and unwinds the wasm stack to switch.
+
+mod capture;
+mod code;
+mod lines;
+mod tables;
+mod unwind;
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::{Mutex, OnceLock};
+
+use foldhash::fast::RandomState;
+use wasmparser::{BinaryReader, ProducersSectionReader, ValType};
+
+use self::code::Code;
+use self::tables::{Function, Tables};
+use self::unwind::Caller;
+use super::{Captured, Language, Machine, Outcome, Piece, Step};
+use crate::image::initial_memory;
+use crate::{Binary, FileOffset, Frame};
+
+const MINOR_VERSIONS: RangeInclusive<u32> = 21..=26;
+/// The globals with the stack pointer and the current goroutine.
+const REGISTERS: [u32; 2] = [0, 2];
+
+pub(crate) struct Go {
+    binary: Binary,
+    module: usize,
+    tables: Tables,
+    /// By a function's position among the bodies.
+    code: Vec<OnceLock<Box<(Code, unwind::Kind)>>>,
+    /// By return address.
+    callers: Mutex<HashMap<u64, Caller, RandomState>>,
+}
+
+/// A function of the module, as both wasm and Go know it.
+#[derive(Clone, Copy)]
+struct Body<'a> {
+    start: FileOffset,
+    function: Function<'a>,
+    code: &'a Code,
+    kind: unwind::Kind,
+}
+
+/// Stripping leaves Go's registers, which are its only globals.
+pub(super) fn is_go(binary: &Binary, module: usize) -> bool {
+    use ValType::{I32, I64};
+    let types = binary.modules[module].globals.iter().map(|(ty, _)| *ty);
+    types.eq([I32, I64, I64, I64, I64, I64, I64, I32])
+}
+
+impl Go {
+    /// `None` unless the module is Go's.
+    pub fn find(binary: &Binary, module: usize) -> Option<Result<Self, String>> {
+        if !is_go(binary, module) {
+            return None;
+        }
+        if let Some(minor) = minor_version(binary, module)
+            && !MINOR_VERSIONS.contains(&minor)
+        {
+            let (oldest, newest) = MINOR_VERSIONS.into_inner();
+            return Some(Err(format!(
+                "it is from Go 1.{minor}, and only 1.{oldest} to 1.{newest} are known"
+            )));
+        }
+        let bodies = binary.modules[module].bodies.len();
+        let tables = Tables::read(initial_memory(binary, module), bodies);
+        let go = tables.map(|tables| Self {
+            binary: binary.clone(),
+            module,
+            tables,
+            code: std::iter::repeat_with(OnceLock::new).take(bodies).collect(),
+            callers: Mutex::default(),
+        });
+        Some(go.ok_or_else(|| "they are missing, damaged, or of an unknown version".to_owned()))
+    }
+
+    /// By index, with the imports counted.
+    pub fn function_names(&self) -> Vec<(u32, String)> {
+        let imports = self.binary.modules[self.module].imports.len() as u32;
+        let name = |position| Some(self.tables.function(position)?.name().into_owned());
+        (0..self.code.len() as u32)
+            .filter_map(|position| Some((imports + position, name(position)?)))
+            .collect()
+    }
+
+    fn body(&self, position: u32) -> Option<Body<'_>> {
+        let function = self.tables.function(position)?;
+        let range = &self.binary.modules[self.module].bodies[position as usize];
+        let (code, kind) = &**self.code[position as usize].get_or_init(|| {
+            let code = Code::of(self.binary.bytes(), range, position, function);
+            Box::new((code, unwind::Kind::of(&function.name())))
+        });
+        Some(Body {
+            start: FileOffset(range.start as u32),
+            function,
+            code,
+            kind: *kind,
+        })
+    }
+
+    fn body_at(&self, offset: FileOffset) -> Option<Body<'_>> {
+        let module = &self.binary.modules[self.module];
+        self.body(module.function_at(offset)?.0 - module.imports.len() as u32)
+    }
+}
+
+impl Language for Go {
+    fn name(&self) -> &'static str {
+        "go"
+    }
+
+    fn is_interpreted(&self) -> bool {
+        false
+    }
+
+    fn globals(&self) -> Option<(usize, [u32; 2])> {
+        Some((self.module, REGISTERS))
+    }
+
+    fn owns(&self, memory: &[u8]) -> bool {
+        self.tables.is_in(memory)
+    }
+
+    fn capture<'m>(&self, machine: Machine<'m>, _: usize, keep: &mut dyn FnMut(Piece<'m>) -> bool) {
+        capture::stacks(machine, keep);
+    }
+
+    fn unwind(&self, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Outcome {
+        unwind::unwind(self, stack, steps)
+    }
+
+    fn describe(&self, _id: u32) -> Frame {
+        unreachable!("each frame of Go is an instruction")
+    }
+}
+
+fn minor_version(binary: &Binary, module: usize) -> Option<u32> {
+    let section = BinaryReader::new(binary.custom_section(module, "producers")?, 0);
+    let fields = ProducersSectionReader::new(section).ok()?.into_iter();
+    let mut values = (fields.map_while(Result::ok))
+        .flat_map(|field| field.values.into_iter().map_while(Result::ok));
+    let (_, rest) = values
+        .find(|value| value.name == "Go")?
+        .version
+        .split_once("go1.")?;
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
+}
