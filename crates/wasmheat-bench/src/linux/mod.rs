@@ -3,6 +3,7 @@ mod empty_timer;
 mod exact;
 mod footprint;
 mod heap;
+mod languages;
 mod overhead;
 mod paired;
 mod programs;
@@ -49,6 +50,8 @@ enum Benchmark {
     Exact,
     /// Run time and memory under heap profiles
     Heap,
+    /// Run time and failed walks with the stacks of Go and Python
+    Languages,
     #[command(hide = true)]
     UnderPerf {
         program: String,
@@ -67,6 +70,7 @@ pub fn main() -> Result<()> {
         Benchmark::Footprint,
         Benchmark::Exact,
         Benchmark::Heap,
+        Benchmark::Languages,
     ];
     for benchmark in benchmark.map_or(all, |one| vec![one]) {
         match benchmark {
@@ -74,6 +78,7 @@ pub fn main() -> Result<()> {
             Benchmark::Accuracy => accuracy::run(&options)?,
             Benchmark::Exact => exact::run(&options)?,
             Benchmark::Heap => heap::run(&options)?,
+            Benchmark::Languages => languages::run(&options)?,
             Benchmark::Footprint => footprint::run()?,
             Benchmark::UnderPerf {
                 program,

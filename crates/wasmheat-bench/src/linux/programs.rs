@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use wasmheat::{Builder, Profiler, Wasm};
 use wasmtime::{Cache, Config, Engine, GuestProfiler, Linker, Module, Store, TypedFunc};
 use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
 use super::Options;
@@ -162,7 +163,20 @@ impl Compiled {
             wasi.preopened_dir(cache().join("cpython"), "/python", FsPerms::ReadWrite)?;
             wasi.env("PYTHONHOME", "/python").env("PYTHONHASHSEED", "1");
         }
-        let wasi = wasi.arg((size * scale).to_string()).build_p1();
+        match name {
+            "esbuild" => {
+                let script = std::fs::read_to_string(root().join("guests/scripts/workload.js"))?;
+                let input = format!("export function f#() {{ {script} }}\n");
+                let copies =
+                    (0..size * scale).map(|copy| input.replacen('#', &copy.to_string(), 1));
+                wasi.stdin(MemoryInputPipe::new(String::from_iter(copies)))
+                    .arg("--minify");
+                wasi.preopened_dir(root().join("guests/scripts"), "/", FsPerms::ReadOnly)?
+            }
+            "go-1.26" => wasi.arg("runtime").arg((size * scale).to_string()),
+            _ => wasi.arg((size * scale).to_string()),
+        };
+        let wasi = wasi.build_p1();
 
         let mut store = Store::new(
             self.module.engine(),

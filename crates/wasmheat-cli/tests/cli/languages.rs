@@ -203,10 +203,9 @@ fn go_works_as_a_reactor_and_in_a_component() {
     let profile = sandbox.profile();
     assert_share(&profile, &["main.serve", "main.work"], 0.3..=1.0);
     let objects = profile.sample_type("alloc_objects").unwrap();
-    assert_eq!(
-        under(&profile, objects, &["main.serve", "main.work"]),
-        10_000
-    );
+    // Starting the collector takes a few more.
+    let allocated = under(&profile, objects, &["main.serve", "main.work"]);
+    assert!((10_000..10_050).contains(&allocated), "{allocated}");
 
     let module = std::fs::read(built("go-1.26.wasm")).unwrap();
     let sandbox = Sandbox::with("go.wasm", as_component(&module));

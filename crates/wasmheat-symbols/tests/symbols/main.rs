@@ -2,5 +2,6 @@
 
 mod dwarf;
 mod external;
+mod go;
 mod names;
 mod support;

@@ -1,0 +1,87 @@
+//! Go's tables and stacks are untrusted.
+
+use wasmheat_symbols::languages::{Captured, Machine, Moment, Outcome};
+use wasmheat_symbols::{Binary, FileOffset, Symbolizer};
+
+#[test]
+fn a_module_that_only_has_go_s_globals_keeps_its_names() {
+    let registers = "(global (mut i64) (i64.const 0))".repeat(6);
+    let pointer = "(global (mut i32) (i32.const 0))";
+    let wasm = wat::parse_str(format!(
+        "(module {pointer} {registers} {pointer} (func $plain))"
+    ));
+    let binary = Binary::parse(wasm.unwrap()).unwrap();
+    let entry = binary.function_start(0, 0).unwrap();
+    let mut symbolizer = Symbolizer::new(binary, None);
+    assert!(symbolizer.language().is_none());
+    assert_eq!(symbolizer.frames(entry)[0].name, "plain");
+    assert!(symbolizer.warnings()[0].contains("missing, damaged, or of an unknown version"));
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn damaged_tables_and_stacks_give_bounded_answers() {
+    let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.cache/guests");
+    let cache = std::env::var("WASMHEAT_GUESTS").unwrap_or(default.to_owned());
+    let sound = std::fs::read(format!("{cache}/go-stripped.wasm")).unwrap();
+    let binary = Binary::parse(sound.clone()).unwrap();
+    let bodies = Vec::from_iter((0..3000).filter_map(|index| binary.function_range(0, index)));
+    let code = bodies[0].start.0..bodies.last().unwrap().end.0;
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut walks = 0;
+    for _ in 0..12 {
+        let mut bytes = sound.clone();
+        for _ in 0..3000 {
+            let body = random.choice(&bodies).unwrap();
+            bytes[random.u32(body.start.0..body.end.0) as usize] = random.u8(..);
+        }
+        // Only letters and small numbers change, which spares most of the segments' own headers.
+        for _ in 0..300 {
+            let at = random.usize(code.end as usize + 1000..bytes.len() - 1000);
+            if bytes[at - 8..at]
+                .iter()
+                .all(|byte| *byte != 0x0b && *byte != 0x41)
+                && bytes[at] != 0
+            {
+                bytes[at] = random.u8(..);
+            }
+        }
+        let mut symbolizer = Symbolizer::new(Binary::parse(bytes).unwrap(), None);
+        let Some(go) = symbolizer.language() else {
+            continue;
+        };
+        for _ in 0..300 {
+            let frames = [(); 3].map(|()| FileOffset(random.u32(code.clone())));
+            assert!(symbolizer.frames(frames[0]).len() <= 200);
+            let words = (0..512).map(|_| match random.bool() {
+                true => random.u64(0x1000..0x1800) << 16 | random.u64(..4),
+                false => 8 * random.u64(..512),
+            });
+            let memory = Vec::from_iter(words.flat_map(u64::to_le_bytes));
+            let globals = [(); 2].map(|()| 8 * random.u64(..520));
+            let mut pieces = Vec::new();
+            go.capture(
+                Machine {
+                    memory: &memory,
+                    globals,
+                },
+                20,
+                &mut |piece| {
+                    pieces.push(piece);
+                    true
+                },
+            );
+            let stack = Captured {
+                pieces: &pieces,
+                moment: random.choice([Moment::Sample, Moment::Allocation]).unwrap(),
+                depth: frames.len(),
+                instruction: &|position| Some(frames[position]),
+                max_depth: 20,
+            };
+            let mut steps = Vec::new();
+            walks += usize::from(go.unwind(&stack, &mut steps) != Outcome::Idle);
+            assert!(steps.len() <= 20 + 2 * frames.len());
+        }
+    }
+    assert!(walks > 300, "{walks}");
+}
