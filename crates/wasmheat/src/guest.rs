@@ -159,6 +159,13 @@ impl Guest {
         }
     }
 
+    /// Whether this byte is part of the heap's probes.
+    pub fn is_probe(&self, offset: TextOffset) -> bool {
+        let function = self.offsets.as_ref().and_then(|_| self.function_at(offset));
+        function
+            .is_some_and(|it| it.role != Role::Adapter && self.instruction_at(it, offset).is_none())
+    }
+
     /// From an offset in the wasm that was compiled. `None` in probes.
     pub fn original(&self, offset: usize) -> Option<FileOffset> {
         let original = self.offsets.as_ref().map(|map| map.original(offset));

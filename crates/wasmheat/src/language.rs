@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use wasmheat_symbols::FileOffset;
 use wasmheat_symbols::languages::{Captured, Language, Machine, Moment, Outcome, Piece, Step};
 
 use crate::Wasm;
@@ -86,26 +87,12 @@ impl Restacker {
     pub fn unwind(&mut self, stack: &WasmStack<'_>, pieces: &[Piece<'_>]) -> Outcome {
         self.steps.clear();
         self.frames.clear();
-        let instruction = |position: usize| match stack.frames[position] {
-            RawFrame::Wasm(id, offset) if id == stack.id => Some(offset),
-            RawFrame::Native(id, offset) if id == stack.id => {
-                let function = stack.guest.function_at(offset)?;
-                let start = function
-                    .body
-                    .as_ref()
-                    .filter(|_| function.role != Role::Reporter)?
-                    .start;
-                let is_wanted = stack.moment != Moment::Allocation;
-                let exact = is_wanted.then(|| stack.guest.instruction_at(function, offset));
-                Some(exact.flatten().unwrap_or(start))
-            }
-            _ => None,
-        };
         let captured = Captured {
             pieces,
             moment: stack.moment,
             depth: stack.frames.len(),
-            instruction: &instruction,
+            function: &|position| stack.offset(position, false),
+            instruction: &|position| stack.offset(position, true),
             max_depth: stack.max_depth,
         };
         let outcome = match &stack.guest.runtime {
@@ -141,11 +128,23 @@ impl Restacker {
 }
 
 impl WasmStack<'_> {
+    /// Somewhere in a frame's function. Its exact instruction takes far longer to find.
+    fn offset(&self, position: usize, is_exact: bool) -> Option<FileOffset> {
+        match self.frames[position] {
+            RawFrame::Wasm(id, offset) if id == self.id => Some(offset),
+            RawFrame::Native(id, offset) if id == self.id => {
+                let function = self.guest.function_at(offset)?;
+                let body = (function.body.as_ref()).filter(|_| function.role != Role::Reporter)?;
+                let exact = is_exact.then(|| self.guest.instruction_at(function, offset));
+                Some(exact.flatten().unwrap_or(body.start))
+            }
+            _ => None,
+        }
+    }
+
     fn is_in_probe(&self) -> bool {
-        matches!(self.frames.first(), Some(RawFrame::Native(id, offset)) if *id == self.id
-        && (self.guest.function_at(*offset)).is_some_and(|function| {
-            function.role != Role::Adapter && self.guest.instruction_at(function, *offset).is_none()
-        }))
+        matches!(self.frames.first(), Some(RawFrame::Native(id, offset))
+            if *id == self.id && self.guest.is_probe(*offset))
     }
 }
 

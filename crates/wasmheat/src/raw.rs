@@ -37,6 +37,57 @@ pub(crate) enum Marker {
     FailedWalk,
 }
 
+impl Marker {
+    pub const ALL: [Self; 11] = [
+        Self::Lost,
+        Self::Truncated,
+        Self::Broken,
+        Self::Unregistered,
+        Self::Adapter,
+        Self::Unsampled,
+        Self::Suspended,
+        Self::Folded,
+        Self::Instantiation,
+        Self::HeapProbes,
+        Self::FailedWalk,
+    ];
+}
+
+/// A [`RawFrame`] in one word, which compares and hashes in one step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PackedFrame(u64);
+
+const TAG_SHIFT: u32 = 61;
+
+impl From<RawFrame> for PackedFrame {
+    #[inline]
+    fn from(frame: RawFrame) -> Self {
+        let (tag, guest, number) = match frame {
+            RawFrame::Native(guest, offset) => (0, guest.0, offset.0),
+            RawFrame::Wasm(guest, offset) => (1, guest.0, offset.0),
+            RawFrame::Interpreted(guest, id) => (2, guest.0, id),
+            RawFrame::Exit => (3, 0, 0),
+            RawFrame::Marker(marker) => (4, 0, marker as u32),
+        };
+        Self(tag << TAG_SHIFT | u64::from(guest) << 32 | u64::from(number))
+    }
+}
+
+impl From<PackedFrame> for RawFrame {
+    #[inline]
+    fn from(PackedFrame(word): PackedFrame) -> Self {
+        let guest = GuestId(((word % (1 << TAG_SHIFT)) >> 32) as u32);
+        let number = word as u32;
+        match word >> TAG_SHIFT {
+            0 => Self::Native(guest, TextOffset(number)),
+            1 => Self::Wasm(guest, FileOffset(number)),
+            2 => Self::Interpreted(guest, number),
+            3 => Self::Exit,
+            _ => Self::Marker(Marker::ALL[number as usize]),
+        }
+    }
+}
+
 /// A stack of a [`RawProfile`]. It comes after the stack of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct NodeId(u32);
@@ -57,7 +108,7 @@ pub(crate) type Values = [u64; 2];
 #[derive(Clone)]
 pub(crate) struct RawProfile {
     /// Every node but the root.
-    nodes: IndexSet<(NodeId, RawFrame), RandomState>,
+    nodes: IndexSet<(NodeId, PackedFrame), RandomState>,
     values: Vec<Values>,
     pub notes: Vec<String>,
 }
@@ -73,8 +124,9 @@ impl Default for RawProfile {
 }
 
 impl RawProfile {
-    pub fn child(&mut self, parent: NodeId, frame: RawFrame) -> NodeId {
-        let (position, is_new) = self.nodes.insert_full((parent, frame));
+    #[inline]
+    pub fn child(&mut self, parent: NodeId, frame: impl Into<PackedFrame>) -> NodeId {
+        let (position, is_new) = self.nodes.insert_full((parent, frame.into()));
         if is_new {
             self.values.push(Values::default());
         }
@@ -108,11 +160,12 @@ impl RawProfile {
 
     /// The caller and innermost frame of a node. `None` for the root.
     pub fn node(&self, node: NodeId) -> Option<(NodeId, RawFrame)> {
-        self.nodes.get_index(node.index().checked_sub(1)?).copied()
+        let (parent, frame) = *self.nodes.get_index(node.index().checked_sub(1)?)?;
+        Some((parent, frame.into()))
     }
 
     /// The node that `child` would give, if there is one already.
-    pub fn known_child(&self, parent: NodeId, frame: RawFrame) -> Option<NodeId> {
+    pub fn known_child(&self, parent: NodeId, frame: PackedFrame) -> Option<NodeId> {
         Some(NodeId(
             self.nodes.get_index_of(&(parent, frame))? as u32 + 1,
         ))
@@ -120,7 +173,7 @@ impl RawProfile {
 
     /// The caller and innermost frame of every node but the root, in the order of their ids.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, RawFrame)> + '_ {
-        self.nodes.iter().copied()
+        (self.nodes.iter()).map(|(parent, frame)| (*parent, (*frame).into()))
     }
 
     /// The values of every node, in the order of their ids.

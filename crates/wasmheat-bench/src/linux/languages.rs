@@ -8,9 +8,9 @@ use super::programs::Program;
 use super::{Options, print_heading, print_row};
 
 const PROGRAMS: [Program; 3] = [
-    Program::built("esbuild", None, 40),
+    Program::built("esbuild", None, 200),
     Program::built("cpython", Some("workload.py"), 60),
-    Program::built("go-1.26", None, 20),
+    Program::built("go-1.26", None, 40),
 ];
 
 pub fn run(options: &Options) -> Result<()> {

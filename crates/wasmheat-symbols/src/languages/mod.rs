@@ -64,7 +64,9 @@ pub struct Captured<'a> {
     pub moment: Moment,
     /// How many frames the wasm stack has.
     pub depth: usize,
-    /// The instruction of each of those, innermost first. `None` outside the file's functions.
+    /// A place in the function of each of those, innermost first. `None` outside the file's own.
+    pub function: &'a dyn Fn(usize) -> Option<FileOffset>,
+    /// The instruction of each, which takes longer to find.
     pub instruction: &'a dyn Fn(usize) -> Option<FileOffset>,
     /// The most frames to give.
     pub max_depth: usize,
@@ -75,7 +77,7 @@ pub struct Captured<'a> {
 pub enum Moment {
     /// The guest was interrupted, at any instruction.
     Sample,
-    /// The innermost frame is an allocator's. Only the functions of wasm frames are known.
+    /// The innermost frame is an allocator's.
     Allocation,
     /// The guest has grown its memory.
     Growth,

@@ -75,6 +75,7 @@ fn damaged_tables_and_stacks_give_bounded_answers() {
                 pieces: &pieces,
                 moment: random.choice([Moment::Sample, Moment::Allocation]).unwrap(),
                 depth: frames.len(),
+                function: &|position| Some(frames[position]),
                 instruction: &|position| Some(frames[position]),
                 max_depth: 20,
             };

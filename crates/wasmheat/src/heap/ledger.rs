@@ -1,15 +1,15 @@
 //! The running totals of one heap recording.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::hash::{Hash, Hasher};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use super::blocks::{Block, Blocks};
 use super::sampling::{Rate, Weight};
 use super::tracked::Tracked;
-use crate::raw::{Marker, NodeId, RawFrame, RawProfile};
+use crate::raw::{Marker, NodeId, PackedFrame, RawFrame, RawProfile};
 
 /// The tree may have this many frames for each stack that it may have.
 const FRAMES_PER_STACK: usize = 16;
@@ -18,13 +18,22 @@ const FRAMES_PER_STACK: usize = 16;
 pub(super) type MemoryKey = (usize, usize);
 
 /// Where memory was asked for, and how much.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Site {
     pub stack: NodeId,
     /// A frame of the allocator that was called, if one was.
-    pub allocator: Option<RawFrame>,
+    pub allocator: Option<PackedFrame>,
     /// Sizes up to 2 to this power, and above half of that. `None` for `memory.grow`.
     pub size_class: Option<u8>,
+}
+
+impl Hash for Site {
+    /// One line rarely calls more than one allocator.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state
+            .write_usize(self.stack.index() << 8 | usize::from(self.size_class.unwrap_or(u8::MAX)));
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -66,7 +75,9 @@ pub(super) struct Ledger {
     pub totals: Totals,
     rate: Rate,
     max_stacks: usize,
-    memories: HashMap<MemoryKey, Memory, RandomState>,
+    memories: IndexMap<MemoryKey, Memory, RandomState>,
+    /// The position of the memory that was used last, which spares most events a lookup.
+    last_memory: usize,
     memory_bytes: u64,
 }
 
@@ -77,14 +88,15 @@ impl Ledger {
             totals: Totals::default(),
             rate,
             max_stacks,
-            memories: HashMap::default(),
+            memories: IndexMap::default(),
+            last_memory: 0,
             memory_bytes: 0,
         }
     }
 
     /// The node of a call from `parent`. `None` if it is new and there is no room for more.
     #[inline]
-    pub fn child(&mut self, parent: NodeId, frame: RawFrame) -> Option<NodeId> {
+    pub fn child(&mut self, parent: NodeId, frame: PackedFrame) -> Option<NodeId> {
         let Totals { stacks, sites, .. } = &mut self.totals;
         let is_full = sites.len() >= self.max_stacks
             || stacks.values().len() / FRAMES_PER_STACK >= self.max_stacks;
@@ -122,10 +134,10 @@ impl Ledger {
         let entry = self.totals.sites.entry(site);
         let site = entry.index() as u32;
         entry.or_default().allocated.add(weight);
-        let Some((key, address)) = address else {
+        let Some((blocks, address)) = address.and_then(|(key, at)| Some((self.blocks(key)?, at)))
+        else {
             return;
         };
-        let blocks = &mut self.memories.entry(key).or_default().blocks;
         match blocks.insert(address, Block { size, site }) {
             Some(stale) => {
                 self.totals.reused += 1;
@@ -143,9 +155,7 @@ impl Ledger {
 
     #[inline]
     pub fn free(&mut self, key: MemoryKey, address: u64, tracked: &Tracked) {
-        if let Some(memory) = self.memories.get_mut(&key)
-            && let Some(block) = memory.blocks.remove(address)
-        {
+        if let Some(block) = self.blocks(key).and_then(|blocks| blocks.remove(address)) {
             tracked.remove(address);
             self.release(block);
         }
@@ -158,7 +168,7 @@ impl Ledger {
 
     /// The blocks of a store that is gone are in use no more.
     pub fn forget_memory(&mut self, key: MemoryKey, tracked: &Tracked) {
-        let Some(memory) = self.memories.remove(&key) else {
+        let Some(memory) = self.memories.swap_remove(&key) else {
             return;
         };
         self.memory_bytes -= memory.length;
@@ -166,6 +176,14 @@ impl Ledger {
             tracked.remove(address);
             self.release(block);
         }
+    }
+
+    #[inline]
+    fn blocks(&mut self, key: MemoryKey) -> Option<&mut Blocks> {
+        if (self.memories.get_index(self.last_memory)).is_none_or(|(last, _)| *last != key) {
+            self.last_memory = self.memories.get_index_of(&key)?;
+        }
+        Some(&mut self.memories[self.last_memory].blocks)
     }
 
     #[inline]

@@ -118,7 +118,10 @@ fn with_allocator(stacks: &mut RawProfile, site: &Site, guests: &GuestTable) -> 
         }
         innermost => innermost.is_some(),
     };
-    if let Some(RawFrame::Native(guest, offset)) = site.allocator.filter(|_| !has_guest_caller)
+    if let Some(RawFrame::Native(guest, offset)) = site
+        .allocator
+        .filter(|_| !has_guest_caller)
+        .map(RawFrame::from)
         && let Some(body) = (guests.get(guest).function_at(offset)).and_then(|it| it.body.as_ref())
     {
         return stacks.child(site.stack, RawFrame::Wasm(guest, body.start));

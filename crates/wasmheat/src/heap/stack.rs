@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use wasmheat_symbols::languages::{Machine, Moment, Outcome};
 
-use crate::guest::{GuestId, GuestTable, Guests, Role, TextOffset};
+use crate::guest::{Guest, GuestId, GuestTable, Guests, Role, TextOffset};
 use crate::instance::{LinearMemory, word};
 use crate::language::{Restacker, Runtime, WasmStack};
-use crate::raw::{Marker, RawFrame};
+use crate::raw::{Marker, PackedFrame, RawFrame};
 
 /// Machine code is looked up in pieces of 2 to this power, to pass most frames with one test.
 const PIECE_BITS: u32 = 7;
@@ -70,8 +70,9 @@ pub(super) struct Walker {
     /// The record of an entry into the guest that had no guest beyond it, and what it held.
     outermost_entry: (usize, [usize; 2]),
     restacker: Restacker,
+    unpacked: Vec<RawFrame>,
     /// The result, innermost first.
-    pub frames: Vec<RawFrame>,
+    pub frames: Vec<PackedFrame>,
 }
 
 /// What a walk does at an allocator other than its first frame.
@@ -95,44 +96,61 @@ impl Walker {
         self.frames.clear();
         let mut has_met_allocator = false;
         let mut record = caller.frame;
+        let mut saved;
+        // SAFETY: The first record is the gate's. Any other is that of a function in the text of a
+        // guest, where Wasmtime always keeps frame pointers, and which has not returned.
+        let read = |record: usize| unsafe { [word(record), word(record + size_of::<usize>())] };
+        let call = |saved: [usize; 2]| (saved[1] & ADDRESS_BITS).wrapping_sub(1);
+        // Each turn takes the frames of one guest.
         loop {
-            // SAFETY: The first record is the gate's. Any other is that of a function in the text
-            // of a guest, where Wasmtime always keeps frame pointers, and which has not returned.
-            let saved = unsafe { [word(record), word(record + size_of::<usize>())] };
-            let pc = (saved[1] & ADDRESS_BITS).wrapping_sub(1);
-            let (guest, start) = match &self.current {
-                Some((guest, text)) if text.contains(&pc) => (*guest, text.start),
-                _ if (record, saved) == self.outermost_entry => return has_met_allocator,
-                _ => match self.find_guest(pc, guests) {
-                    Some(found) => found,
-                    None => {
-                        self.cross_host(caller, record, saved, max_depth);
-                        return has_met_allocator;
+            if let Some((guest, text)) = self.current.clone() {
+                let pieces = self.allocator_pieces[guest.0 as usize].as_slice();
+                // Out of `self`, its length can stay in a register.
+                let mut frames = std::mem::take(&mut self.frames);
+                let has_ended = loop {
+                    saved = read(record);
+                    let offset = call(saved).wrapping_sub(text.start);
+                    if offset >= text.len() {
+                        break false;
                     }
-                },
-            };
-            let offset = TextOffset((pc - start) as u32);
-            if !self.frames.is_empty() && self.is_in_allocator(guest, offset) {
-                if at_allocator == AtAllocator::GiveUp {
-                    return true;
+                    let (piece, offset) = (offset >> PIECE_BITS, TextOffset(offset as u32));
+                    // The first frame is the probe's or the allocator's.
+                    if pieces[piece / 64] >> (piece % 64) & 1 != 0
+                        && !frames.is_empty()
+                        && is_in_allocator(self.guests.get(guest), offset)
+                    {
+                        has_met_allocator = true;
+                        if at_allocator == AtAllocator::GiveUp {
+                            break true;
+                        }
+                        frames.clear();
+                    }
+                    if frames.len() > max_depth {
+                        frames.push(RawFrame::Marker(Marker::Truncated).into());
+                        break true;
+                    }
+                    frames.push(RawFrame::Native(guest, offset).into());
+                    record = saved[0];
+                };
+                self.frames = frames;
+                if has_ended || (record, saved) == self.outermost_entry {
+                    return has_met_allocator;
                 }
-                has_met_allocator = true;
-                self.frames.clear();
+            } else {
+                saved = read(record);
             }
-            // The first frame is the probe's or the allocator's.
-            if self.frames.len() > max_depth {
-                self.frames.push(RawFrame::Marker(Marker::Truncated));
+            if !self.find_guest(call(saved), guests) {
+                self.cross_host(caller, record, saved, max_depth);
                 return has_met_allocator;
             }
-            self.frames.push(RawFrame::Native(guest, offset));
-            record = saved[0];
         }
     }
 
     /// Gives the last walk the frames of its guest's language, if it has one. The first stays.
     #[inline]
     pub fn restack(&mut self, caller: &Caller, moment: Moment, max_depth: usize) -> Outcome {
-        let Some(&first @ RawFrame::Native(id, offset)) = self.frames.first() else {
+        let Some(first @ RawFrame::Native(id, offset)) = self.frames.first().map(|it| (*it).into())
+        else {
             return Outcome::Idle;
         };
         let guest = self.guests.get(id);
@@ -140,8 +158,11 @@ impl Walker {
         else {
             return Outcome::Idle;
         };
+        self.unpacked.clear();
+        self.unpacked
+            .extend(self.frames.iter().map(|frame| RawFrame::from(*frame)));
         let stack = WasmStack {
-            frames: &self.frames,
+            frames: &self.unpacked,
             id,
             guest,
             moment,
@@ -150,9 +171,12 @@ impl Walker {
         let outcome = self.restacker.read(&stack, machine);
         if outcome != Outcome::Idle {
             self.frames.truncate(1);
-            let frames = self.restacker.frames.iter();
-            self.frames
-                .extend(frames.skip_while(|frame| **frame == first));
+            let frames = self.restacker.frames.iter().copied();
+            (self.frames).extend(
+                frames
+                    .skip_while(|frame| *frame == first)
+                    .map(PackedFrame::from),
+            );
         }
         outcome
     }
@@ -162,22 +186,15 @@ impl Walker {
         self.outermost_entry = Default::default();
     }
 
-    #[inline]
-    fn is_in_allocator(&self, guest: GuestId, offset: TextOffset) -> bool {
-        let piece = (offset.0 >> PIECE_BITS) as usize;
-        self.allocator_pieces[guest.0 as usize][piece / 64] >> (piece % 64) & 1 != 0
-            && (self.guests.get(guest).function_at(offset)).is_some_and(|it| allocates(it.role))
-    }
-
+    /// Makes the guest whose code holds `pc` the current one. Returns whether there is one.
     #[cold]
-    fn find_guest(&mut self, pc: usize, guests: &Guests) -> Option<(GuestId, usize)> {
+    fn find_guest(&mut self, pc: usize, guests: &Guests) -> bool {
         if self.guests.at(pc).is_none() {
             self.learn(&guests.read());
         }
-        let (guest, text) = self.guests.at(pc)?;
-        let start = text.start;
-        self.current = Some((guest, text));
-        Some((guest, start))
+        let found = self.guests.at(pc);
+        self.current = found.clone().or(self.current.take());
+        found.is_some()
     }
 
     fn learn(&mut self, guests: &GuestTable) {
@@ -211,11 +228,16 @@ impl Walker {
                 outer.clear();
             }
             if !outer.is_empty() {
-                return self.frames.append(&mut outer);
+                return self.frames.extend(outer.into_iter().map(PackedFrame::from));
             }
         }
         self.outermost_entry = (record, saved);
     }
+}
+
+#[cold]
+fn is_in_allocator(guest: &Guest, offset: TextOffset) -> bool {
+    (guest.function_at(offset)).is_some_and(|function| allocates(function.role))
 }
 
 fn allocates(role: Role) -> bool {

@@ -14,7 +14,7 @@ use super::tenancy::Tenancy;
 use super::tracked::Tracked;
 use super::{Collector, hooks};
 use crate::instance::LinearMemory;
-use crate::raw::{NodeId, RawFrame};
+use crate::raw::{NodeId, PackedFrame};
 use crate::sync::lock;
 
 pub(crate) struct Visit {
@@ -34,7 +34,7 @@ pub(super) struct Scratch {
     /// The ledger that the rest is about.
     generation: u64,
     /// The last stack, outermost first. The next usually shares most of it.
-    path: Vec<(RawFrame, NodeId)>,
+    path: Vec<(PackedFrame, NodeId)>,
     /// The memory that was measured last, and its length.
     measured: (MemoryKey, usize),
 }
@@ -228,7 +228,7 @@ impl Scratch {
         let mut stack = self.path.last().map_or(NodeId::ROOT, |(_, node)| *node);
         for frame in frames.iter().rev().skip(shared) {
             let Some(node) = ledger.child(stack, *frame) else {
-                stack = ledger.folded(frames[0]);
+                stack = ledger.folded(frames[0].into());
                 break;
             };
             stack = node;

@@ -9,20 +9,6 @@ use crate::{Event, Sampler};
 const TRUSTED_SAMPLES: u64 = 100;
 
 impl Marker {
-    pub(super) const ALL: [Self; 11] = [
-        Self::Lost,
-        Self::Truncated,
-        Self::Broken,
-        Self::Unregistered,
-        Self::Adapter,
-        Self::Unsampled,
-        Self::Suspended,
-        Self::Folded,
-        Self::Instantiation,
-        Self::HeapProbes,
-        Self::FailedWalk,
-    ];
-
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Lost => "[lost]",

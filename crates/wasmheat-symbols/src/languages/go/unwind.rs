@@ -79,7 +79,7 @@ pub(super) fn unwind(go: &Go, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Ou
         callers,
         steps,
     };
-    let Some((leaf, offset, body)) = walk.next_with_frame(0) else {
+    let Some((leaf, body)) = walk.next_with_frame(0) else {
         return Outcome::Idle;
     };
     if stack.moment == Moment::Allocation {
@@ -89,17 +89,17 @@ pub(super) fn unwind(go: &Go, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Ou
     match body.kind {
         Kind::Root => Outcome::Whole,
         Kind::Dispatcher => walk.resumed(),
-        _ => walk.interrupted(leaf, offset, body),
+        _ => walk.interrupted(leaf, body),
     }
 }
 
 impl<'a> Walk<'a> {
     /// The first wasm frame from `start` on that is Go's, and not frameless.
-    fn next_with_frame(&self, start: usize) -> Option<(usize, FileOffset, Body<'a>)> {
+    fn next_with_frame(&self, start: usize) -> Option<(usize, Body<'a>)> {
         (start..self.stack.depth).find_map(|position| {
-            let offset = (self.stack.instruction)(position)?;
+            let offset = (self.stack.function)(position)?;
             let body = self.go.body_at(offset)?;
-            (body.kind != Kind::Frameless).then_some((position, offset, body))
+            (body.kind != Kind::Frameless).then_some((position, body))
         })
     }
 
@@ -123,15 +123,17 @@ impl<'a> Walk<'a> {
 
     /// Near a change of the stack pointer, the machine code can be a step ahead of its wasm or
     /// behind it. So each depth that the function has is tried, the likeliest first.
-    fn interrupted(&mut self, leaf: usize, offset: FileOffset, body: Body<'_>) -> Outcome {
+    fn interrupted(&mut self, leaf: usize, body: Body<'_>) -> Outcome {
         let known = self.steps.len();
         if let Kind::Switch(distance) = body.kind
             && self.stack.pieces.first().is_some_and(is_system)
         {
             return self.join(distance);
         }
+        let instruction = self.stack.instruction;
+        let offset = instruction(leaf).unwrap_or(body.start);
         let wasm_caller = self.next_with_frame(leaf + 1);
-        let pushed = wasm_caller.and_then(|(_, call, body)| body.code.return_address(call));
+        let pushed = wasm_caller.and_then(|(at, body)| body.code.return_address(instruction(at)?));
         let frame = i64::from(body.code.frame_bytes);
         let is_calling = |address| self.address_at(0) == Some(address);
         let likeliest = match body.code.return_address(offset) {
@@ -150,7 +152,7 @@ impl<'a> Walk<'a> {
         }
         // The wasm stack may be unwinding for a switch, while the stack pointer has moved on.
         let mut outer = (leaf..self.stack.depth).filter_map(|position| {
-            let body = self.go.body_at((self.stack.instruction)(position)?)?;
+            let body = self.go.body_at((self.stack.function)(position)?)?;
             (body.kind == Kind::Dispatcher).then_some(position)
         });
         if let Some(dispatcher) = outer.next() {
@@ -219,7 +221,7 @@ impl<'a> Walk<'a> {
     /// Only the wasm stack knows who has called a frameless function. Returns that caller's depth.
     fn beyond_frameless(&mut self, call: FileOffset) -> Option<i64> {
         let inner = (0..self.stack.depth).find(|at| (self.stack.instruction)(*at) == Some(call))?;
-        let (outer, _, body) = self.next_with_frame(inner)?;
+        let (outer, body) = self.next_with_frame(inner)?;
         self.steps.extend((inner + 1..=outer).map(Step::Wasm));
         Some(body.code.frame_bytes.into())
     }

@@ -131,7 +131,7 @@ struct Between {
 impl Between {
     /// `entries` is how many calls of the loop have Python frames, if that is known.
     fn new(natives: &Natives, stack: &Captured<'_>, entries: Option<usize>) -> Self {
-        let role = |position| (stack.instruction)(position).map(|offset| natives.role_at(offset));
+        let role = |position| (stack.function)(position).map(|offset| natives.role_at(offset));
         let mut roles: Vec<_> = (0..stack.depth).map(role).collect();
         let loops = (0..roles.len()).filter(|at| roles[*at] == Some(Role::Evaluator));
         let mut loops: Vec<_> = loops.collect();
