@@ -1,50 +1,36 @@
 //! Collapsed stacks: one line a stack, as `outer;inner value`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::{self, Write};
 
-use crate::{Error, LabelsId, Profile, ValueType, printable};
+use crate::{CallTree, Error, LabelsId, Profile, StackId, Step, ValueType, printable};
 
-/// Writes the default sample type, in sorted lines.
+/// Writes the default sample type, with the callees of each function sorted by name.
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    // Stacks that differ only in their lines or labels become one.
-    let mut by_name = Profile::new(vec![ValueType::new("", "")]);
-    let names: Vec<_> = profile
-        .functions()
-        .map(|(_, function)| by_name.add_named_location(&frame_text(&function.name)))
-        .collect();
-    let mut stacks = Vec::with_capacity(profile.stacks().len());
-    for (_, stack) in profile.stacks() {
-        let caller = stack.caller.and_then(|caller| stacks[caller.index()]);
-        let lines = profile.location(stack.location).lines.iter().rev();
-        stacks.push(lines.fold(caller, |caller, line| {
-            Some(by_name.add_stack(caller, names[line.function.index()]))
-        }));
-    }
-    for sample in profile.samples() {
-        if let Some(stack) = stacks[sample.stack.index()] {
-            let value = sample.values[profile.default_sample_type()];
-            by_name.add_sample(stack, LabelsId::NONE, &[value]);
+    let names = Vec::from_iter(profile.functions().map(|(_, at)| frame_text(&at.name)));
+    let tree = CallTree::new(profile, |frame| &names[frame.line.function.index()]);
+    let name = |node: usize| tree.keys()[tree.key_of(node)].as_bytes();
+    let mut line = Vec::new();
+    for step in tree.walk(|node| Some(name(node))) {
+        match step {
+            Step::Enter(node) => {
+                line.push(b';');
+                line.extend_from_slice(name(node));
+                let (length, value) = (line.len(), tree.own(node)[profile.default_sample_type()]);
+                if value != 0 {
+                    writeln!(line, " {value}")?;
+                    out.write_all(&line[1..])?;
+                    line.truncate(length);
+                }
+            }
+            Step::Leave(node) => line.truncate(line.len() - name(node).len() - 1),
         }
     }
-
-    let lines: BTreeMap<String, i64> = by_name
-        .samples()
-        .filter(|sample| sample.values[0] != 0)
-        .map(|sample| {
-            (
-                by_name.stack_names(sample.stack).join(";"),
-                sample.values[0],
-            )
-        })
-        .collect();
-    lines
-        .iter()
-        .try_for_each(|(stack, value)| writeln!(out, "{stack} {value}"))
+    Ok(())
 }
 
 /// The format has no quoting, so a name's own semicolons become fullwidth ones.
-fn frame_text(name: &str) -> String {
+pub(crate) fn frame_text(name: &str) -> String {
     match printable(name).trim() {
         "" => "[unnamed]".to_owned(),
         name => name.replace(';', "\u{ff1b}"),
@@ -54,6 +40,9 @@ fn frame_text(name: &str) -> String {
 pub(crate) fn read(text: &str) -> Result<Profile, Error> {
     let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
     let mut locations = HashMap::with_hasher(foldhash::fast::RandomState::default());
+    let mut previous = "";
+    // Where each frame of the previous line ends, and its stack.
+    let mut path: Vec<(usize, StackId)> = Vec::new();
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     for (index, line) in text.split(line_end).enumerate() {
         let line = line.trim();
@@ -72,15 +61,30 @@ pub(crate) fn read(text: &str) -> Result<Profile, Error> {
         let value: i64 = value
             .parse()
             .map_err(|_| malformed("the stack is not followed by a whole number"))?;
-        let stack = frames.trim_end().split(';').fold(None, |caller, name| {
+        // Neighbours mostly share their callers, which then need no looking up.
+        let frames = frames.trim_end();
+        let shared = shared_length(frames.as_bytes(), previous.as_bytes());
+        path.truncate(path.partition_point(|(end, _)| *end < shared));
+        let mut start = path.last().map_or(0, |(end, _)| end + 1);
+        for name in frames[start..].split(';') {
             let location = *locations
                 .entry(name)
                 .or_insert_with(|| profile.add_named_location(name));
-            Some(profile.add_stack(caller, location))
-        });
-        if let Some(stack) = stack {
-            profile.add_sample(stack, LabelsId::NONE, &[value]);
+            let caller = path.last().map(|(_, stack)| *stack);
+            path.push((start + name.len(), profile.add_stack(caller, location)));
+            start += name.len() + 1;
         }
+        if let Some((_, stack)) = path.last() {
+            profile.add_sample(*stack, LabelsId::NONE, &[value]);
+        }
+        previous = frames;
     }
     Ok(profile)
+}
+
+fn shared_length(a: &[u8], b: &[u8]) -> usize {
+    let blocks = a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0);
+    let length = 16 * blocks.take_while(|(a, b)| a == b).count();
+    let bytes = a[length..].iter().zip(&b[length..]);
+    length + bytes.take_while(|(a, b)| a == b).count()
 }

@@ -37,7 +37,8 @@ pub enum Error {
     Overflow(String),
     /// The ending of an output's name is not that of a known format.
     #[error(
-        "cannot tell the format of {} from its name: end it with .pb.gz, .pprof or .folded",
+        "cannot tell the format of {} from its name: end it with .pb.gz, .pprof, .folded, \
+         .speedscope.json, .json, .svg, .callgrind or .data (the command also writes .html)",
         .0.display()
     )]
     UnknownFormat(PathBuf),

@@ -1,24 +1,42 @@
 //! Choosing a format, and getting profiles to and from files safely.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
-use crate::{Error, Profile, collapsed, pprof};
+use crate::export::{callgrind, firefox, speedscope, svg};
+use crate::{Destination, Error, Profile, collapsed, pprof, pulley};
 
 /// The most that a profile file may hold, before or after decompression.
-const MAX_FILE_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// How the files start that are written and not read.
+const EXPORTS: [&[u8]; 5] = [
+    b"{\"",
+    b"<!DOCTYPE",
+    b"<?xml",
+    b"<svg ",
+    b"# callgrind format",
+];
 
 /// A file format for profiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
-    /// Gzipped pprof, the format that keeps everything.
+    /// Gzipped pprof, the format that keeps everything but a timeline.
     Pprof,
     /// Collapsed stacks: function names and the default sample type only.
     Collapsed,
+    /// speedscope's JSON: functions, and every sample type.
+    Speedscope,
+    /// The Firefox Profiler's JSON: lines, the default sample type, and its timeline.
+    Firefox,
+    /// A flame graph of the default sample type.
+    Svg,
+    /// Callgrind's format: lines, calls, and every sample type.
+    Callgrind,
+    /// The `.data` of Wasmtime's profiler for Pulley: bytecode and samples, without stacks.
+    Pulley,
 }
 
 impl Format {
@@ -29,6 +47,11 @@ impl Format {
             (".pb.gz", Self::Pprof),
             (".pprof", Self::Pprof),
             (".folded", Self::Collapsed),
+            (".speedscope.json", Self::Speedscope),
+            (".json", Self::Firefox),
+            (".svg", Self::Svg),
+            (".callgrind", Self::Callgrind),
+            (".data", Self::Pulley),
         ];
         endings
             .into_iter()
@@ -40,7 +63,7 @@ impl Format {
 /// A file that a profile will be written to, checked before the work of recording it.
 #[derive(Clone, Debug)]
 pub struct Output {
-    path: PathBuf,
+    destination: Destination,
     format: Format,
 }
 
@@ -48,58 +71,20 @@ impl Output {
     /// Checks that `path` names a format and can be written. Leaves nothing behind.
     pub fn new(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let path = path.into();
-        let output = Self {
+        Ok(Self {
             format: Format::of_path(&path)?,
-            path,
-        };
-        match output.stage() {
-            Ok(_) => Ok(output),
-            Err(source) => Err(output.error(source)),
-        }
+            destination: Destination::new(path)?,
+        })
     }
 
     /// The file's path.
     pub fn path(&self) -> &Path {
-        &self.path
+        self.destination.path()
     }
 
     /// Replaces the file in one step, so that a failure leaves what was there before.
     pub fn write(&self, profile: &Profile) -> Result<(), Error> {
-        self.replace(profile).map_err(|source| self.error(source))
-    }
-
-    fn replace(&self, profile: &Profile) -> io::Result<()> {
-        let (staged, target) = self.stage()?;
-        let mut out = BufWriter::new(staged.as_file());
-        profile.write(self.format, &mut out)?;
-        out.into_inner()?.sync_data()?;
-        staged.persist(target)?;
-        Ok(())
-    }
-
-    /// Creates a temporary file beside the file that will be replaced, which is also returned.
-    fn stage(&self) -> io::Result<(NamedTempFile, PathBuf)> {
-        // Following a link replaces the file behind it and keeps the link.
-        let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let existing = fs::metadata(&target).ok();
-        if existing.as_ref().is_some_and(|meta| !meta.is_file()) {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let folder = target.parent().filter(|path| !path.as_os_str().is_empty());
-        let staged = tempfile::Builder::new()
-            .prefix(".wasmheat-")
-            .make_in(folder.unwrap_or(Path::new(".")), |path| {
-                File::create_new(path)
-            })?;
-        if let Some(existing) = existing {
-            staged.as_file().set_permissions(existing.permissions())?;
-        }
-        Ok((staged, target))
-    }
-
-    fn error(&self, source: io::Error) -> Error {
-        let path = self.path.clone();
-        Error::Write { path, source }
+        (self.destination).replace(|out| profile.write(self.format, out))
     }
 }
 
@@ -117,7 +102,7 @@ impl Profile {
         Self::from_bytes(&bytes).map_err(|cause| error(cause.to_string()))
     }
 
-    /// Reads pprof or collapsed stacks, gzipped or not.
+    /// Reads pprof, collapsed stacks or Pulley's `.data`, gzipped or not.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         if bytes.starts_with(&[0x1f, 0x8b]) {
             let plain = read_bounded(flate2::bufread::MultiGzDecoder::new(bytes))
@@ -134,6 +119,11 @@ impl Profile {
             [0, b'a', b's', b'm', ..] => refuse("it is a WebAssembly module, not a profile"),
             [0xff, 0xfe, rest @ ..] => collapsed::read(&utf16(rest, u16::from_le_bytes)),
             [0xfe, 0xff, rest @ ..] => collapsed::read(&utf16(rest, u16::from_be_bytes)),
+            // No text starts like this, and protobuf has no field 0.
+            [pulley::FUNCTION_RECORD | pulley::SAMPLES_RECORD, ..] => pulley::read(bytes),
+            _ if EXPORTS.iter().any(|start| bytes.starts_with(start)) => refuse(
+                "it is in a viewer's format; give a pprof file, collapsed stacks or Pulley's .data",
+            ),
             // Every pprof file holds an empty string, whose length is a zero byte.
             _ if bytes.contains(&0) => pprof::read(bytes),
             [0xef, 0xbb, 0xbf, text @ ..] | text => collapsed::read(&String::from_utf8_lossy(text)),
@@ -145,11 +135,16 @@ impl Profile {
         Output::new(path.as_ref())?.write(self)
     }
 
-    /// Writes the profile in `format`.
+    /// Writes the profile in `format`. It fails if the format cannot hold the default sample type.
     pub fn write(&self, format: Format, mut out: impl Write) -> io::Result<()> {
         match format {
             Format::Pprof => pprof::write(self, &mut out),
             Format::Collapsed => collapsed::write(self, &mut out),
+            Format::Speedscope => speedscope::write(self, &mut out),
+            Format::Firefox => firefox::write(self, &mut out),
+            Format::Svg => svg::write(self, &mut out),
+            Format::Callgrind => callgrind::write(self, &mut out),
+            Format::Pulley => pulley::write(self, &mut out),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The tables that describe where a sample was taken.
 
+use crate::CodeId;
+
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -116,6 +118,8 @@ pub struct Location {
     pub address: u64,
     /// The innermost inlined function first, the function that was really called last.
     pub lines: Vec<Line>,
+    /// The compiled instruction that was running, as an offset in its function's code.
+    pub machine: Option<(CodeId, u32)>,
 }
 
 impl Location {
@@ -125,6 +129,7 @@ impl Location {
             mapping,
             address,
             lines,
+            machine: None,
         }
     }
 }

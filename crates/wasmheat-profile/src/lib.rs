@@ -15,15 +15,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod code;
 mod collapsed;
+mod destination;
 mod error;
+mod export;
 mod file;
+mod filter;
 mod frames;
 mod merge;
 mod pprof;
 mod profile;
+pub mod pulley;
 mod text;
+mod timeline;
+mod tree;
 
+pub use code::{Code, CodeId, InstructionSet};
+pub use destination::Destination;
 pub use error::Error;
 pub use file::{Format, Output};
 pub use frames::{
@@ -31,3 +40,5 @@ pub use frames::{
 };
 pub use profile::{Label, LabelValue, LabelsId, Profile, Sample, ValueType};
 pub use text::printable;
+pub use timeline::{Moment, Timeline};
+pub use tree::{CallTree, Frame, FrameKind, Step};

@@ -1,9 +1,10 @@
-use crate::{Error, Line, Location, Profile, ValueType};
+use crate::{Code, Error, Line, Location, Profile, ValueType};
 
 impl Profile {
     /// Adds the samples of `other`, which must have the same sample types, in any order.
     ///
-    /// Durations add up, and the earlier start is kept. On an error nothing has changed.
+    /// Durations add up, and the earlier start is kept. The sum has no timeline. On an error
+    /// nothing has changed.
     pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
         let columns = self.columns_in(other)?;
         for (ours, theirs) in columns.iter().enumerate() {
@@ -26,13 +27,23 @@ impl Profile {
             .functions()
             .map(|(_, function)| self.add_function(function.clone()))
             .collect();
+        let codes = other.codes().map(|(_, code)| {
+            self.add_code(Code {
+                mapping: code.mapping.map(|mapping| mappings[mapping.index()]),
+                ..code.clone()
+            })
+        });
+        let codes: Vec<_> = codes.collect();
         let locations = other.locations().map(|(_, location)| {
             let lines = location.lines.iter().map(|line| Line {
                 function: functions[line.function.index()],
                 ..*line
             });
             let mapping = location.mapping.map(|mapping| mappings[mapping.index()]);
-            self.add_location(Location::new(mapping, location.address, lines.collect()))
+            self.add_location(Location {
+                machine: (location.machine).map(|(code, offset)| (codes[code.index()], offset)),
+                ..Location::new(mapping, location.address, lines.collect())
+            })
         });
         let locations: Vec<_> = locations.collect();
         let mut stacks = Vec::with_capacity(other.stacks().len());
@@ -49,6 +60,7 @@ impl Profile {
             self.add_sample(stacks[sample.stack.index()], labels, &values);
         }
 
+        self.timeline = None;
         self.start_time = self.start_time.into_iter().chain(other.start_time).min();
         self.duration = self.duration.saturating_add(other.duration);
         // Values are already scaled, so profiles of different periods add up, but then have none.

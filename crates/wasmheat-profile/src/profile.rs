@@ -6,7 +6,10 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use crate::frames::handle;
-use crate::{Function, FunctionId, Line, Location, LocationId, Mapping, MappingId, Stack, StackId};
+use crate::{
+    Code, CodeId, Function, FunctionId, Line, Location, LocationId, Mapping, MappingId, Stack,
+    StackId, Timeline,
+};
 
 type Table<T> = IndexSet<T, RandomState>;
 
@@ -101,10 +104,13 @@ pub struct Profile {
     pub period: Option<(ValueType, i64)>,
     /// What a reader should know, such as what was lost, cut or unknown. One sentence each.
     pub notes: Vec<String>,
+    /// When the samples were taken, if the recording was asked to keep that.
+    pub timeline: Option<Timeline>,
     sample_types: Vec<ValueType>,
     default_sample_type: usize,
     mappings: Table<Mapping>,
     functions: Table<Function>,
+    codes: Table<Code>,
     locations: Table<Location>,
     stacks: Table<Stack>,
     label_sets: Table<Vec<Label>>,
@@ -125,10 +131,12 @@ impl Profile {
             duration: Duration::ZERO,
             period: None,
             notes: Vec::new(),
+            timeline: None,
             default_sample_type: sample_types.len() - 1,
             sample_types,
             mappings: Table::default(),
             functions: Table::default(),
+            codes: Table::default(),
             locations: Table::default(),
             stacks: Table::default(),
             label_sets: Table::from_iter([Vec::new()]),
@@ -170,6 +178,11 @@ impl Profile {
     /// Adds a function.
     pub fn add_function(&mut self, function: Function) -> FunctionId {
         FunctionId(intern(&mut self.functions, function))
+    }
+
+    /// Adds the compiled code of a function.
+    pub fn add_code(&mut self, code: Code) -> CodeId {
+        CodeId(intern(&mut self.codes, code))
     }
 
     /// Adds a location. One without lines gets a function named for its address.
@@ -226,6 +239,11 @@ impl Profile {
         &self.functions[id.index()]
     }
 
+    /// Looks up compiled code.
+    pub fn code(&self, id: CodeId) -> &Code {
+        &self.codes[id.index()]
+    }
+
     /// Looks up a location. It has at least one line.
     pub fn location(&self, id: LocationId) -> &Location {
         &self.locations[id.index()]
@@ -249,6 +267,11 @@ impl Profile {
     /// Every function.
     pub fn functions(&self) -> impl ExactSizeIterator<Item = (FunctionId, &Function)> {
         numbered(&self.functions, FunctionId)
+    }
+
+    /// All compiled code.
+    pub fn codes(&self) -> impl ExactSizeIterator<Item = (CodeId, &Code)> {
+        numbered(&self.codes, CodeId)
     }
 
     /// Every location.
@@ -295,6 +318,23 @@ impl Profile {
     pub fn total(&self, sample_type: usize) -> i64 {
         let values = self.samples().map(|sample| sample.values[sample_type]);
         values.fold(0, i64::saturating_add)
+    }
+
+    /// What to call the profile: the name of its first file.
+    pub fn title(&self) -> &str {
+        let mut paths = self.mappings.iter().map(|mapping| mapping.path.as_str());
+        let path = paths.find(|path| !path.is_empty() && !path.starts_with('['));
+        (path.and_then(|path| path.rsplit(['/', '\\']).next())).unwrap_or("profile")
+    }
+
+    /// Drops the samples of every other stack. The tables stay as they are.
+    pub(crate) fn retain_stacks(&mut self, is_kept: impl Fn(StackId) -> bool) {
+        let kept = self.samples().filter(|sample| is_kept(sample.stack));
+        self.values = kept.flat_map(|sample| sample.values).copied().collect();
+        self.samples.retain(|(stack, _)| is_kept(*stack));
+        if let Some(timeline) = &mut self.timeline {
+            timeline.moments.retain(|moment| is_kept(moment.stack));
+        }
     }
 }
 

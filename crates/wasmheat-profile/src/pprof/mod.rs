@@ -1,5 +1,6 @@
 //! pprof, the format in which profiles are stored.
 
+mod fields;
 mod read;
 mod schema;
 mod write;

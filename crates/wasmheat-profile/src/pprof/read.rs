@@ -4,50 +4,81 @@ use std::time::{Duration, UNIX_EPOCH};
 use foldhash::fast::RandomState;
 use prost::Message;
 
+use super::fields::fields;
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
 use crate::{
-    Error, Function, Label, LabelValue, Line, Location, LocationId, Mapping, Profile, StackId,
-    ValueType,
+    Code, CodeId, Error, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location,
+    LocationId, Mapping, MappingId, Profile, StackId, ValueType,
 };
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
-    let file = schema::Profile::decode(bytes)
-        .map_err(|cause| Error::Malformed(format!("it is not a whole pprof file: {cause}")))?;
+    let damaged = |offset: usize, cause: &dyn std::fmt::Display| {
+        Error::Malformed(format!(
+            "it is not a whole pprof file: at offset {offset}: {cause}"
+        ))
+    };
+    // Samples come before the tables that they refer to, and are decoded afterwards, one by one.
+    let mut file = schema::Profile::default();
+    let mut samples = Vec::new();
+    for field in fields(bytes) {
+        let field = field.map_err(|offset| damaged(offset, &"the field is cut off or damaged"))?;
+        match field.content.filter(|_| field.tag == schema::SAMPLES) {
+            Some(content) => samples.push((field.offset, content)),
+            None => (file.merge(field.bytes)).map_err(|cause| damaged(field.offset, &cause))?,
+        }
+    }
     let strings = Strings(&file.strings);
     let mut profile = header(&file, strings)?;
     let locations = locations(&file, strings, &mut profile)?;
 
-    let mut path: Vec<(u64, StackId)> = Vec::new();
-    for (index, sample) in file.samples.iter().enumerate() {
-        if sample.values.len() != file.sample_types.len() {
-            return Err(malformed(format!(
-                "sample {index} has {} values for {} sample types",
-                sample.values.len(),
-                file.sample_types.len()
-            )));
-        }
-        // Neighbours mostly share their callers, which then need no looking up.
-        let ids = sample.location_ids.iter().rev();
-        let shared = ids
-            .clone()
-            .zip(&path)
-            .take_while(|(id, (known, _))| *id == known)
-            .count();
-        path.truncate(shared);
-        for id in ids.skip(shared) {
-            let caller = path.last().map(|(_, stack)| *stack);
-            path.push((*id, profile.add_stack(caller, locations.get(*id)?)));
-        }
-        let stack = path.last().map(|(_, stack)| *stack);
-        let stack = stack.unwrap_or_else(|| {
-            let location = profile.add_named_location("[no stack]");
-            profile.add_stack(None, location)
-        });
-        let labels = sample.labels.iter().map(|label| strings.label(label));
-        let labels = profile.add_labels(labels.collect::<Result<_, _>>()?);
-        profile.add_sample(stack, labels, &sample.values);
+    let mut path = Vec::new();
+    let mut sample = schema::Sample::default();
+    for (offset, content) in samples {
+        sample.clear();
+        (sample.merge(content)).map_err(|cause| damaged(offset, &cause))?;
+        add_sample(&sample, strings, &locations, &mut path, &mut profile)
+            .map_err(|cause| Error::Malformed(format!("{cause}, at offset {offset}")))?;
     }
     Ok(profile)
+}
+
+/// `path` has the location ids and stacks of the sample before, outermost first.
+fn add_sample(
+    sample: &schema::Sample,
+    strings: Strings<'_>,
+    locations: &Ids<LocationId>,
+    path: &mut Vec<(u64, StackId)>,
+    profile: &mut Profile,
+) -> Result<(), Error> {
+    if sample.values.len() != profile.sample_types().len() {
+        return Err(malformed(format!(
+            "a sample has {} values for {} sample types",
+            sample.values.len(),
+            profile.sample_types().len()
+        )));
+    }
+    // Neighbours mostly share their callers, which then need no looking up.
+    let ids = sample.location_ids.iter().rev();
+    let shared = (ids.clone().zip(path.iter()))
+        .take_while(|(id, (known, _))| *id == known)
+        .count();
+    path.truncate(shared);
+    for id in ids.skip(shared) {
+        let caller = path.last().map(|(_, stack)| *stack);
+        path.push((*id, profile.add_stack(caller, locations.get(*id)?)));
+    }
+    let stack = path.last().map(|(_, stack)| *stack);
+    let stack = stack.unwrap_or_else(|| {
+        let location = profile.add_named_location("[no stack]");
+        profile.add_stack(None, location)
+    });
+    let labels = sample.labels.iter().map(|label| strings.label(label));
+    let labels = match labels.len() {
+        0 => LabelsId::NONE,
+        _ => profile.add_labels(labels.collect::<Result<_, _>>()?),
+    };
+    profile.add_sample(stack, labels, &sample.values);
+    Ok(())
 }
 
 fn header(file: &schema::Profile, strings: Strings<'_>) -> Result<Profile, Error> {
@@ -117,6 +148,7 @@ fn locations(
         functions.define(function.id, handle)?;
     }
 
+    let codes = codes(file, strings, &mappings, profile)?;
     let mut locations = Ids::new("location");
     for location in &file.locations {
         let mapping = (location.mapping_id != 0).then(|| mappings.get(location.mapping_id));
@@ -129,11 +161,51 @@ fn locations(
             ))
         });
         let lines = lines.collect::<Result<_, Error>>()?;
-        let handle =
-            profile.add_location(Location::new(mapping.transpose()?, location.address, lines));
+        let code = (location.code_id != 0).then(|| codes.get(location.code_id));
+        let machine = code.transpose()?.map(|code| (code, location.code_offset));
+        if machine.is_some_and(|(code, at)| at as usize >= profile.code(code).bytes.len()) {
+            return Err(malformed(format!(
+                "location {} lies outside its code",
+                location.id
+            )));
+        }
+        let handle = profile.add_location(Location {
+            machine,
+            ..Location::new(mapping.transpose()?, location.address, lines)
+        });
         locations.define(location.id, handle)?;
     }
     Ok(locations)
+}
+
+fn codes(
+    file: &schema::Profile,
+    strings: Strings<'_>,
+    mappings: &Ids<MappingId>,
+    profile: &mut Profile,
+) -> Result<Ids<CodeId>, Error> {
+    let mut codes = Ids::new("code");
+    for code in &file.codes {
+        let steps = code.offset_steps.iter().zip(&code.origin_steps);
+        let origins = steps.scan((0_u32, 0_u32), |last, (offset, origin)| {
+            *last = (
+                last.0.saturating_add(*offset),
+                last.1.wrapping_add_signed(*origin),
+            );
+            Some(*last)
+        });
+        let mapping = (code.mapping_id != 0).then(|| mappings.get(code.mapping_id));
+        let handle = profile.add_code(Code {
+            name: strings.get(code.name)?,
+            instruction_set: InstructionSet::named(&code.instruction_set),
+            mapping: mapping.transpose()?,
+            address: code.address,
+            bytes: code.bytes.clone(),
+            origins: origins.collect(),
+        });
+        codes.define(code.id, handle)?;
+    }
+    Ok(codes)
 }
 
 /// A line or column. Some tools write -1 for an unknown one.

@@ -1,4 +1,9 @@
 //! The messages of pprof's `profile.proto`. Text fields are positions in the string table.
+//!
+//! Fields from 1000 up are wasmheat's own, which other readers skip.
+
+/// The tag of [`Profile::samples`].
+pub(super) const SAMPLES: u64 = 2;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Profile {
@@ -27,6 +32,8 @@ pub(super) struct Profile {
     pub comments: Vec<i64>,
     #[prost(int64, tag = "14")]
     pub default_sample_type: i64,
+    #[prost(message, repeated, tag = "1000")]
+    pub codes: Vec<Code>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -94,6 +101,10 @@ pub(super) struct Location {
     pub address: u64,
     #[prost(message, repeated, tag = "4")]
     pub lines: Vec<Line>,
+    #[prost(uint64, tag = "1000")]
+    pub code_id: u64,
+    #[prost(uint32, tag = "1001")]
+    pub code_offset: u32,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -118,4 +129,26 @@ pub(super) struct Function {
     pub filename: i64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Code {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(int64, tag = "2")]
+    pub name: i64,
+    #[prost(string, tag = "3")]
+    pub instruction_set: String,
+    #[prost(uint64, tag = "4")]
+    pub mapping_id: u64,
+    #[prost(uint64, tag = "5")]
+    pub address: u64,
+    #[prost(bytes = "vec", tag = "6")]
+    pub bytes: Vec<u8>,
+    /// From the start of each stretch to that of the next, the first from 0.
+    #[prost(uint32, repeated, tag = "7")]
+    pub offset_steps: Vec<u32>,
+    /// Likewise, from each stretch's wasm address to the next.
+    #[prost(sint32, repeated, tag = "8")]
+    pub origin_steps: Vec<i32>,
 }

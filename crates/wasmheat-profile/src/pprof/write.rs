@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
-use crate::{Label, LabelValue, Location, Profile, StackId, ValueType};
+use crate::{Code, Label, LabelValue, Location, Profile, StackId, ValueType};
 
 /// Samples are encoded this many at a time, as spelled-out stacks can be far larger than the model.
 const SAMPLES_PER_BATCH: usize = 1024;
@@ -77,6 +77,9 @@ fn tables<'a>(profile: &'a Profile, version: &'a str, mut strings: Strings<'a>) 
             .map(|(handle, entry)| location(id(handle.index()), entry))
             .collect(),
         functions: functions(profile, &mut strings),
+        codes: (profile.codes())
+            .map(|(handle, entry)| code(id(handle.index()), entry, &mut strings))
+            .collect(),
         time_nanos: since_epoch.map_or(0, nanoseconds),
         duration_nanos: nanoseconds(profile.duration),
         period_type: (profile.period.as_ref()).map(|(ty, _)| strings.value_type(ty)),
@@ -141,6 +144,29 @@ fn location(location_id: u64, location: &Location) -> schema::Location {
         mapping_id: location.mapping.map_or(0, |mapping| id(mapping.index())),
         address: location.address,
         lines: lines.collect(),
+        code_id: location.machine.map_or(0, |(code, _)| id(code.index())),
+        code_offset: location.machine.map_or(0, |(_, offset)| offset),
+    }
+}
+
+fn code<'a>(code_id: u64, code: &'a Code, strings: &mut Strings<'a>) -> schema::Code {
+    let previous = std::iter::once(&(0, 0)).chain(&code.origins);
+    let steps = (code.origins.iter().zip(previous)).map(|(next, last)| {
+        (
+            next.0.wrapping_sub(last.0),
+            next.1.wrapping_sub(last.1) as i32,
+        )
+    });
+    let (offset_steps, origin_steps) = steps.unzip();
+    schema::Code {
+        id: code_id,
+        name: strings.add(&code.name),
+        instruction_set: code.instruction_set.to_string(),
+        mapping_id: code.mapping.map_or(0, |mapping| id(mapping.index())),
+        address: code.address,
+        bytes: code.bytes.clone(),
+        offset_steps,
+        origin_steps,
     }
 }
 

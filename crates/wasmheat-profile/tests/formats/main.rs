@@ -1,10 +1,13 @@
 //! Profiles to and from files.
 
+mod exports;
+mod pulley;
+
 use std::time::{Duration, UNIX_EPOCH};
 
 use wasmheat_profile::{
-    Format, Function, Label, LabelValue, LabelsId, Line, Location, Mapping, Output, Profile,
-    ValueType,
+    Code, Format, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location, Mapping,
+    Output, Profile, ValueType,
 };
 
 fn example() -> Profile {
@@ -156,4 +159,42 @@ fn an_output_is_checked_early_and_replaced_whole() {
     for bad in ["missing/out.pprof", "folder.pprof", "out.txt"] {
         assert!(Output::new(folder.path().join(bad)).is_err(), "{bad}");
     }
+}
+
+#[test]
+fn a_pprof_error_gives_the_offset() {
+    let plain = unzipped(&written(&example(), Format::Pprof));
+    let error = Profile::from_bytes(&[&plain[..], &[0x12, 9, 0]].concat()).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains(&format!("at offset {}", plain.len())),
+        "{error}"
+    );
+}
+
+#[test]
+fn collapsed_lines_that_start_alike_stay_apart() {
+    let text = "a;b 1\na;b;c 2\na;bc 4\na;b 8\na 16\nab;é 32\nab;è 64\n";
+    assert_eq!(
+        collapsed(&Profile::from_bytes(text.as_bytes()).unwrap()),
+        "a 16\na;b 9\na;b;c 2\na;bc 4\nab;è 64\nab;é 32\n"
+    );
+}
+
+#[test]
+fn compiled_code_survives_pprof() {
+    let mut profile = example();
+    let mut code = Code::new("main", InstructionSet::PULLEY, vec![1, 2, 3, 4]);
+    code.mapping = profile.mappings().next().map(|(mapping, _)| mapping);
+    (code.address, code.origins) = (64, vec![(0, 90), (1, u32::MAX), (3, 7)]);
+    let mut location = profile.locations().next().unwrap().1.clone();
+    location.machine = Some((profile.add_code(code), 3));
+    profile.add_location(location.clone());
+    let stored = Profile::from_bytes(&written(&profile, Format::Pprof)).unwrap();
+    assert_eq!(format!("{stored:?}"), format!("{profile:?}"));
+
+    location.machine = location.machine.map(|(code, _)| (code, 4));
+    profile.add_location(location);
+    assert!(Profile::from_bytes(&written(&profile, Format::Pprof)).is_err());
 }
