@@ -12,12 +12,19 @@
 //! ```
 
 mod diff;
+mod html;
+mod json;
+mod listing;
 mod table;
 mod tally;
 mod top;
+mod tree;
 mod units;
 
 pub use diff::{Change, Diff};
+pub use html::{write_html, write_html_diff};
+pub use listing::{Annotated, Finder, Language, Listings, Opcodes, Style, Toolchain};
 pub use tally::{Grouping, Row};
 pub use top::{Order, Top};
+pub use tree::Tree;
 pub use units::format_value;

@@ -73,7 +73,7 @@ impl Table {
 }
 
 /// Fits `text` into `limit` columns by leaving out what follows the first `head` of them.
-fn cut(text: &str, limit: usize, head: usize) -> String {
+pub(crate) fn cut(text: &str, limit: usize, head: usize) -> String {
     fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
         let fits = |character: &char| {
             let rest = room.checked_sub(character.width().unwrap_or(0));

@@ -1,8 +1,10 @@
 //! Self and total values, by function or by line.
 
+use std::hash::Hash;
+
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::{Line, Profile};
+use wasmheat_profile::{CallTree, Frame, Line, Profile, Step};
 
 /// What makes a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,66 +71,58 @@ pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) ->
     (functions.map(|(function, cost)| row(function.0, place_of(function), cost))).collect()
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Cost {
     pub own: i64,
     pub total: i64,
 }
 
-/// The cost of each `key` that has any. It walks the tree of stacks once, whatever their depth.
-pub(crate) fn tally<Key: std::hash::Hash + Eq>(
+impl Cost {
+    pub fn add(&mut self, other: Self) {
+        self.own = self.own.saturating_add(other.own);
+        self.total = self.total.saturating_add(other.total);
+    }
+}
+
+/// The cost of each `key` that has any.
+pub(crate) fn tally<Key: Hash + Eq + Clone>(
     profile: &Profile,
     sample_type: usize,
     key: impl Fn(&Line) -> Key,
 ) -> IndexMap<Key, Cost, RandomState> {
-    let mut costs: IndexMap<Key, Cost, RandomState> = IndexMap::default();
-    let mut position_of = |line: &Line| {
-        let entry = costs.entry(key(line));
-        let position = entry.index();
-        entry.or_default();
-        position
-    };
-    let keys: Vec<Vec<usize>> = (profile.locations())
-        .map(|(_, location)| location.lines.iter().map(&mut position_of).collect())
-        .collect();
+    let costs = tally_each(profile, &[sample_type], |frame| key(&frame.line)).into_iter();
+    costs.map(|(key, costs)| (key, costs[0])).collect()
+}
 
-    let stacks: Vec<_> = profile.stacks().map(|(_, stack)| *stack).collect();
-    let mut beneath = vec![0_i64; stacks.len()];
-    for sample in profile.samples() {
-        let (stack, value) = (sample.stack.index(), sample.values[sample_type]);
-        beneath[stack] = beneath[stack].saturating_add(value);
-        let cost = &mut costs[keys[stacks[stack].location.index()][0]];
-        cost.own = cost.own.saturating_add(value);
-    }
-    let mut callees = vec![Vec::new(); stacks.len()];
-    let mut pending = Vec::new();
-    for (index, stack) in stacks.iter().enumerate().rev() {
-        match stack.caller {
-            Some(caller) => {
-                beneath[caller.index()] = beneath[caller.index()].saturating_add(beneath[index]);
-                callees[caller.index()].push(index);
-            }
-            None => pending.push((index, true)),
-        }
-    }
-
+/// The same for several sample types. It walks the tree of stacks once, whatever their depth.
+pub(crate) fn tally_each<'a, Key: Hash + Eq + Clone>(
+    profile: &'a Profile,
+    sample_types: &[usize],
+    key: impl FnMut(Frame<'a>) -> Key,
+) -> IndexMap<Key, Vec<Cost>, RandomState> {
+    let tree = CallTree::new(profile, key);
+    let totals = Vec::from_iter(sample_types.iter().map(|at| tree.sums(|own| own[*at])));
+    let mut costs = vec![vec![Cost::default(); sample_types.len()]; tree.keys().len()];
     let mut open_frames = vec![0_usize; costs.len()];
-    while let Some((index, is_entering)) = pending.pop() {
-        for &key in &keys[stacks[index].location.index()] {
-            if !is_entering {
-                open_frames[key] -= 1;
-                continue;
+    for step in tree.walk(|_| Some(())) {
+        match step {
+            Step::Enter(node) => {
+                let key = tree.key_of(node);
+                for (position, cost) in costs[key].iter_mut().enumerate() {
+                    cost.add(Cost {
+                        own: tree.own(node)[sample_types[position]],
+                        total: if open_frames[key] == 0 {
+                            totals[position][node]
+                        } else {
+                            0
+                        },
+                    });
+                }
+                open_frames[key] += 1;
             }
-            if open_frames[key] == 0 {
-                costs[key].total = costs[key].total.saturating_add(beneath[index]);
-            }
-            open_frames[key] += 1;
-        }
-        if is_entering {
-            pending.push((index, false));
-            pending.extend(callees[index].iter().map(|callee| (*callee, true)));
+            Step::Leave(node) => open_frames[tree.key_of(node)] -= 1,
         }
     }
-    costs.retain(|_, cost| *cost != Cost::default());
-    costs
+    let costs = tree.keys().iter().cloned().zip(costs);
+    (costs.filter(|(_, costs)| costs.iter().any(|cost| *cost != Cost::default()))).collect()
 }

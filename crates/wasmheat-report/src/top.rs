@@ -2,8 +2,10 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::Path;
 
+use serde_json::json;
 use wasmheat_profile::{Profile, printable};
 
+use crate::json;
 use crate::table::{Table, format_place};
 use crate::tally::{self, Grouping, Row};
 use crate::units::{format_share, format_value};
@@ -59,7 +61,7 @@ impl<'a> Top<'a> {
     pub fn render(&self, limit: usize, width: Option<usize>, folder: Option<&Path>) -> String {
         let unit = &self.profile.sample_types()[self.sample_type].unit;
         let whole = self.profile.total(self.sample_type);
-        let mut text = self.heading(whole);
+        let mut text = heading(self.profile, self.sample_type);
         if self.rows.is_empty() {
             return text;
         }
@@ -84,25 +86,38 @@ impl<'a> Top<'a> {
         text
     }
 
-    fn heading(&self, whole: i64) -> String {
-        let profile = self.profile;
-        let ty = &profile.sample_types()[self.sample_type];
-        let mut heading = format!("{}: {}", printable(&ty.name), format_value(whole, &ty.unit));
-        for name in ["samples", "calls"] {
-            if let Some(count) = profile
-                .sample_type(name)
-                .filter(|at| *at != self.sample_type)
-            {
-                let _ = write!(
-                    heading,
-                    " in {} {name}",
-                    format_value(profile.total(count), "count")
-                );
-            }
-        }
-        if let Ok(duration @ 1..) = i64::try_from(profile.duration.as_nanos()) {
-            let _ = write!(heading, ", over {}", format_value(duration, "nanoseconds"));
-        }
-        heading + "\n"
+    /// The first `limit` rows as one line of JSON, with exact values and the profile's notes.
+    pub fn json(&self, limit: usize) -> String {
+        let rows = self.rows.iter().take(limit).map(|row| {
+            json!({
+                "function": row.name,
+                "file": row.file,
+                "line": row.line,
+                "self": row.own,
+                "total": row.total,
+            })
+        });
+        let omitted = self.rows.len().saturating_sub(limit);
+        json::table(self.profile, self.sample_type, rows.collect(), omitted)
     }
+}
+
+/// The line that sums a profile up.
+pub(crate) fn heading(profile: &Profile, sample_type: usize) -> String {
+    let whole = profile.total(sample_type);
+    let ty = &profile.sample_types()[sample_type];
+    let mut heading = format!("{}: {}", printable(&ty.name), format_value(whole, &ty.unit));
+    for name in ["samples", "calls"] {
+        if let Some(count) = profile.sample_type(name).filter(|at| *at != sample_type) {
+            let _ = write!(
+                heading,
+                " in {} {name}",
+                format_value(profile.total(count), "count")
+            );
+        }
+    }
+    if let Ok(duration @ 1..) = i64::try_from(profile.duration.as_nanos()) {
+        let _ = write!(heading, ", over {}", format_value(duration, "nanoseconds"));
+    }
+    heading + "\n"
 }

@@ -1,8 +1,10 @@
 //! Reports of made-up profiles.
 
+mod listings;
+
 use unicode_width::UnicodeWidthStr;
 use wasmheat_profile::{Function, LabelsId, Line, Location, Profile, ValueType};
-use wasmheat_report::{Grouping, Order, Top};
+use wasmheat_report::{Grouping, Order, Top, Tree};
 
 fn collapsed(text: &str) -> Profile {
     Profile::from_bytes(text.as_bytes()).unwrap()
@@ -75,4 +77,50 @@ fn names_are_escaped_and_cut_to_the_terminal() {
 fn a_very_deep_stack_needs_no_deep_recursion() {
     let profile = collapsed(&format!("{}leaf 1", "frame;".repeat(300_000)));
     assert_eq!(Top::new(&profile, 0, Grouping::Function).rows.len(), 2);
+}
+
+#[test]
+fn a_tree_keeps_its_costliest_calls_with_their_callers() {
+    let profile = collapsed("main;small 1\nmain;big;leaf 6\nmain;big 1\nother 2\n");
+    let expected = "\
+samples: 10
+total      %  self      %  function
+    8  80.0%     0   0.0%  main
+    7  70.0%     1  10.0%    big
+    6  60.0%     6  60.0%      leaf
+    2  20.0%     2  20.0%  other
+… and 1 smaller calls
+";
+    assert_eq!(Tree::new(&profile, 0).render(4, None), expected);
+
+    let deep = collapsed(&format!(
+        "{}leaf 1",
+        "a_function_with_a_long_name;".repeat(5000)
+    ));
+    let text = Tree::new(&deep, 0).render(usize::MAX, Some(60));
+    assert!(text.ends_with("[5000] leaf\n") && text.lines().all(|line| line.width() <= 60));
+}
+
+#[test]
+fn json_has_exact_names_and_is_harmless_to_print() {
+    let name = "</script>\x1b\u{9b}\u{202e}😀";
+    let profile = collapsed(&format!("{name} 3\nb 1"));
+    let top = Top::new(&profile, 0, Grouping::Function);
+    for text in [top.json(1), Tree::new(&profile, 0).json(1)] {
+        assert!(
+            text.trim_end()
+                .bytes()
+                .all(|byte| (b' '..=b'~').contains(&byte))
+        );
+        let value: serde_json::Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(value["rows"][0]["function"], name);
+        assert_eq!(
+            [
+                &value["rows"][0]["self"],
+                &value["total"],
+                &value["omitted_rows"]
+            ],
+            [3, 4, 1]
+        );
+    }
 }

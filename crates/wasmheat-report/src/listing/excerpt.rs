@@ -1,0 +1,197 @@
+//! A core module with all but some function bodies taken out.
+//!
+//! Printing or compiling it takes as long as those few functions do, and not as the whole module.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::ops::Range;
+
+use wasm_encoder::{CodeSection, DataSection, RawSection};
+use wasmparser::{Parser, Payload, TypeRef, Validator, WasmFeatures};
+
+use super::instruction::{Flow, Instruction};
+
+/// No locals, `unreachable` and `end`, which is valid for any type.
+const EMPTY_BODY: [u8; 3] = [0, 0, 0x0b];
+
+pub(super) struct Excerpt {
+    pub bytes: Vec<u8>,
+    /// In the order of the file.
+    pub functions: Vec<Kept>,
+}
+
+pub(super) struct Kept {
+    pub index: u32,
+    /// Where its body starts in the original file.
+    pub original: u32,
+    /// Its body in the excerpt.
+    body: Range<usize>,
+}
+
+impl Kept {
+    /// The address in the original file of an offset in the excerpt.
+    pub fn address(&self, offset: usize) -> u32 {
+        self.original + (offset.clamp(self.body.start, self.body.end - 1) - self.body.start) as u32
+    }
+}
+
+/// The bodies of the core module at `range` in `file`.
+pub(super) fn bodies(file: &[u8], range: Range<usize>) -> Vec<Range<u32>> {
+    let payloads = Parser::new(range.start as u64).parse_all(&file[range]);
+    let bodies = payloads
+        .map_while(Result::ok)
+        .filter_map(|payload| match payload {
+            Payload::CodeSectionEntry(body) => {
+                Some(body.range().start as u32..body.range().end as u32)
+            }
+            _ => None,
+        });
+    bodies.collect()
+}
+
+impl Excerpt {
+    /// Keeps the bodies that start at `wanted`, of the core module at `range` in `file`.
+    pub fn new(
+        file: &[u8],
+        range: Range<usize>,
+        wanted: &BTreeSet<u32>,
+    ) -> wasmparser::Result<Self> {
+        let mut module = wasm_encoder::Module::new();
+        let (mut code, mut body_count, mut index) = (CodeSection::new(), 0, 0);
+        let mut functions = Vec::new();
+        for payload in Parser::new(range.start as u64).parse_all(&file[range]) {
+            let payload = payload?;
+            if let Payload::ImportSection(imports) = &payload {
+                for import in imports.clone().into_imports() {
+                    index += u32::from(matches!(
+                        import?.ty,
+                        TypeRef::Func(_) | TypeRef::FuncExact(_)
+                    ));
+                }
+            }
+            match payload {
+                Payload::CodeSectionStart { count, .. } => body_count = count,
+                Payload::CodeSectionEntry(body) => {
+                    let original = body.range().start as u32;
+                    if wanted.contains(&original) {
+                        code.raw(body.as_bytes());
+                        let body = code.byte_len() - body.as_bytes().len()..code.byte_len();
+                        functions.push(Kept {
+                            index,
+                            original,
+                            body,
+                        });
+                    } else {
+                        code.raw(&EMPTY_BODY);
+                    }
+                    index += 1;
+                    if code.len() == body_count {
+                        let start = module.section(&code).len() - code.byte_len();
+                        for kept in &mut functions {
+                            kept.body = start + kept.body.start..start + kept.body.end;
+                        }
+                    }
+                }
+                Payload::DataSection(segments) => {
+                    let mut data = DataSection::new();
+                    for segment in segments {
+                        segment?;
+                        data.passive([]);
+                    }
+                    module.section(&data);
+                }
+                Payload::CustomSection(section) if section.name() != "name" => {}
+                payload => {
+                    if let Some((id, range)) = payload.as_section() {
+                        module.section(&RawSection {
+                            id,
+                            data: &file[range],
+                        });
+                    }
+                }
+            }
+        }
+        let bytes = module.finish();
+        // The printer panics on some invalid modules.
+        Validator::new_with_features(WasmFeatures::all()).validate_all(&bytes)?;
+        Ok(Self { bytes, functions })
+    }
+
+    /// The instructions of each kept function.
+    pub fn print(&self) -> Result<Vec<Vec<Instruction>>, String> {
+        let mut lines = Lines {
+            functions: &self.functions,
+            printed: vec![Vec::new(); self.functions.len()],
+            current: None,
+        };
+        let mut config = wasmprinter::Config::new();
+        (config.indent_text(" ").print(&self.bytes, &mut lines))
+            .map_err(|cause| cause.to_string())?;
+        lines.printed.iter_mut().for_each(|body| describe(body));
+        Ok(lines.printed)
+    }
+}
+
+/// Takes the lines of the kept functions, and drops all others.
+struct Lines<'a> {
+    functions: &'a [Kept],
+    printed: Vec<Vec<Instruction>>,
+    current: Option<usize>,
+}
+
+impl wasmprinter::Print for Lines<'_> {
+    fn write_str(&mut self, text: &str) -> io::Result<()> {
+        if let Some(line) = self.current.and_then(|at| self.printed[at].last_mut()) {
+            line.text.push_str(text);
+        }
+        Ok(())
+    }
+
+    fn newline(&mut self) -> io::Result<()> {
+        self.current = None;
+        Ok(())
+    }
+
+    fn start_line(&mut self, offset: Option<usize>) {
+        let Some(offset) = offset else {
+            return;
+        };
+        let position = (self.functions).partition_point(|kept| kept.body.end <= offset);
+        if let Some(kept) =
+            (self.functions.get(position)).filter(|kept| kept.body.contains(&offset))
+        {
+            self.current = Some(position);
+            self.printed[position].push(Instruction {
+                offset: kept.address(offset),
+                origin: kept.address(offset),
+                ..Instruction::default()
+            });
+        }
+    }
+
+    fn print_custom_section(&mut self, _: &str, _: usize, _: &[u8]) -> io::Result<bool> {
+        Ok(true)
+    }
+}
+
+fn describe(body: &mut [Instruction]) {
+    let mut follows_a_label = false;
+    for instruction in body {
+        let text = instruction.text.trim_start();
+        instruction.depth = instruction.text.len() - text.len();
+        instruction.text = match text {
+            ")" => "end".to_owned(),
+            _ => text.replace(";; label = ", ";; "),
+        };
+        instruction.flow = match instruction.opcode() {
+            "br" | "br_table" | "return" | "unreachable" | "else" => Flow::Leave,
+            "if" => Flow::Branch,
+            opcode if opcode.starts_with("return_") || opcode.contains("throw") => Flow::Leave,
+            opcode if opcode.starts_with("br_") => Flow::Branch,
+            opcode if opcode.starts_with("call") => Flow::Call,
+            _ => Flow::Next,
+        };
+        instruction.is_target = follows_a_label;
+        follows_a_label = matches!(instruction.opcode(), "loop" | "end");
+    }
+}

@@ -1,0 +1,115 @@
+//! A function's source, wasm and machine code, with the cost of each line.
+
+mod bodies;
+mod excerpt;
+mod finder;
+mod index;
+mod instruction;
+mod machine;
+mod opcodes;
+mod origins;
+mod pane;
+mod panes;
+mod text;
+
+use std::collections::{BTreeSet, HashMap};
+
+use wasmheat_profile::Profile;
+
+use self::bodies::{Bodies, BodyKey};
+use self::finder::Source;
+pub use self::finder::{Finder, Toolchain};
+use self::index::Index;
+pub(crate) use self::index::{FunctionKey, function_key};
+pub use self::opcodes::Opcodes;
+use self::origins::Origins;
+pub(crate) use self::pane::{Pane, Row};
+pub use self::text::{Annotated, Style};
+use crate::tally::Cost;
+
+/// What a listing shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    /// The lines of the source program.
+    Source,
+    /// The instructions of the module.
+    Wasm,
+    /// What the engine compiled them to: machine code, or Pulley's bytecode.
+    Machine,
+}
+
+/// The listings of a profile's functions.
+pub struct Listings<'a> {
+    profile: &'a Profile,
+    finder: &'a Finder,
+    index: Index<'a>,
+    bodies: Bodies<'a>,
+    origins: HashMap<BodyKey, Origins>,
+    sources: HashMap<&'a str, Result<Source, String>>,
+}
+
+/// One function in each language.
+pub(crate) struct Listing<'a> {
+    /// The costliest first.
+    pub files: Vec<&'a str>,
+    pub source: Pane,
+    pub wasm: Pane,
+    pub machine: Pane,
+}
+
+impl<'a> Listings<'a> {
+    /// Looks for the profile's modules.
+    pub fn new(profile: &'a Profile, finder: &'a Finder) -> Self {
+        Self {
+            profile,
+            finder,
+            index: Index::new(profile),
+            bodies: Bodies::new(profile, finder),
+            origins: HashMap::new(),
+            sources: HashMap::new(),
+        }
+    }
+
+    /// Which modules are missing, or have changed since the recording.
+    pub fn warnings(&self) -> Vec<String> {
+        self.bodies.module_problems().into_iter().collect()
+    }
+
+    /// Every function that has any cost. Other methods take its position here.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (FunctionKey<'a>, &[Cost])> {
+        (self.index.functions.iter()).map(|(key, function)| (*key, function.costs.as_slice()))
+    }
+
+    /// Reads the instructions of the first of `functions`, as far as `budget` bytes of code go.
+    /// Returns for how many that was enough.
+    pub(crate) fn load(&mut self, functions: &[usize], budget: usize, may_compile: bool) -> usize {
+        let (mut keys, mut bytes, mut count) = (BTreeSet::new(), 0, 0);
+        for function in functions {
+            if bytes > budget {
+                break;
+            }
+            for key in self.bodies_of(*function) {
+                bytes += if keys.insert(key) {
+                    self.bodies.size_of(key)
+                } else {
+                    0
+                };
+            }
+            count += 1;
+        }
+        self.bodies.load(&keys, &self.index, may_compile);
+        self.origins.clear();
+        count
+    }
+
+    fn bodies_of(&self, function: usize) -> BTreeSet<BodyKey> {
+        let locations = self.index.functions[function].locations.iter();
+        locations.filter_map(|at| self.bodies.key_of(at)).collect()
+    }
+
+    /// Probes count for stretches of instructions, and not for each.
+    fn is_exact(&self) -> bool {
+        self.profile.sample_type("calls").is_some()
+    }
+}

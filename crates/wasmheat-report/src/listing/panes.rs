@@ -1,0 +1,265 @@
+//! Laying one function out in each language.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use wasmheat_profile::FrameKind;
+
+use super::bodies::BodyKey;
+use super::index::function_key;
+use super::instruction::{Costs, Instruction};
+use super::origins::Origins;
+use super::pane::{Line, Pane, Row, shown};
+use super::{Listing, Listings};
+
+/// A declaration further above a function's first line than this lies in another file.
+const MAX_HEADER_LINES: u32 = 500;
+const MAX_TRAILING_LINES: usize = 60;
+const MAX_INDENT: usize = 8;
+
+const COMPILED: &str = "compiled anew for this listing, as the profile does not hold the code that \
+    ran, and each cost is that of a wasm instruction";
+const EXACT: &str = "probes count for a stretch of instructions, whose cost is shown at its first";
+
+impl<'a> Listings<'a> {
+    /// Without `has_instructions` only the source is filled in. Otherwise it must be loaded.
+    pub(crate) fn listing(&mut self, function: usize, has_instructions: bool) -> Listing<'a> {
+        let column = self.profile.default_sample_type();
+        let mut files = Vec::from_iter(&self.index.functions[function].lines);
+        files.sort_by_key(|(file, lines)| {
+            let sizes = lines
+                .values()
+                .map(|costs| u128::from(costs[column].total.unsigned_abs()));
+            (file.is_empty(), Reverse(sizes.sum::<u128>()))
+        });
+        let mut listing = Listing {
+            files: files.into_iter().map(|(file, _)| *file).collect(),
+            source: Pane::new("source"),
+            wasm: Pane::new("wasm"),
+            machine: Pane::new("machine code"),
+        };
+        let absence = match self.index.functions[function].kind {
+            FrameKind::Host => Some("this is an imported function, which runs in the host"),
+            FrameKind::Engine => Some("this is a helper of the engine"),
+            FrameKind::Marker if self.bodies_of(function).is_empty() => {
+                Some("this frame is a remark, and no function")
+            }
+            _ => None,
+        };
+        if let Some(absence) = absence {
+            for pane in [&mut listing.source, &mut listing.wasm, &mut listing.machine] {
+                pane.remark(absence);
+            }
+            return listing;
+        }
+        if has_instructions {
+            self.add_instructions(function, &mut listing);
+        }
+        self.add_source(function, &mut listing);
+        listing
+    }
+
+    fn add_instructions(&mut self, function: usize, listing: &mut Listing<'a>) {
+        let keys = self.bodies_of(function);
+        for key in &keys {
+            (self.origins.entry(*key))
+                .or_insert_with(|| Origins::new(*key, self.profile, &self.index, &mut self.bodies));
+            self.add_body(function, *key, keys.len() > 1, listing);
+        }
+        let costs = &self.index.functions[function];
+        let problems = (costs.locations.iter()).filter_map(|at| self.bodies.module_problem(at));
+        for problem in BTreeSet::from_iter(problems) {
+            listing.wasm.remark(problem);
+        }
+        let absence = match costs.kind {
+            FrameKind::Interpreted => {
+                "the guest interprets this function, so it has no code of its own"
+            }
+            _ => "the profile does not say which instructions ran",
+        };
+        for pane in [&mut listing.wasm, &mut listing.machine] {
+            match pane.rows.is_empty() {
+                true if pane.remarks.is_empty() => pane.remark(absence),
+                false if self.is_exact() => pane.remark(EXACT),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_body(&self, function: usize, key: BodyKey, has_others: bool, listing: &mut Listing<'a>) {
+        let (body, origins) = (self.bodies.get(key), &self.origins[&key]);
+        let locations = self.index.functions[function].locations.iter();
+        let outermost = (locations.filter(|at| self.bodies.key_of(at) == Some(key)))
+            .filter_map(|location| self.profile.frames(location).next());
+        let hosts = BTreeSet::from_iter(outermost.map(|frame| function_key(&frame)));
+        let is_whole = (hosts.iter()).any(|host| self.index.position_of(*host) == Some(function));
+        let heading = hosts
+            .first()
+            .filter(|_| has_others || !is_whole)
+            .map(|(name, _)| {
+                shown(&if is_whole {
+                    (*name).to_owned()
+                } else {
+                    format!("inlined in {name}")
+                })
+            });
+
+        // For each chain: whether the function is in it, and at which of the listing's lines.
+        let places = Vec::from_iter(origins.chains.iter().map(|chain| {
+            let site = chain.iter().find(|site| site.function == function)?;
+            let file = listing.files.iter().position(|file| *file == site.file);
+            Some(file.zip(Some(site.line).filter(|line| *line != 0)))
+        }));
+        let place_of = |instruction: &Instruction| {
+            let place = origins
+                .chain_at
+                .get(&instruction.origin)
+                .and_then(|at| places[*at]);
+            place.or(is_whole.then_some(None))
+        };
+        add_rows(&body.wasm, heading.as_ref(), place_of, &mut listing.wasm);
+        for disassembly in &body.machine {
+            listing.machine.title = disassembly.instruction_set.to_string();
+            add_rows(
+                &disassembly.instructions,
+                heading.as_ref(),
+                place_of,
+                &mut listing.machine,
+            );
+            if !disassembly.is_recorded {
+                listing.machine.remark(COMPILED);
+            }
+        }
+        body.wasm_problem
+            .iter()
+            .for_each(|at| listing.wasm.remark(at));
+        body.machine_problem
+            .iter()
+            .for_each(|at| listing.machine.remark(at));
+    }
+
+    fn add_source(&mut self, function: usize, listing: &mut Listing<'a>) {
+        let (&(_, start_line), costs) =
+            (self.index.functions.get_index(function)).expect("the function comes from the index");
+        let pane = &mut listing.source;
+        let line = |number: u32, file: usize, text: &str, costs: Option<&Costs>| {
+            Row::Line(Line {
+                label: if number == 0 {
+                    String::new()
+                } else {
+                    number.to_string()
+                },
+                text: shown(text),
+                place: (number != 0).then_some((file, number)),
+                origin: 0,
+                costs: costs.cloned().unwrap_or_default(),
+            })
+        };
+        if costs
+            .lines
+            .values()
+            .all(|lines| lines.keys().all(|line| *line == 0))
+        {
+            return pane.remark(
+                "the profile has no lines for this function; build with debug information (Cargo: \
+                 debug = 1, Clang: -g)",
+            );
+        }
+        for (position, file) in listing.files.iter().enumerate() {
+            let lines = &costs.lines[file];
+            let compiled = listing.wasm.lines().filter_map(|line| line.place);
+            let numbers = (compiled
+                .filter(|(file, _)| *file == position)
+                .map(|(_, line)| line))
+            .chain(lines.keys().copied().filter(|line| *line != 0));
+            let numbers = BTreeSet::from_iter(numbers);
+            if let Some((&first, &last)) = numbers.first().zip(numbers.last()) {
+                pane.rows.push(Row::Heading(shown(file)));
+                let source = (self.sources.entry(file)).or_insert_with(|| self.finder.source(file));
+                let mut end = 0;
+                match source {
+                    Ok(source) => {
+                        let is_declared = (1..first).contains(&start_line)
+                            && first - start_line < MAX_HEADER_LINES;
+                        let first = if is_declared && position == 0 {
+                            start_line
+                        } else {
+                            first
+                        };
+                        end = last_line(&source.lines, first, last);
+                        for number in first..=end {
+                            let text = &source.lines[number as usize - 1];
+                            pane.rows
+                                .push(line(number, position, text, lines.get(&number)));
+                        }
+                        let recorded = self.profile.start_time;
+                        if end < last || source.modified.zip(recorded).is_some_and(|(a, b)| a > b) {
+                            pane.remark(&format!(
+                                "{file} has changed since the recording, so its lines may not match"
+                            ));
+                        }
+                    }
+                    Err(problem) => pane.remark(problem),
+                }
+                let without_text = lines.range(end + 1..);
+                pane.rows
+                    .extend(without_text.map(|(at, costs)| line(*at, position, "", Some(costs))));
+            }
+            let unplaced = lines.get(&0);
+            pane.rows
+                .extend(unplaced.map(|costs| line(0, position, "[no line]", Some(costs))));
+        }
+    }
+}
+
+/// `place_of` gives `None` for an instruction of another function.
+fn add_rows(
+    instructions: &[Instruction],
+    heading: Option<&String>,
+    place_of: impl Fn(&Instruction) -> Option<Option<(usize, u32)>>,
+    pane: &mut Pane,
+) {
+    let own = instructions.iter().enumerate();
+    let own = Vec::from_iter(own.filter_map(|(at, each)| Some((at, each, place_of(each)?))));
+    let Some(shallowest) = own.iter().map(|(_, each, _)| each.depth).min() else {
+        return;
+    };
+    pane.rows.extend(heading.cloned().map(Row::Heading));
+    let mut next = own[0].0;
+    for (position, instruction, place) in own {
+        if position > next {
+            pane.skip(position - next, &[]);
+        }
+        next = position + 1;
+        let indent = " ".repeat((instruction.depth - shallowest).min(MAX_INDENT));
+        pane.rows.push(Row::Line(Line {
+            label: format!("{:x}", instruction.offset),
+            text: indent + &shown(&instruction.text),
+            place,
+            origin: instruction.origin,
+            costs: instruction.costs.clone(),
+        }));
+    }
+}
+
+/// A function's last lines may have left no code. They are those that are indented deeper than its
+/// first, and then its closing bracket. The result is within the file.
+fn last_line(lines: &[String], first: u32, last: u32) -> u32 {
+    let indent = |line: &String| line.len() - line.trim_start().len();
+    let outer = lines.get(first as usize - 1).map_or(0, indent);
+    let mut end = lines.len().min(last as usize);
+    let is_closing = |line: &String| indent(line) <= outer && line.trim().starts_with(['}', ')']);
+    if end > 0 && is_closing(&lines[end - 1]) {
+        return end as u32;
+    }
+    for (position, line) in lines.iter().enumerate().skip(end).take(MAX_TRAILING_LINES) {
+        if line.trim().is_empty() {
+            continue;
+        }
+        if indent(line) <= outer {
+            return if is_closing(line) { position + 1 } else { end } as u32;
+        }
+        end = position + 1;
+    }
+    end as u32
+}

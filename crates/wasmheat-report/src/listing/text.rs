@@ -1,0 +1,290 @@
+//! Listings for a terminal.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use unicode_width::UnicodeWidthStr;
+use wasmheat_profile::printable;
+
+use super::pane::{Line, Pane, Row};
+use super::{Language, Listing, Listings};
+use crate::table::cut;
+use crate::tally::Cost;
+use crate::top::heading;
+use crate::units::{format_share, format_value};
+
+/// A listing of up to this many rows is shown whole.
+const SHORT_ROWS: usize = 60;
+const CONTEXT_ROWS: usize = 3;
+const MIN_TEXT_WIDTH: usize = 10;
+
+const BOLD: &str = "1";
+const DIM: &str = "2";
+const HOT: &str = "1;31";
+const WARM: &str = "33";
+
+/// What to list, and how.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Style {
+    /// The position of the sample type.
+    pub sample_type: usize,
+    /// In per cent. It picks the functions by their share of the profile, and then the rows of a
+    /// long listing by their share of the function.
+    pub threshold: f64,
+    /// If empty: Pulley's bytecode if it was recorded, or else the first that is at hand.
+    pub languages: Vec<Language>,
+    /// Lines are cut to this.
+    pub width: Option<usize>,
+    /// Whether to use a terminal's colours.
+    pub has_color: bool,
+}
+
+impl Style {
+    /// A threshold of 0.5%, for plain text of any width.
+    pub fn new(sample_type: usize) -> Self {
+        Self {
+            sample_type,
+            threshold: 0.5,
+            languages: Vec::new(),
+            width: None,
+            has_color: false,
+        }
+    }
+
+    fn cost(&self, costs: &[Cost]) -> Cost {
+        costs.get(self.sample_type).copied().unwrap_or_default()
+    }
+
+    fn reaches(&self, part: i64, whole: i64) -> bool {
+        part != 0 && 100.0 * (part as f64).abs() >= self.threshold * (whole as f64).abs()
+    }
+}
+
+/// Listings as text.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Annotated {
+    /// The listings.
+    pub text: String,
+    /// What is missing from them, or must be known to read them.
+    pub warnings: Vec<String>,
+}
+
+impl Listings<'_> {
+    /// Lists the functions called `name` or, if there are none, those with that text in their name.
+    /// Without a name, it lists all whose own cost reaches the threshold.
+    ///
+    /// `None` if no function has such a name.
+    pub fn annotate(&mut self, name: Option<&str>, style: &Style) -> Option<Annotated> {
+        let whole = self.profile.total(style.sample_type);
+        let mut functions = Vec::from_iter(
+            (self.functions().enumerate()).map(|(at, (key, costs))| (at, key.0, style.cost(costs))),
+        );
+        let is_exact = functions.iter().any(|(_, other, _)| Some(*other) == name);
+        functions.retain(|(_, other, cost)| match name {
+            Some(name) if is_exact => *other == name,
+            Some(name) => other.contains(name),
+            None => style.reaches(cost.own, whole),
+        });
+        if functions.is_empty() && name.is_some() {
+            return None;
+        }
+        functions.sort_by_key(|(_, name, cost)| {
+            (
+                Reverse([cost.own, cost.total].map(i64::unsigned_abs)),
+                *name,
+            )
+        });
+        let is_pulley = (self.profile.codes()).any(|(_, code)| code.instruction_set.is_pulley());
+        let languages = match style.languages.as_slice() {
+            [] if is_pulley => &[Language::Machine],
+            languages => languages,
+        };
+        let positions = Vec::from_iter(functions.iter().map(|(position, ..)| *position));
+        self.load(
+            &positions,
+            usize::MAX,
+            languages.contains(&Language::Machine),
+        );
+
+        let mut printer = Printer {
+            style,
+            whole,
+            function: Cost::default(),
+            result: Annotated::default(),
+        };
+        printer.result.warnings = self.warnings();
+        printer.line("", heading(self.profile, style.sample_type).trim_end());
+        let unit = &self.profile.sample_types()[style.sample_type].unit;
+        let amount = |value| {
+            format!(
+                "{} ({})",
+                format_value(value, unit),
+                format_share(value, whole)
+            )
+        };
+        for &(position, name, cost) in &functions {
+            printer.function = cost;
+            printer.line("", "");
+            printer.line(BOLD, &printable(name));
+            printer.line(
+                "",
+                &format!("self {}, total {}", amount(cost.own), amount(cost.total)),
+            );
+            printer.listing(self.listing(position, true), languages);
+        }
+        if functions.is_empty() {
+            printer.line("", &format!("No function reaches {}%.", style.threshold));
+        }
+        Some(printer.result)
+    }
+}
+
+struct Printer<'a> {
+    style: &'a Style,
+    whole: i64,
+    /// The cost of the function that is being listed.
+    function: Cost,
+    result: Annotated,
+}
+
+impl Printer<'_> {
+    fn listing(&mut self, listing: Listing<'_>, languages: &[Language]) {
+        let has_source = listing
+            .source
+            .lines()
+            .any(|at| at.place.is_some() && !at.text.is_empty());
+        let panes = [&listing.source, &listing.wasm, &listing.machine];
+        let best = match panes.map(|pane| !pane.rows.is_empty()) {
+            [_, true, _] if !has_source => Language::Wasm,
+            [false, false, true] => Language::Machine,
+            _ => Language::Source,
+        };
+        if languages.is_empty() && best != Language::Source {
+            self.warn(&listing.source.remarks);
+        }
+        let captions: Captions = (listing.source.lines())
+            .filter_map(|line| Some((line.place?, line.text.trim().to_owned())))
+            .collect();
+        let caption = |place: (usize, u32)| {
+            let file = listing.files[place.0]
+                .rsplit(['/', '\\'])
+                .next()
+                .unwrap_or_default();
+            let text = captions.get(&place).map_or("", String::as_str);
+            format!("{}:{}  {text}", printable(file), place.1)
+        };
+        let mut panes = [
+            (Language::Source, listing.source),
+            (Language::Wasm, listing.wasm),
+            (Language::Machine, listing.machine),
+        ];
+        for (language, pane) in &mut panes {
+            if languages.contains(language) || languages.is_empty() && *language == best {
+                self.pane(pane, (*language != Language::Source).then_some(&caption));
+            }
+        }
+    }
+
+    fn pane(&mut self, pane: &mut Pane, caption: Option<&impl Fn((usize, u32)) -> String>) {
+        if pane.rows.is_empty() {
+            for remark in &pane.remarks {
+                self.line(DIM, &format!("no {}: {}", pane.title, printable(remark)));
+            }
+            return;
+        }
+        self.warn(&pane.remarks);
+        let (style, function) = (self.style, self.function);
+        if pane.rows.len() > SHORT_ROWS && style.threshold > 0.0 {
+            let is_hot = |costs: &[Cost]| {
+                let cost = style.cost(costs);
+                style.reaches(cost.own, function.own) || style.reaches(cost.total, function.total)
+            };
+            pane.shorten(is_hot, CONTEXT_ROWS);
+        }
+        let label = if caption.is_some() { "offset" } else { "line" };
+        let width = pane
+            .lines()
+            .map(|line| line.label.len())
+            .fold(label.len(), usize::max);
+        self.row(
+            DIM,
+            &format!("   self   total  {label:>width$}  "),
+            DIM,
+            &pane.title,
+        );
+        let blank = " ".repeat(19 + width);
+        let mut last_place = None;
+        for row in &pane.rows {
+            match row {
+                Row::Heading(text) => self.row("", &blank, BOLD, text),
+                Row::Gap(count, costs) => {
+                    let numbers = format!("{}  {:>width$}  ", self.shares(costs), "⋮");
+                    self.row(DIM, &numbers, DIM, &format!("{count} more"));
+                }
+                Row::Line(line) => {
+                    let place = line
+                        .place
+                        .filter(|place| last_place.replace(*place) != Some(*place));
+                    if let Some((caption, place)) = caption.zip(place) {
+                        self.row("", &blank, DIM, &format!("; {}", caption(place)));
+                    }
+                    self.costed(line, width);
+                }
+            }
+        }
+    }
+
+    fn costed(&mut self, line: &Line, width: usize) {
+        let total = self.style.cost(&line.costs).total;
+        let color = match (total as f64 / self.function.total as f64).abs() {
+            0.1.. => HOT,
+            0.02.. => WARM,
+            _ => "",
+        };
+        let numbers = format!("{}  {:>width$}  ", self.shares(&line.costs), line.label);
+        self.row(color, &numbers, color, &line.text);
+    }
+
+    fn shares(&self, costs: &[Cost]) -> String {
+        let cost = self.style.cost(costs);
+        let [own, total] = [cost.own, cost.total].map(|value| match (value, self.whole) {
+            (0, _) | (_, 0) => String::new(),
+            _ => format!("{:.2}%", 100.0 * value as f64 / self.whole as f64),
+        });
+        format!("{own:>7} {total:>7}")
+    }
+
+    fn warn(&mut self, remarks: &[String]) {
+        for remark in remarks {
+            if !self.result.warnings.contains(remark) {
+                self.result.warnings.push(remark.clone());
+            }
+        }
+    }
+
+    fn line(&mut self, color: &str, text: &str) {
+        self.row("", "", color, text);
+    }
+
+    fn row(&mut self, numbers_color: &str, numbers: &str, color: &str, text: &str) {
+        let room =
+            (self.style.width).map(|all| all.saturating_sub(numbers.width()).max(MIN_TEXT_WIDTH));
+        let text = room.map_or_else(|| text.to_owned(), |room| cut(text, room, room - 1));
+        let numbers = if text.is_empty() {
+            numbers.trim_end()
+        } else {
+            numbers
+        };
+        for (color, part) in [(numbers_color, numbers), (color, text.trim_end())] {
+            let _ = match self.style.has_color && !color.is_empty() && !part.is_empty() {
+                true => write!(self.result.text, "\x1b[{color}m{part}\x1b[0m"),
+                false => write!(self.result.text, "{part}"),
+            };
+        }
+        self.result.text.push('\n');
+    }
+}
+
+type Captions = std::collections::HashMap<(usize, u32), String>;
