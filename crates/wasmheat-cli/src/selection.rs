@@ -1,0 +1,69 @@
+//! Opening the part of a profile that the user has asked for.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use regex::Regex;
+use wasmheat::Profile;
+use wasmheat_report::format_value;
+
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Selection {
+    /// The sample type to show, such as `samples` or `cpu`
+    #[arg(long, value_name = "NAME")]
+    sample_type: Option<String>,
+
+    /// Keep only the samples with a function of such a name on their stack
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<Regex>,
+
+    /// Drop the samples with a function of such a name on their stack
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<Regex>,
+}
+
+impl Selection {
+    /// The chosen sample type becomes the default one.
+    pub fn open(&self, path: &Path) -> Result<Profile> {
+        let mut profile = Profile::open(path)?;
+        if let Some(name) = &self.sample_type {
+            let position = profile.sample_type(name).with_context(|| {
+                let known =
+                    Vec::from_iter(profile.sample_types().iter().map(|ty| ty.name.as_str()));
+                format!(
+                    "{} has no sample type `{name}`, only: {}",
+                    path.display(),
+                    known.join(", ")
+                )
+            })?;
+            profile.set_default_sample_type(position);
+        }
+
+        let column = profile.default_sample_type();
+        let whole = profile.total(column);
+        let mut options = Vec::new();
+        if let Some(pattern) = &self.focus {
+            profile.focus(|function| pattern.is_match(&function.name));
+            options.push(format!("--focus {pattern}"));
+        }
+        if let Some(pattern) = &self.ignore {
+            profile.ignore(|function| pattern.is_match(&function.name));
+            options.push(format!("--ignore {pattern}"));
+        }
+        if !options.is_empty() {
+            let ty = &profile.sample_types()[column];
+            let [kept, whole] = [profile.total(column), whole].map(|at| format_value(at, &ty.unit));
+            let (options, name) = (options.join(" "), &ty.name);
+            let note = format!("shares are of what `{options}` has kept: {kept} of {whole} {name}");
+            profile.notes.push(note);
+        }
+        Ok(profile)
+    }
+}
+
+pub fn print_notes(profile: &Profile) {
+    (profile.notes.iter()).for_each(|note| terminal::warning(note));
+}
