@@ -6,6 +6,8 @@ mod guest;
 mod merge;
 mod outputs;
 mod run;
+mod selection;
+mod sources;
 mod summary;
 mod supervise;
 mod terminal;
