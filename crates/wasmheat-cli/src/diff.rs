@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use wasmheat::Profile;
-use wasmheat_report::Diff;
+use wasmheat_report::{Diff, write_html_diff};
 
-use crate::terminal;
+use crate::sources::Sources;
 use crate::top::View;
+use crate::{outputs, terminal};
 
 /// Status 1 says that the new profile costs too much, so a failure to compare has its own.
 const TROUBLE_STATUS: u8 = 2;
@@ -32,6 +32,13 @@ pub struct Arguments {
     /// Write a Markdown table, for a pull request
     #[arg(long)]
     markdown: bool,
+
+    /// Also write a report with a differential flame graph, as this .html file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    sources: Sources,
 }
 
 #[derive(Clone)]
@@ -51,11 +58,12 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 fn compare(arguments: &Arguments) -> Result<ExitCode> {
     let view = &arguments.view;
-    let (base, new) = (
-        Profile::open(&arguments.base)?,
-        Profile::open(&arguments.new)?,
-    );
-    let ty = &new.sample_types()[view.sample_type(&new)?];
+    let inputs = [arguments.base.as_path(), &arguments.new];
+    let report = (arguments.output.as_ref()).map(|path| outputs::check_report(path, &inputs));
+    let report = report.transpose()?;
+    let base = view.selection.open(&arguments.base)?;
+    let new = view.selection.open(&arguments.new)?;
+    let ty = &new.sample_types()[new.default_sample_type()];
     let diff = Diff::new(&base, &new, ty, view.grouping()).with_context(|| {
         let known: Vec<_> = base
             .sample_types()
@@ -74,6 +82,9 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
         None => None,
     };
 
+    if let Some(report) = report {
+        report.replace(|out| write_html_diff(&base, &new, &arguments.sources.finder(), out))?;
+    }
     let folder = std::env::current_dir().ok();
     terminal::print(&match arguments.markdown {
         true => diff.markdown(view.limit(), folder.as_deref()),

@@ -8,6 +8,7 @@ use clap::Args;
 use wasmheat::Profile;
 
 use crate::outputs;
+use crate::sources::Sources;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -15,14 +16,16 @@ pub struct Arguments {
     #[arg(required = true, value_name = "PROFILE")]
     profiles: Vec<PathBuf>,
 
-    /// Where to write their sum. Repeatable
-    #[arg(short, long, required = true, value_name = "FILE")]
+    #[arg(short, long, required = true, value_name = "FILE", help = outputs::HELP)]
     output: Vec<PathBuf>,
+
+    #[command(flatten)]
+    sources: Sources,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let inputs: Vec<&Path> = arguments.profiles.iter().map(PathBuf::as_path).collect();
-    let outputs = outputs::check(&arguments.output, &inputs)?;
+    let outputs = outputs::check_with(&arguments.output, &inputs, &arguments.sources)?;
     let mut sum = Profile::open(inputs[0])?;
     for path in &inputs[1..] {
         (sum.merge(&Profile::open(path)?))

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
-use wasmheat::Profile;
-use wasmheat_report::{Grouping, Order, Top};
+use wasmheat_report::{Grouping, Order, Top, Tree};
 
+use crate::selection::{Selection, print_notes};
 use crate::terminal;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A pprof file, or collapsed stacks
+    /// A pprof file, collapsed stacks, or Pulley's .data
     #[arg(default_value = crate::run::DEFAULT_OUTPUT)]
     profile: PathBuf,
 
@@ -22,6 +22,14 @@ pub struct Arguments {
     /// Which value ranks the rows
     #[arg(long, value_enum, default_value = "self")]
     sort: Sort,
+
+    /// Show who calls whom, from the roots down
+    #[arg(long, conflicts_with_all = ["by", "sort"])]
+    tree: bool,
+
+    /// Write JSON, with exact values
+    #[arg(long)]
+    json: bool,
 }
 
 /// What the commands that list rows have in common.
@@ -35,9 +43,8 @@ pub struct View {
     #[arg(short = 'n', long, default_value_t = 30, value_name = "ROWS")]
     limit: usize,
 
-    /// The sample type to show, such as `samples` or `cpu`
-    #[arg(long, value_name = "NAME")]
-    sample_type: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,37 +75,28 @@ impl View {
             self.limit
         }
     }
-
-    pub fn sample_type(&self, profile: &Profile) -> Result<usize> {
-        let Some(name) = &self.sample_type else {
-            return Ok(profile.default_sample_type());
-        };
-        profile.sample_type(name).with_context(|| {
-            let known: Vec<_> = profile
-                .sample_types()
-                .iter()
-                .map(|ty| ty.name.as_str())
-                .collect();
-            format!(
-                "the profile has no sample type `{name}`, only: {}",
-                known.join(", ")
-            )
-        })
-    }
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let view = &arguments.view;
-    let profile = Profile::open(&arguments.profile)?;
-    let mut top = Top::new(&profile, view.sample_type(&profile)?, view.grouping());
-    if let Sort::Total = arguments.sort {
-        top.sort(Order::Total);
-    }
-    let folder = std::env::current_dir().ok();
-    terminal::print(&top.render(view.limit(), terminal::stdout_width(), folder.as_deref()))?;
-    profile
-        .notes
-        .iter()
-        .for_each(|note| terminal::warning(note));
+    let profile = view.selection.open(&arguments.profile)?;
+    let (sample_type, width) = (profile.default_sample_type(), terminal::stdout_width());
+    terminal::print(&if arguments.tree {
+        let tree = Tree::new(&profile, sample_type);
+        match arguments.json {
+            true => tree.json(view.limit()),
+            false => tree.render(view.limit(), width),
+        }
+    } else {
+        let mut top = Top::new(&profile, sample_type, view.grouping());
+        if let Sort::Total = arguments.sort {
+            top.sort(Order::Total);
+        }
+        match arguments.json {
+            true => top.json(view.limit()),
+            false => top.render(view.limit(), width, std::env::current_dir().ok().as_deref()),
+        }
+    })?;
+    print_notes(&profile);
     Ok(ExitCode::SUCCESS)
 }
