@@ -1,6 +1,8 @@
 //! The `wasmheat` command.
 
+mod annotate;
 mod compile;
+mod convert;
 mod diff;
 mod guest;
 mod merge;
@@ -12,6 +14,7 @@ mod summary;
 mod supervise;
 mod terminal;
 mod top;
+mod view;
 
 use std::process::ExitCode;
 
@@ -31,6 +34,12 @@ enum Command {
     Run(Box<run::Arguments>),
     /// List the hottest functions or lines of a profile
     Top(top::Arguments),
+    /// List the source, wasm or machine code of hot functions, with the cost of each line
+    Annotate(annotate::Arguments),
+    /// Open a profile in the browser, as a flame graph with listings
+    View(view::Arguments),
+    /// Write a profile in other formats
+    Convert(convert::Arguments),
     /// Show what grew and what shrank between two profiles
     Diff(diff::Arguments),
     /// Add profiles up
@@ -41,6 +50,9 @@ fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Top(arguments) => top::run(&arguments),
+        Command::Annotate(arguments) => annotate::run(&arguments),
+        Command::View(arguments) => view::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
         Command::Diff(arguments) => Ok(diff::run(&arguments)),
         Command::Merge(arguments) => merge::run(&arguments),
     };

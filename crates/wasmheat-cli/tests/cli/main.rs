@@ -8,5 +8,6 @@ mod guests;
 mod heap;
 mod languages;
 mod real_programs;
+mod reports;
 mod support;
 mod top;
