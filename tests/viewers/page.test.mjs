@@ -1,0 +1,162 @@
+// The HTML report, in a real browser.
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { convert, file, launch, manyStacks, wasmheat, withPage } from "./support.mjs";
+
+const browser = await launch();
+after(() => browser.close());
+
+const STACKS = "main;parse;lex 40\nmain;parse;parse;lex 10\nmain;parse 10\nmain;draw;lex 10\nmain;draw 25\nmain 5\n";
+const small = convert(file("small.folded", STACKS), "small.html");
+wasmheat("run", "-q", "-o", file("ray.pprof"), "-o", file("ray.html"), "examples/raytrace.wasm");
+
+const words = (text) => text.trim().replace(/\s+/g, " ");
+const text = async (page, selector) => words(await page.innerText(selector));
+const texts = async (page, selector) => (await page.locator(selector).allInnerTexts()).map(words);
+const names = (page) => texts(page, "#functions .name");
+
+/** Where a box of the graph is, by its level and its part of the width. */
+async function point(page, level, part) {
+  const box = await page.locator("#canvas").boundingBox();
+  return [box.x + part * box.width, box.y + 22 * level + 10];
+}
+
+async function color(page, level, part) {
+  return page.$eval("#canvas", (canvas, [level, part]) => [...canvas.getContext("2d").getImageData(part * canvas.width, 22 * level + 3, 1, 1).data], [level, part]);
+}
+
+test("the table has each function's cost, sorts, and leads to callers and callees", () =>
+  withPage(browser, small, async (page) => {
+    assert.deepEqual(await texts(page, "#functions .row"), ["6060.0% 6060.0% lex", "2525.0% 3535.0% draw", "1010.0% 6060.0% parse", "55.0% 100100% main"]);
+    assert.deepEqual(await texts(page, "#callers button"), ["parse 50", "draw 10"]);
+    await page.click("#callers button");
+    assert.equal(await text(page, "#name"), "parse");
+    assert.deepEqual(await texts(page, "#callees button"), ["lex 50", "parse 10"]);
+    assert.match(await text(page, "#source"), /no lines for this function/);
+
+    await page.click("#columns >> text=Total");
+    assert.deepEqual(await names(page), ["main", "lex", "parse", "draw"]);
+    await page.click("#columns >> text=Function");
+    await page.click("#columns >> text=Function");
+    assert.deepEqual(await names(page), ["parse", "main", "lex", "draw"]);
+  }));
+
+test("the graph zooms and inverts with the mouse", () =>
+  withPage(browser, small, async (page) => {
+    await page.mouse.move(...(await point(page, 2, 0.7)));
+    assert.equal(await text(page, "#tooltip"), "draw total 35 (35.0%) self 25 (25.0%)");
+    await page.mouse.click(...(await point(page, 2, 0.7)));
+    await page.mouse.move(...(await point(page, 3, 0.25)));
+    assert.equal(await text(page, "#tooltip"), "lex total 10 (10.0%) self 10 (10.0%)");
+    await page.click("#unzoom");
+    await page.click("#invert");
+    await page.mouse.move(...(await point(page, 2, 0.45)));
+    assert.equal(await text(page, "#tooltip"), "parse cost 50 (50.0%)");
+  }));
+
+test("the keyboard alone moves, zooms and searches", () =>
+  withPage(browser, small, async (page) => {
+    for (const key of ["ArrowDown", "ArrowDown", "ArrowRight", "Enter"]) await page.keyboard.press(key);
+    assert.equal(await text(page, "#name"), "draw");
+    assert.ok(await page.isVisible("#unzoom"));
+    await page.keyboard.press("Escape");
+    assert.ok(await page.isHidden("#unzoom"));
+
+    const before = await color(page, 2, 0.9);
+    await page.keyboard.type("/^(pa|le)");
+    assert.equal(await text(page, "#matches"), "2 found: 70 (70.0%)");
+    assert.notDeepEqual(await color(page, 2, 0.9), before);
+    for (const key of ["Enter", "ArrowDown"]) await page.keyboard.press(key);
+    assert.equal(await text(page, "#name"), "parse");
+  }));
+
+test("a recording shows linked source, wasm and machine code, and the totals of top", () =>
+  withPage(browser, file("ray.html"), async (page) => {
+    await page.selectOption("#type", "samples");
+    const { rows } = JSON.parse(wasmheat("top", file("ray.pprof"), "--json", "--sample-type", "samples"));
+    const row = rows.find((row) => row.function === "random_in_ball");
+    await page.fill("#search", "random_in_ball");
+    await page.keyboard.press("Enter");
+    assert.match((await text(page, "#costs")).replaceAll(",", ""), new RegExp(`^self ${row.self} .* total ${row.total} `));
+    assert.match(await text(page, "#legend"), /guest inlined/);
+
+    await page.click("#source .row:has-text('while')");
+    assert.match((await texts(page, "#wasm .linked")).join(), /f32\./);
+    await page.click("#wasm .linked:has-text('f32.mul')");
+    assert.equal((await texts(page, "#wasm .linked")).length, 1);
+    assert.match((await texts(page, "#machine .linked")).join(), /mul/);
+    assert.match((await texts(page, "#source .linked")).join(), /while/);
+    assert.equal(await text(page, "#machine .remarks"), "");
+  }));
+
+test("it fits a laptop's screen, in light and in dark", async () => {
+  for (const colorScheme of ["light", "dark"]) {
+    await withPage(browser, file("ray.html"), async (page) => {
+      const isDark = () => page.evaluate(() => parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128);
+      assert.equal(await isDark(), colorScheme === "dark");
+      await page.keyboard.press("d");
+      assert.equal(await isDark(), colorScheme === "light");
+      assert.deepEqual(await page.evaluate(() => [document.documentElement.scrollWidth, document.documentElement.scrollHeight]), [1366, 680]);
+      for (const pane of ["#source", "#wasm", "#machine"]) assert.ok((await page.locator(pane).boundingBox()).width > 250);
+    }, { colorScheme });
+  }
+});
+
+test("host frames have another colour than the guest's", () => {
+  wasmheat("run", "-q", "-e", "wall", "-o", file("sleep.html"), file("sleep.wat", `(module
+    (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
+    (memory (export "memory") 1)
+    (func $main (export "_start")
+      (i32.store (i32.const 16) (i32.const 1))
+      (i64.store (i32.const 24) (i64.const 500000000))
+      (drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)))))`));
+  return withPage(browser, file("sleep.html"), async (page) => {
+    const [guest, host] = [await color(page, 1, 0.3), await color(page, 2, 0.3)];
+    assert.ok(guest[0] > guest[2] && host[2] > host[0], `${guest} ${host}`);
+    assert.equal(await text(page, "#kind"), "host");
+  });
+});
+
+test("a diff shows what grew, shrank and went", () => {
+  const changed = file("changed.folded", "main;parse;lex 100\nmain;parse 10\nmain 5\n");
+  wasmheat("diff", file("small.folded"), changed, "-o", file("diff.html"));
+  return withPage(browser, file("diff.html"), async (page) => {
+    assert.equal(await text(page, "#totals"), "100 → 115 samples, +15 (+15.0%)");
+    assert.deepEqual((await texts(page, "#functions .row")).slice(0, 2), ["+40+66.7% +40+66.7% lex", "-25gone -35gone draw"]);
+    const [grew, went] = [await color(page, 2, 0.5), await color(page, 2, 0.93)];
+    assert.ok(grew[0] > grew[2] + 50 && went[2] > went[0] + 50, `${grew} ${went}`);
+  });
+});
+
+test("hostile names stay text, in the page and in the SVG", async () => {
+  const hostile = ["</script><script>alert(1)</script>", "<!--<script>", "<img src=x onerror=alert(2)>", "]]>\"'&", "__proto__"];
+  const profile = file("hostile.folded", `${hostile.join(";")};\x1b[2J\u202e 5\n`);
+  const expected = [...hostile, "\\u{1b}[2J\\u{202e}"].sort();
+  await withPage(browser, convert(profile, "hostile.html"), async (page) => {
+    assert.deepEqual((await names(page)).sort(), expected);
+    for (const level of hostile.keys()) await page.mouse.click(...(await point(page, level + 1, 0.5)));
+    assert.equal(await page.locator("img").count(), 0);
+  });
+  await withPage(browser, convert(profile, "hostile.svg"), async (page) => {
+    const titles = await page.locator("#frames title").allTextContents();
+    assert.deepEqual(titles.sort(), [...expected.map((name) => `${name} (5 samples, 100.00%)`), "all (5 samples, 100%)"].sort());
+    assert.equal(await page.locator("script, parsererror").count(), 1);
+  });
+});
+
+test("empty, negative, very deep and very many stacks all open", async () => {
+  const profiles = [
+    ["a 0\n", "0"],
+    ["a;b 5\na;c -7\n", "-2"],
+    [`${"f;".repeat(50_000)}leaf 9007199254740991\n`, "9,007,199,254,740,991"],
+    [manyStacks(100_000)],
+  ];
+  for (const [stacks, total] of profiles) {
+    const sum = stacks.match(/\d+$/gm).reduce((sum, value) => sum + Number(value), 0);
+    await withPage(browser, convert(file("odd.folded", stacks), "odd.html"), async (page) => {
+      assert.equal(await text(page, "#totals b"), total ?? sum.toLocaleString("en-US"));
+      for (const key of ["i", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+      assert.equal(await page.isVisible("#unzoom"), total !== "0");
+    });
+  }
+});
