@@ -7,6 +7,7 @@ mod languages;
 mod overhead;
 mod paired;
 mod programs;
+mod reports;
 
 use std::path::PathBuf;
 
@@ -52,6 +53,10 @@ enum Benchmark {
     Heap,
     /// Run time and failed walks with the stacks of Go and Python
     Languages,
+    /// The time to read a large profile and to write each format
+    Convert,
+    /// Run time on Pulley under the sampler, against a plain run there
+    Pulley,
     #[command(hide = true)]
     UnderPerf {
         program: String,
@@ -71,6 +76,8 @@ pub fn main() -> Result<()> {
         Benchmark::Exact,
         Benchmark::Heap,
         Benchmark::Languages,
+        Benchmark::Convert,
+        Benchmark::Pulley,
     ];
     for benchmark in benchmark.map_or(all, |one| vec![one]) {
         match benchmark {
@@ -79,6 +86,8 @@ pub fn main() -> Result<()> {
             Benchmark::Exact => exact::run(&options)?,
             Benchmark::Heap => heap::run(&options)?,
             Benchmark::Languages => languages::run(&options)?,
+            Benchmark::Convert => reports::convert()?,
+            Benchmark::Pulley => reports::pulley(&options)?,
             Benchmark::Footprint => footprint::run()?,
             Benchmark::UnderPerf {
                 program,
