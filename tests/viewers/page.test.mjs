@@ -80,12 +80,12 @@ test("a recording shows linked source, wasm and machine code, and the totals of 
     assert.match((await text(page, "#costs")).replaceAll(",", ""), new RegExp(`^self ${row.self} .* total ${row.total} `));
     assert.match(await text(page, "#legend"), /guest inlined/);
 
-    await page.click("#source .row:has-text('while')");
+    await page.click("#source .row:has-text('dot(v, v)')");
     assert.match((await texts(page, "#wasm .linked")).join(), /f32\./);
     await page.click("#wasm .linked:has-text('f32.mul')");
     assert.equal((await texts(page, "#wasm .linked")).length, 1);
     assert.match((await texts(page, "#machine .linked")).join(), /mul/);
-    assert.match((await texts(page, "#source .linked")).join(), /while/);
+    assert.match((await texts(page, "#source .linked")).join(), /dot/);
     assert.equal(await text(page, "#machine .remarks"), "");
   }));
 
