@@ -126,7 +126,8 @@ impl Guest {
             });
             TextOffset(start as u32)..TextOffset(end as u32)
         };
-        self.runtime = (!settings.native)
+        // A language's memory is found from the native stack, where Pulley has no frames.
+        self.runtime = (!settings.native && !self.compiled.engine().is_pulley())
             .then(|| Runtime::of(&self.wasm, text))
             .flatten();
         self

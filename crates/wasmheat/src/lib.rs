@@ -49,6 +49,8 @@ mod instance;
 mod language;
 mod patch;
 mod profiler;
+#[cfg(signal_sampler)]
+mod pulley;
 mod raw;
 mod recording;
 mod resolve;

@@ -16,6 +16,7 @@ use super::weight::{CpuScale, Usage};
 use super::{Collector, arch, handler, kernel, restack};
 use crate::builder::Settings;
 use crate::guest::Guests;
+use crate::pulley::Interpreter;
 use crate::raw::{Marker, RawFrame};
 use crate::schedule::Schedule;
 use crate::sync::lock;
@@ -148,7 +149,12 @@ impl Lane {
     }
 
     /// Takes a sample. This runs in the signal handler.
-    pub fn on_tick(&self, context: &libc::mcontext_t, anchors: Anchors<'_>) {
+    pub fn on_tick(
+        &self,
+        context: &libc::mcontext_t,
+        anchors: Anchors<'_>,
+        interpreter: Option<Interpreter>,
+    ) {
         let now = clock::monotonic();
         let (Ok(mut sampling), Some(guests)) = (self.sampling.try_lock(), self.guests.try_read())
         else {
@@ -161,7 +167,7 @@ impl Lane {
             return self.set_timer(sampling);
         }
         let mut memory = Memory::new(&self.stack, arch::interrupted_registers(context).sp);
-        (sampling.camera).take(context, anchors, &guests, &mut memory);
+        (sampling.camera).take(context, anchors, interpreter, &guests, &mut memory);
         let is_blocked = arch::was_blocked(context, &mut memory);
         let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
         let weight = match self.settings.event {
@@ -236,6 +242,7 @@ impl Lane {
         &self,
         images: impl FnOnce() -> Arc<HostImages>,
         anchors: Anchors<'_>,
+        interpreter: Option<Interpreter>,
     ) -> Vec<RawFrame> {
         let mut walker = lock(&self.spare_walker);
         let walker =
@@ -243,7 +250,10 @@ impl Lane {
         let registers = arch::current_registers();
         let mut memory = Memory::new(&self.stack, registers.sp);
         let guests = self.guests.read();
-        let frames = walker.walk(registers, anchors, &guests, &mut memory);
+        let frames = match interpreter {
+            Some(pulley) => walker.walk_pulley(pulley, &guests, &mut memory),
+            None => walker.walk(registers, anchors, &guests, &mut memory),
+        };
         restack(frames.to_vec(), &guests, self.settings.max_depth)
     }
 

@@ -10,6 +10,7 @@ use super::scope::Anchors;
 use super::unwind::{HostImages, Memory, Walker};
 use crate::guest::GuestTable;
 use crate::language::runtime_in;
+use crate::pulley::Interpreter;
 use crate::raw::RawFrame;
 
 /// A stack that needs more shows as truncated.
@@ -48,11 +49,16 @@ impl Camera {
         &mut self,
         context: &libc::mcontext_t,
         anchors: Anchors<'_>,
+        interpreter: Option<Interpreter>,
         guests: &GuestTable,
         memory: &mut Memory,
     ) {
         let registers = arch::interrupted_registers(context);
         self.has_excerpt = false;
+        if let Some(pulley) = interpreter {
+            self.walker.walk_pulley(pulley, guests, memory);
+            return;
+        }
         let frames = self.walker.walk(registers, anchors, guests, memory);
         let Some(((_, runtime), stack)) = runtime_in(frames, guests).zip(self.walker.guest_stack())
         else {

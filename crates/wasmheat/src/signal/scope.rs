@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::Collector;
 use super::lane::Lane;
+use crate::pulley::Interpreter;
 use crate::raw::RawFrame;
 
 thread_local! {
@@ -23,17 +24,25 @@ pub(super) struct Scope<'a> {
     pub lane: &'a Lane,
     /// The address of the waker that this poll has wrapped, if any.
     pub waker: Option<usize>,
+    /// Where the guest's registers are, if Pulley runs it.
+    pub interpreter: Option<Interpreter>,
     /// Where the future was when it last asked to be woken.
     pub suspended_at: RefCell<Option<Vec<RawFrame>>>,
     outer: Cell<*mut Scope<'static>>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(collector: &'a Collector, lane: &'a Lane, waker: Option<usize>) -> Self {
+    pub fn new(
+        collector: &'a Collector,
+        lane: &'a Lane,
+        waker: Option<usize>,
+        interpreter: Option<Interpreter>,
+    ) -> Self {
         Self {
             collector,
             lane,
             waker,
+            interpreter,
             suspended_at: RefCell::new(None),
             outer: Cell::new(ptr::null_mut()),
         }

@@ -9,6 +9,7 @@ use wasmtime::Engine;
 
 use super::scope::{self, Scope};
 use super::{Collector, waker};
+use crate::pulley::Interpreter;
 use crate::raw::{Marker, RawFrame, RawProfile};
 use crate::sync::lock;
 use crate::{Error, Event, clock};
@@ -16,6 +17,7 @@ use crate::{Error, Event, clock};
 /// One call of `observe`.
 pub(crate) struct Visit {
     collector: Arc<Collector>,
+    interpreter: Option<Interpreter>,
     wait: Option<u64>,
 }
 
@@ -42,9 +44,6 @@ impl Collector {
             let message = format!("the signal sampler cannot see {cause}; use the epoch sampler");
             Err(Error::Settings(message))
         };
-        if engine.is_pulley() {
-            return refuse("guests that Pulley interprets");
-        }
         if engine.get_guest_debug() {
             return refuse("the copies of code that guest debugging runs");
         }
@@ -56,6 +55,7 @@ impl Collector {
         }
         Ok(Visit {
             collector: self.clone(),
+            interpreter: Interpreter::of(engine)?,
             wait: None,
         })
     }
@@ -94,7 +94,7 @@ impl Visit {
     ) -> (R, Option<Vec<RawFrame>>) {
         let collector = &self.collector;
         let lane = collector.lane();
-        let scope = Scope::new(collector, &lane, waker);
+        let scope = Scope::new(collector, &lane, waker, self.interpreter);
         let value = scope.run(|| {
             // Either this sees the recording, or `start` sees this visit.
             let _visit = lane.enter();
@@ -145,7 +145,10 @@ pub(super) fn note_suspension(waker: usize) {
     scope::find(
         |scope| scope.waker == Some(waker),
         |scope, anchors| {
-            let frames = scope.lane.capture(|| scope.collector.images(), anchors);
+            let frames =
+                scope
+                    .lane
+                    .capture(|| scope.collector.images(), anchors, scope.interpreter);
             let mut noted = scope.suspended_at.borrow_mut();
             // A timeout around the guest's call asks to be woken too, from outside the guest.
             if noted.is_none() || !frames.is_empty() {

@@ -11,6 +11,8 @@ mod fuel;
 mod handler;
 #[cfg(signal_sampler)]
 mod heap;
+#[cfg(signal_sampler)]
+mod pulley;
 #[cfg(target_os = "linux")]
 mod python;
 mod stacks;

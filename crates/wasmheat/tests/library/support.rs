@@ -73,7 +73,7 @@ pub fn entry(instance: Instance, store: &mut Store<()>) -> Run {
     instance.get_typed_func(store, "run").unwrap()
 }
 
-fn linker(engine: &Engine) -> Linker<()> {
+pub fn linker(engine: &Engine) -> Linker<()> {
     let mut linker = Linker::new(engine);
     let sleep = |microseconds: u32| std::thread::sleep(Duration::from_micros(microseconds.into()));
     let call_back = |mut caller: Caller<'_, ()>, argument: i32| {

@@ -17,6 +17,7 @@ pub(super) use self::rule::{Rule, Saved};
 use super::arch::{self, Registers};
 use super::scope::Anchors;
 use crate::guest::{GuestTable, TextOffset};
+use crate::pulley::Interpreter;
 use crate::raw::{Marker, RawFrame};
 
 /// Steps beyond those that are recorded: host frames, and the frames of a nested scope.
@@ -63,6 +64,20 @@ impl Walker {
             rest: anchors,
         };
         if let Err(marker) = self.follow(registers, &mut anchors, guests, memory) {
+            self.frames.push(RawFrame::Marker(marker));
+        }
+        &self.frames
+    }
+
+    /// The same for a guest that Pulley interprets, whose frames are on a stack of its own.
+    pub fn walk_pulley(
+        &mut self,
+        pulley: Interpreter,
+        guests: &GuestTable,
+        memory: &mut Memory,
+    ) -> &[RawFrame] {
+        self.frames.clear();
+        if let Err(marker) = pulley.walk(guests, &mut |at| memory.word(at), |at| self.record(at)) {
             self.frames.push(RawFrame::Marker(marker));
         }
         &self.frames
