@@ -74,6 +74,7 @@ pub(crate) struct Settings {
     pub with_heap: bool,
     pub heap_rate: u64,
     pub allocators: Vec<String>,
+    pub machine_code: bool,
 }
 
 impl Builder {
@@ -94,6 +95,7 @@ impl Builder {
             with_heap: false,
             heap_rate: 0,
             allocators: Vec::new(),
+            machine_code: false,
         })
     }
 
@@ -212,6 +214,13 @@ impl Builder {
     /// free or resize), `out` (where the new block is put) or `_`. In the name, `*` is any text.
     pub fn allocator(mut self, description: impl Into<String>) -> Self {
         self.0.allocators.push(description.into());
+        self
+    }
+
+    /// Keeps the machine code that the signal sampler finds running, so that listings can give the
+    /// cost of each instruction. Profiles get larger. Pulley's bytecode is always kept.
+    pub fn machine_code(mut self, kept: bool) -> Self {
+        self.0.machine_code = kept;
         self
     }
 

@@ -1,5 +1,6 @@
 //! Turns what any collector recorded into a profile with names and lines.
 
+mod code;
 mod heap;
 mod locations;
 mod machine_code;
@@ -62,7 +63,8 @@ pub(crate) fn resolve(raw: &Recorded, guests: &GuestTable, settings: &Settings) 
         heap::add_samples(&mut locations.profile, raw, &nodes, &labels);
     }
     if let Some(raw) = &raw.stacks {
-        let nodes = resolve_stacks(raw, &mut locations);
+        let mut nodes = resolve_stacks(raw, &mut locations);
+        code::attach(raw, &mut nodes, guests, settings, &mut locations.profile);
         add_samples(&mut locations.profile, raw, &nodes, labels, settings);
         locations.profile.notes.extend(raw.notes.iter().cloned());
         locations.profile.set_default_sample_type(1);
