@@ -27,8 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let outputs =
-        outputs::check_with(&arguments.output, &[&arguments.profile], &arguments.sources)?;
+    let outputs = outputs::check(&arguments.output, &[&arguments.profile], &arguments.sources)?;
     let profile = arguments.selection.open(&arguments.profile)?;
     print_notes(&profile);
     outputs

@@ -25,7 +25,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let inputs: Vec<&Path> = arguments.profiles.iter().map(PathBuf::as_path).collect();
-    let outputs = outputs::check_with(&arguments.output, &inputs, &arguments.sources)?;
+    let outputs = outputs::check(&arguments.output, &inputs, &arguments.sources)?;
     let mut sum = Profile::open(inputs[0])?;
     for path in &inputs[1..] {
         (sum.merge(&Profile::open(path)?))

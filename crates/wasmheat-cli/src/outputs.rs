@@ -38,13 +38,8 @@ impl Output {
     }
 }
 
-/// Outputs that can be written, and are none of the `inputs`.
-pub fn check(paths: &[PathBuf], inputs: &[&Path]) -> Result<Vec<Output>> {
-    check_with(paths, inputs, &Sources::default())
-}
-
-/// The same, where a report takes its listings from `sources`.
-pub fn check_with(paths: &[PathBuf], inputs: &[&Path], sources: &Sources) -> Result<Vec<Output>> {
+/// Outputs that can be written, and are none of the `inputs`. Reports list from `sources`.
+pub fn check(paths: &[PathBuf], inputs: &[&Path], sources: &Sources) -> Result<Vec<Output>> {
     let check = |path: &PathBuf| {
         Ok(Output {
             format: (!is_report(path))
