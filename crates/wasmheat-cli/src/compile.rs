@@ -15,9 +15,25 @@ use crate::terminal;
 const PATIENCE: Duration = Duration::from_secs(1);
 const DEFAULT_WASM_STACK: usize = 512 << 10;
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Backend {
+    /// Compile to machine code
+    Cranelift,
+    /// Compile to bytecode for Wasmtime's interpreter
+    Pulley,
+}
+
 /// An engine with Wasmtime's defaults, and what the profiler needs besides.
-pub fn engine(profiler: &wasmheat::Builder, has_probes: bool, use_cache: bool) -> Result<Engine> {
+pub fn engine(
+    profiler: &wasmheat::Builder,
+    backend: Backend,
+    has_probes: bool,
+    use_cache: bool,
+) -> Result<Engine> {
     let mut config = Config::new();
+    if backend == Backend::Pulley {
+        config.target(crate::sources::PULLEY_TARGET)?;
+    }
     if has_probes {
         // Probes make frames larger, which must not overflow a stack that would have held.
         config

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
-use wasmheat::profile::printable;
+use wasmheat::profile::{Format, printable};
 use wasmheat::{Builder, Profiler};
 use wasmtime::Trap;
 use wasmtime_wasi::I32Exit;
 
+use crate::compile::Backend;
 use crate::guest::{self, Guest};
 use crate::supervise::{Ending, supervise};
-use crate::{compile, outputs, summary, terminal};
+use crate::{compile, outputs, sources, summary, terminal};
 
 pub const DEFAULT_OUTPUT: &str = "wasmheat.pb.gz";
 /// What Wasmtime exits with after a trap: the status of an abort.
@@ -25,9 +26,12 @@ pub struct Arguments {
     #[arg(short, long, value_enum, default_value = "cpu", value_delimiter = ',')]
     event: Vec<Event>,
 
-    /// Where to write the profile: .pb.gz or .pprof (pprof), .folded (collapsed stacks). Repeatable
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT, help = outputs::HELP)]
     output: Vec<PathBuf>,
+
+    /// What runs the guest
+    #[arg(long, value_enum, default_value = "cranelift")]
+    engine: Backend,
 
     /// Samples a second [default: 1000]
     #[arg(long, value_name = "HZ")]
@@ -91,6 +95,9 @@ pub struct Arguments {
     quiet: bool,
 
     #[command(flatten)]
+    folders: sources::Folders,
+
+    #[command(flatten)]
     guest: guest::Arguments,
 }
 
@@ -117,23 +124,34 @@ enum Sampler {
 }
 
 pub fn run(mut arguments: Arguments) -> Result<ExitCode> {
-    let outputs = outputs::check(
-        &arguments.output,
-        &Vec::from_iter(arguments.guest.input_files()),
-    )?;
+    let sources = sources::Sources {
+        folders: arguments.folders.clone(),
+        module: Vec::new(),
+        symbols: arguments.guest.symbols.clone(),
+    };
+    let inputs = Vec::from_iter(arguments.guest.input_files());
+    let outputs = outputs::check(&arguments.output, &inputs, &sources)?;
+    let writes = |format| outputs.iter().any(|output| output.format() == Some(format));
     let wasm = arguments.guest.read_wasm()?;
+    arguments.native |= arguments.engine == Backend::Pulley;
     // Exact fuel would show only the interpreter.
     let can_follow = cfg!(target_os = "linux") && !arguments.native;
     if arguments.event == [Event::Fuel] && can_follow && wasm.is_interpreted() {
         arguments.sampler.get_or_insert(Sampler::Epoch);
     }
-    let builder = arguments.builder()?;
+    let builder = arguments.builder()?.machine_code(true);
     let has_probes = arguments.event.iter().any(|event| match event {
         Event::Cpu | Event::Wall => false,
         Event::Fuel | Event::Calls => arguments.sampler.is_none(),
         Event::Heap => true,
     });
-    let engine = compile::engine(&builder, has_probes, !arguments.no_cache)?;
+    let has_bytecode = arguments.engine == Backend::Pulley && !has_probes;
+    ensure!(
+        !writes(Format::Pulley)
+            || has_bytecode && !matches!(arguments.sampler, Some(Sampler::Epoch)),
+        "a .data file needs --engine pulley, and cpu or wall with the signal sampler"
+    );
+    let engine = compile::engine(&builder, arguments.engine, has_probes, !arguments.no_cache)?;
     let profiler = builder.build()?;
     let guest = Guest::load(&arguments.guest, &wasm, &engine, &profiler, arguments.quiet)?;
     let stubs = guest.stubs();

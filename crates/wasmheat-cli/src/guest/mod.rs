@@ -54,7 +54,7 @@ pub struct Arguments {
 
     /// Take names and lines from an unstripped build, a debug file or a source map
     #[arg(long, value_name = "FILE")]
-    symbols: Option<PathBuf>,
+    pub symbols: Option<PathBuf>,
 
     /// The module or component (.wasm or .wat), then its own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARGS"], num_args = 1.., help_heading = None::<&str>)]

@@ -7,6 +7,8 @@ mod exact;
 mod guests;
 mod heap;
 mod languages;
+#[cfg(target_os = "linux")]
+mod pulley;
 mod real_programs;
 mod reports;
 mod support;
