@@ -140,6 +140,7 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode> {
         arguments.sampler.get_or_insert(Sampler::Epoch);
     }
     let builder = arguments.builder()?.machine_code(true);
+    let builder = builder.timeline(writes(Format::Firefox));
     let has_probes = arguments.event.iter().any(|event| match event {
         Event::Cpu | Event::Wall => false,
         Event::Fuel | Event::Calls => arguments.sampler.is_none(),

@@ -75,6 +75,7 @@ pub(crate) struct Settings {
     pub heap_rate: u64,
     pub allocators: Vec<String>,
     pub machine_code: bool,
+    pub timeline: bool,
 }
 
 impl Builder {
@@ -96,6 +97,7 @@ impl Builder {
             heap_rate: 0,
             allocators: Vec::new(),
             machine_code: false,
+            timeline: false,
         })
     }
 
@@ -221,6 +223,13 @@ impl Builder {
     /// cost of each instruction. Profiles get larger. Pulley's bytecode is always kept.
     pub fn machine_code(mut self, kept: bool) -> Self {
         self.0.machine_code = kept;
+        self
+    }
+
+    /// Has a sampler keep the time of each sample, for the Firefox Profiler. Memory then grows with
+    /// the length of the recording.
+    pub fn timeline(mut self, kept: bool) -> Self {
+        self.0.timeline = kept;
         self
     }
 

@@ -59,6 +59,7 @@ mod schedule;
 mod signal;
 mod stores;
 mod sync;
+mod timeline;
 mod wasm;
 mod worker;
 

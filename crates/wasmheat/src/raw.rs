@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use wasmheat_symbols::FileOffset;
 
 use crate::guest::{GuestId, TextOffset};
+use crate::timeline::{RawTimeline, Stamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RawFrame {
@@ -111,6 +112,7 @@ pub(crate) struct RawProfile {
     nodes: IndexSet<(NodeId, PackedFrame), RandomState>,
     values: Vec<Values>,
     pub notes: Vec<String>,
+    pub timeline: Option<RawTimeline>,
 }
 
 impl Default for RawProfile {
@@ -119,11 +121,20 @@ impl Default for RawProfile {
             nodes: IndexSet::default(),
             values: vec![Values::default()],
             notes: Vec::new(),
+            timeline: None,
         }
     }
 }
 
 impl RawProfile {
+    /// For a sampler that starts now.
+    pub fn new(has_timeline: bool) -> Self {
+        Self {
+            timeline: has_timeline.then(RawTimeline::starting_now),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn child(&mut self, parent: NodeId, frame: impl Into<PackedFrame>) -> NodeId {
         let (position, is_new) = self.nodes.insert_full((parent, frame.into()));
@@ -139,6 +150,14 @@ impl RawProfile {
     }
 
     pub fn add(&mut self, node: NodeId, values: Values) {
+        self.add_at(None, node, values);
+    }
+
+    /// For a sample that was taken earlier, or on another thread.
+    pub fn add_at(&mut self, stamp: Option<Stamp>, node: NodeId, values: Values) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(stamp, node, values[1]);
+        }
         for (sum, value) in self.values[node.index()].iter_mut().zip(values) {
             *sum = sum.saturating_add(value);
         }

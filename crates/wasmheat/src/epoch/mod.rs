@@ -85,7 +85,7 @@ impl Collect for Collector {
             }
             Duration::from_nanos(schedule.due().saturating_sub(collector.now()))
         })?;
-        state.ledger = Some(Ledger::default());
+        state.ledger.insert(Ledger::default()).raw = RawProfile::new(self.settings.timeline);
         for account in state.accounts.values_mut() {
             account.reopen(self.now());
         }

@@ -114,10 +114,6 @@ fn add_samples(
     let mut total = 0;
     let mut marked = [0; Marker::ALL.len()];
     for (node, values) in nodes.iter().zip(raw.values()) {
-        let is_host = matches!(
-            node.position,
-            Position::Outside | Position::Left(Exit::Host)
-        );
         // A hidden function's cost goes to its caller, but its calls are not calls of the caller.
         let values = [
             if node.is_shown || !settings.is_exact() {
@@ -127,7 +123,7 @@ fn add_samples(
             },
             values[1],
         ];
-        if values == [0, 0] || is_host && !settings.host_time {
+        if values == [0, 0] || node.is_host() && !settings.host_time {
             continue;
         }
         let stack = node.stack_in(profile);
@@ -136,6 +132,13 @@ fn add_samples(
         total += values[0];
         node.count_markers(&mut marked, values[0]);
     }
+
+    profile.timeline = raw.timeline.as_ref().map(|timeline| {
+        timeline.resolve(|node| {
+            let node = &nodes[node.index()];
+            (settings.host_time || !node.is_host()).then(|| node.stack_in(profile))
+        })
+    });
 
     let notes = (Marker::ALL.into_iter().zip(marked))
         .map(|(marker, count)| marker.note(count, total, "samples"));
@@ -147,6 +150,13 @@ fn add_samples(
 }
 
 impl Resolved {
+    fn is_host(&self) -> bool {
+        matches!(
+            self.position,
+            Position::Outside | Position::Left(Exit::Host)
+        )
+    }
+
     /// Adds `count` for each kind of marker on the stack.
     fn count_markers(&self, marked: &mut [u64; Marker::ALL.len()], count: u64) {
         for (sum, marker) in marked.iter_mut().zip(Marker::ALL) {

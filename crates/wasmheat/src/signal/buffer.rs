@@ -1,7 +1,8 @@
 //! Where the signal handler puts its samples.
 
 use std::mem;
-use std::time::Duration;
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
 use wasmheat_symbols::languages::Moment;
 
@@ -22,8 +23,8 @@ const EXCERPT_BYTES: usize = 32 << 20;
 pub(super) struct Buffer {
     frames: Vec<RawFrame>,
     excerpts: Excerpts,
-    /// How many frames each sample has, how many pieces if it has an excerpt, and its values.
-    samples: Vec<(usize, Option<usize>, Values)>,
+    /// How many frames each sample has, how many pieces if it has an excerpt, its values and time.
+    samples: Vec<(usize, Option<usize>, Values, Instant)>,
     /// The values of the samples that found no room.
     lost: Values,
 }
@@ -53,8 +54,12 @@ impl Buffer {
             && frames.len() <= self.frames.capacity() - self.frames.len();
         if has_room && excerpt.is_none_or(|excerpt| self.excerpts.extend(excerpt)) {
             self.frames.extend_from_slice(frames);
-            self.samples
-                .push((frames.len(), excerpt.map(Excerpts::len), values));
+            self.samples.push((
+                frames.len(),
+                excerpt.map(Excerpts::len),
+                values,
+                Instant::now(),
+            ));
         } else {
             self.lost = [self.lost[0] + values[0], self.lost[1] + values[1]];
         }
@@ -68,17 +73,27 @@ impl Buffer {
         empty.lost = mem::take(&mut self.lost);
     }
 
-    pub fn drain_into(&mut self, raw: &mut RawProfile, guests: &GuestTable, max_depth: usize) {
+    pub fn drain_into(
+        &mut self,
+        raw: &mut RawProfile,
+        thread: ThreadId,
+        guests: &GuestTable,
+        max_depth: usize,
+    ) {
         let mut rest = self.frames.as_slice();
         let (mut all_pieces, mut pieces) = (self.excerpts.pieces(), Vec::new());
         let mut restacker = Restacker::default();
-        for (depth, piece_count, values) in self.samples.drain(..) {
+        for (depth, piece_count, values, time) in self.samples.drain(..) {
+            let mut add = |frames: &[RawFrame]| {
+                let node = raw.stack(frames);
+                raw.add_at(Some((time, thread)), node, values);
+            };
             let frames;
             (frames, rest) = rest.split_at(depth);
             pieces.clear();
             pieces.extend(all_pieces.by_ref().take(piece_count.unwrap_or(0)));
             let Some((id, _)) = runtime_in(frames, guests) else {
-                raw.add_stack(frames, values);
+                add(frames);
                 continue;
             };
             let stack = WasmStack {
@@ -92,7 +107,7 @@ impl Buffer {
                 Some(_) => drop(restacker.unwind(&stack, &pieces)),
                 None => restacker.fail(frames),
             }
-            raw.add_stack(&restacker.frames, values);
+            add(&restacker.frames);
         }
         drop((all_pieces, pieces));
         self.frames.clear();
@@ -114,7 +129,12 @@ mod tests {
         assert_eq!(buffer.frames.capacity(), 4);
 
         let mut raw = RawProfile::default();
-        buffer.drain_into(&mut raw, &GuestTable::default(), 8);
+        buffer.drain_into(
+            &mut raw,
+            std::thread::current().id(),
+            &GuestTable::default(),
+            8,
+        );
         let kept = raw.stack(&[RawFrame::Exit; 2]);
         let lost = raw.stack(&[RawFrame::Marker(Marker::Lost)]);
         assert_eq!(raw.values()[kept.index()], [2, 200]);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
-use std::thread::Thread;
+use std::thread::{Thread, ThreadId};
 
 use super::buffer::Buffer;
 use super::sample::Camera;
@@ -33,6 +33,7 @@ pub(super) struct Lane {
     settings: Arc<Settings>,
     guests: Arc<Guests>,
     thread: libc::pid_t,
+    pub thread_id: ThreadId,
     stack: Range<usize>,
     /// How many of this lane's scopes the thread is in.
     visits: AtomicUsize,
@@ -64,6 +65,7 @@ impl Lane {
             settings: settings.clone(),
             guests: guests.clone(),
             thread: handler::prepare_thread(),
+            thread_id: std::thread::current().id(),
             stack: thread_stack(),
             visits: AtomicUsize::new(0),
             due: AtomicU64::new(0),

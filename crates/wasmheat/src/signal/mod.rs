@@ -150,7 +150,12 @@ impl State {
             lane.move_samples(&mut self.drained);
             // A copy, as a language may take long, and a waiting writer would stall the handler.
             let guests = collector.guests.read().clone();
-            (self.drained).drain_into(&mut self.raw, &guests, collector.settings.max_depth);
+            (self.drained).drain_into(
+                &mut self.raw,
+                lane.thread_id,
+                &guests,
+                collector.settings.max_depth,
+            );
             is_needed
         });
     }
@@ -181,7 +186,7 @@ impl Collect for Collector {
         *lock(&self.worker) = Some(worker.thread().clone());
 
         let mut state = lock(&self.state);
-        state.raw = RawProfile::default();
+        state.raw = RawProfile::new(self.settings.timeline);
         for wait in state.waits.values_mut() {
             wait.since = clock::monotonic();
         }

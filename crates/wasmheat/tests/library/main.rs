@@ -17,5 +17,6 @@ mod pulley;
 mod python;
 mod stacks;
 mod support;
+mod timeline;
 #[cfg(signal_sampler)]
 mod weights;

@@ -1,0 +1,51 @@
+//! When each sample was taken. Unlike the rest of a recording, this grows with its length.
+
+use std::thread::ThreadId;
+use std::time::Instant;
+
+use indexmap::IndexSet;
+use wasmheat_profile::{Moment, StackId, Timeline};
+
+use crate::raw::NodeId;
+
+/// When and where a sample was taken.
+pub(crate) type Stamp = (Instant, ThreadId);
+
+#[derive(Clone)]
+pub(crate) struct RawTimeline {
+    start: Instant,
+    moments: Vec<(Stamp, NodeId, u64)>,
+}
+
+impl RawTimeline {
+    pub fn starting_now() -> Self {
+        Self {
+            start: Instant::now(),
+            moments: Vec::new(),
+        }
+    }
+
+    /// Without a stamp, it was taken just now on this thread.
+    pub fn add(&mut self, stamp: Option<Stamp>, node: NodeId, weight: u64) {
+        if weight > 0 {
+            let stamp = stamp.unwrap_or_else(|| (Instant::now(), std::thread::current().id()));
+            self.moments.push((stamp, node, weight));
+        }
+    }
+
+    /// `stack_of` gives `None` for a node that the profile leaves out.
+    pub fn resolve(&self, mut stack_of: impl FnMut(NodeId) -> Option<StackId>) -> Timeline {
+        const WEIGHT_COLUMN: usize = 1;
+        let mut threads = IndexSet::new();
+        let moments = self
+            .moments
+            .iter()
+            .filter_map(|&((time, thread), node, weight)| {
+                let thread = threads.insert_full(thread).0 as u32 + 1;
+                let time = time.saturating_duration_since(self.start);
+                let weight = weight.try_into().unwrap_or(i64::MAX);
+                Some(Moment::new(time, thread, stack_of(node)?, weight))
+            });
+        Timeline::new(WEIGHT_COLUMN, moments.collect())
+    }
+}

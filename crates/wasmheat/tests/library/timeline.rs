@@ -1,0 +1,56 @@
+//! The order of samples in time, against a guest whose phases are known.
+
+use wasmheat::{Profiler, Sampler};
+use wasmtime::Store;
+
+use crate::support::{Guest, repeat};
+
+const PHASES: &str = r#"(module
+  (func $early (param i32) SPIN)
+  (func $late (param i32) SPIN)
+  (func $run (export "run") (param i32)
+    (if (local.get 0) (then (call $late (i32.const 100000))) (else (call $early (i32.const 100000))))))"#;
+
+#[test]
+fn each_thread_has_its_phases_in_order_and_all_of_its_weight() {
+    for builder in [
+        Profiler::builder(),
+        Profiler::builder().sampler(Sampler::Epoch),
+    ] {
+        assert_eq!(
+            Guest::new(builder.clone(), PHASES).profile(0, 20).timeline,
+            None
+        );
+
+        let guest = Guest::new(builder.timeline(true), PHASES);
+        let work = || {
+            let (mut store, run) = guest.instantiate();
+            let phases = |store: &mut Store<()>| {
+                (0..2).for_each(|phase| repeat(150, || run.call(&mut *store, phase).unwrap()));
+            };
+            guest.profiler.observe(&mut store, phases).unwrap();
+        };
+        guest.profiler.start().unwrap();
+        std::thread::scope(|scope| drop([scope.spawn(work), scope.spawn(work)]));
+        let profile = guest.profiler.stop().unwrap();
+
+        let moments = &profile.timeline.as_ref().unwrap().moments;
+        assert_eq!(
+            moments.iter().map(|moment| moment.weight).sum::<i64>(),
+            profile.total(1)
+        );
+        for thread in [1, 2] {
+            let times = |name: &str| {
+                let own = moments.iter().filter(|moment| moment.thread == thread);
+                let named = own.filter(|moment| profile.stack_names(moment.stack).contains(&name));
+                Vec::from_iter(named.map(|moment| moment.time))
+            };
+            let (early, late) = (times("early"), times("late"));
+            assert!(early.len() > 10 && late.len() > 10);
+            assert!(early.iter().max() < late.iter().min());
+            assert!(
+                late[0].as_millis() >= 150 && late.iter().all(|time| *time <= profile.duration)
+            );
+        }
+    }
+}
