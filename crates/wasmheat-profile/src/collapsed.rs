@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use crate::{CallTree, Error, LabelsId, Profile, StackId, Step, ValueType, printable};
+use crate::batch::Batch;
+use crate::{CallTree, Error, LabelsId, LocationId, Profile, Step, ValueType, printable};
 
 /// Writes the default sample type, with the callees of each function sorted by name.
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
@@ -41,8 +42,9 @@ pub(crate) fn read(text: &str) -> Result<Profile, Error> {
     let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
     let mut locations = HashMap::with_hasher(foldhash::fast::RandomState::default());
     let mut previous = "";
-    // Where each frame of the previous line ends, and its stack.
-    let mut path: Vec<(usize, StackId)> = Vec::new();
+    // Where each frame of the previous line ends, and its location.
+    let mut path: Vec<(usize, LocationId)> = Vec::new();
+    let mut batch = Batch::default();
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     for (index, line) in text.split(line_end).enumerate() {
         let line = line.trim();
@@ -66,19 +68,23 @@ pub(crate) fn read(text: &str) -> Result<Profile, Error> {
         let shared = shared_length(frames.as_bytes(), previous.as_bytes());
         path.truncate(path.partition_point(|(end, _)| *end < shared));
         let mut start = path.last().map_or(0, |(end, _)| end + 1);
-        for name in frames[start..].split(';') {
+        // Names are too short for `str::split`, which prepares a search for each.
+        for length in frames.as_bytes()[start..]
+            .split(|byte| *byte == b';')
+            .map(<[u8]>::len)
+        {
+            let name = &frames[start..start + length];
             let location = *locations
                 .entry(name)
                 .or_insert_with(|| profile.add_named_location(name));
-            let caller = path.last().map(|(_, stack)| *stack);
-            path.push((start + name.len(), profile.add_stack(caller, location)));
+            path.push((start + name.len(), location));
             start += name.len() + 1;
         }
-        if let Some((_, stack)) = path.last() {
-            profile.add_sample(*stack, LabelsId::NONE, &[value]);
-        }
+        let locations = path.iter().map(|(_, location)| *location);
+        batch.add(locations, LabelsId::NONE, &[value], &mut profile);
         previous = frames;
     }
+    batch.flush(&mut profile);
     Ok(profile)
 }
 

@@ -126,7 +126,11 @@ impl Profile {
             ),
             // Every pprof file holds an empty string, whose length is a zero byte.
             _ if bytes.contains(&0) => pprof::read(bytes),
-            [0xef, 0xbb, 0xbf, text @ ..] | text => collapsed::read(&String::from_utf8_lossy(text)),
+            [0xef, 0xbb, 0xbf, text @ ..] | text => match str::from_utf8(text) {
+                // This check is several times faster than the lossy one.
+                Ok(text) => collapsed::read(text),
+                Err(_) => collapsed::read(&String::from_utf8_lossy(text)),
+            },
         }
     }
 

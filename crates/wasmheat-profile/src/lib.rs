@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod batch;
 mod code;
 mod collapsed;
 mod destination;
@@ -27,6 +28,7 @@ mod merge;
 mod pprof;
 mod profile;
 pub mod pulley;
+mod stacks;
 mod text;
 mod timeline;
 mod tree;

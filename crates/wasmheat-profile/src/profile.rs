@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use crate::frames::handle;
+use crate::stacks::Stacks;
 use crate::{
     Code, CodeId, Function, FunctionId, Line, Location, LocationId, Mapping, MappingId, Stack,
     StackId, Timeline,
@@ -112,7 +113,7 @@ pub struct Profile {
     functions: Table<Function>,
     codes: Table<Code>,
     locations: Table<Location>,
-    stacks: Table<Stack>,
+    stacks: Stacks,
     label_sets: Table<Vec<Label>>,
     samples: Table<(StackId, LabelsId)>,
     values: Vec<i64>,
@@ -138,7 +139,7 @@ impl Profile {
             functions: Table::default(),
             codes: Table::default(),
             locations: Table::default(),
-            stacks: Table::default(),
+            stacks: Stacks::default(),
             label_sets: Table::from_iter([Vec::new()]),
             samples: Table::default(),
             values: Vec::new(),
@@ -201,8 +202,9 @@ impl Profile {
     }
 
     /// Adds the stack in which `caller` has called `location`.
+    #[inline]
     pub fn add_stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {
-        StackId(intern(&mut self.stacks, Stack { caller, location }))
+        self.stacks.intern(Stack { caller, location })
     }
 
     /// Adds a set of labels. Their order does not matter.
@@ -251,7 +253,7 @@ impl Profile {
 
     /// Looks up a stack.
     pub fn stack(&self, id: StackId) -> Stack {
-        self.stacks[id.index()]
+        self.stacks.list()[id.index()]
     }
 
     /// Looks up a set of labels.
@@ -281,7 +283,7 @@ impl Profile {
 
     /// Every stack, callers before their callees.
     pub fn stacks(&self) -> impl ExactSizeIterator<Item = (StackId, &Stack)> {
-        numbered(&self.stacks, StackId)
+        numbered(self.stacks.list(), StackId)
     }
 
     /// Every sample.
@@ -342,10 +344,10 @@ fn intern<T: Hash + Eq>(table: &mut Table<T>, entry: T) -> u32 {
     u32::try_from(table.insert_full(entry).0).expect("memory ends before 2^32 entries")
 }
 
-fn numbered<T, Id>(
-    table: &Table<T>,
+fn numbered<Entry, Id>(
+    table: impl IntoIterator<Item = Entry, IntoIter: ExactSizeIterator>,
     handle: fn(u32) -> Id,
-) -> impl ExactSizeIterator<Item = (Id, &T)> {
-    let entries = table.iter().enumerate();
+) -> impl ExactSizeIterator<Item = (Id, Entry)> {
+    let entries = table.into_iter().enumerate();
     entries.map(move |(index, entry)| (handle(index as u32), entry))
 }

@@ -79,8 +79,8 @@ fn seconds<T>(work: impl Fn() -> Result<T>) -> Result<f64> {
     Ok(median((0..ROUNDS).map(time).collect::<Result<_>>()?))
 }
 
-/// A line for each sample, in the order of a random tree's stacks, over and over. Stacks are 20
-/// frames deep on average, of 5000 functions that each call up to 12 others.
+/// A line for each sample, in random order, which is the slow one. Stacks are about 20 frames
+/// deep, of 5000 functions that each call up to 12 others.
 fn collapsed(samples: usize, distinct: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
     let mut text = String::new();
@@ -103,6 +103,7 @@ fn collapsed(samples: usize, distinct: usize) -> String {
         );
         lines.push(names.join(";"));
     }
+    random.shuffle(&mut lines);
     for line in lines.iter().cycle().take(samples) {
         let _ = writeln!(text, "{line} 1");
     }

@@ -6,9 +6,10 @@ use prost::Message;
 
 use super::fields::fields;
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
+use crate::batch::Batch;
 use crate::{
     Code, CodeId, Error, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location,
-    LocationId, Mapping, MappingId, Profile, StackId, ValueType,
+    LocationId, Mapping, MappingId, Profile, ValueType,
 };
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
@@ -31,25 +32,27 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     let mut profile = header(&file, strings)?;
     let locations = locations(&file, strings, &mut profile)?;
 
-    let mut path = Vec::new();
+    let (mut path, mut batch) = (Vec::new(), Batch::default());
     let mut sample = schema::Sample::default();
     for (offset, content) in samples {
         sample.clear();
         (sample.merge(content)).map_err(|cause| damaged(offset, &cause))?;
-        add_sample(&sample, strings, &locations, &mut path, &mut profile)
+        let labels = look_up(&sample, strings, &locations, &mut path, &mut profile)
             .map_err(|cause| Error::Malformed(format!("{cause}, at offset {offset}")))?;
+        batch.add(path.iter().copied(), labels, &sample.values, &mut profile);
     }
+    batch.flush(&mut profile);
     Ok(profile)
 }
 
-/// `path` has the location ids and stacks of the sample before, outermost first.
-fn add_sample(
+/// Puts the sample's locations into `path`, outermost first, and gives its labels.
+fn look_up(
     sample: &schema::Sample,
     strings: Strings<'_>,
     locations: &Ids<LocationId>,
-    path: &mut Vec<(u64, StackId)>,
+    path: &mut Vec<LocationId>,
     profile: &mut Profile,
-) -> Result<(), Error> {
+) -> Result<LabelsId, Error> {
     if sample.values.len() != profile.sample_types().len() {
         return Err(malformed(format!(
             "a sample has {} values for {} sample types",
@@ -57,28 +60,18 @@ fn add_sample(
             profile.sample_types().len()
         )));
     }
-    // Neighbours mostly share their callers, which then need no looking up.
-    let ids = sample.location_ids.iter().rev();
-    let shared = (ids.clone().zip(path.iter()))
-        .take_while(|(id, (known, _))| *id == known)
-        .count();
-    path.truncate(shared);
-    for id in ids.skip(shared) {
-        let caller = path.last().map(|(_, stack)| *stack);
-        path.push((*id, profile.add_stack(caller, locations.get(*id)?)));
+    path.clear();
+    for id in sample.location_ids.iter().rev() {
+        path.push(locations.get(*id)?);
     }
-    let stack = path.last().map(|(_, stack)| *stack);
-    let stack = stack.unwrap_or_else(|| {
-        let location = profile.add_named_location("[no stack]");
-        profile.add_stack(None, location)
-    });
+    if path.is_empty() {
+        path.push(profile.add_named_location("[no stack]"));
+    }
     let labels = sample.labels.iter().map(|label| strings.label(label));
-    let labels = match labels.len() {
+    Ok(match labels.len() {
         0 => LabelsId::NONE,
         _ => profile.add_labels(labels.collect::<Result<_, _>>()?),
-    };
-    profile.add_sample(stack, labels, &sample.values);
-    Ok(())
+    })
 }
 
 fn header(file: &schema::Profile, strings: Strings<'_>) -> Result<Profile, Error> {

@@ -6,10 +6,10 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
-use crate::{Code, Label, LabelValue, Location, Profile, StackId, ValueType};
+use crate::{Code, Label, LabelValue, Location, Profile, Sample, StackId, ValueType};
 
-/// Samples are encoded this many at a time, as spelled-out stacks can be far larger than the model.
-const SAMPLES_PER_BATCH: usize = 1024;
+/// Spelled-out stacks can be far larger than the model, so they are never all held at once.
+const BYTES_PER_WRITE: usize = 1 << 16;
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let version = format!("{VERSION_COMMENT}{FORMAT_VERSION}");
@@ -17,46 +17,87 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut out = GzEncoder::new(out, Compression::new(3));
 
     // Protobuf messages that follow one another read as one message with their fields joined.
-    let mut callers = LastCallers::default();
-    let mut samples = profile.samples().peekable();
-    while samples.peek().is_some() {
-        let batch = samples.by_ref().take(SAMPLES_PER_BATCH);
-        let batch = batch.map(|sample| schema::Sample {
-            location_ids: callers.spell_out(profile, sample.stack),
-            values: sample.values.to_vec(),
-            labels: (profile.labels(sample.labels).iter())
-                .map(|label| strings.label(label))
-                .collect(),
-        });
-        let part = schema::Profile {
-            samples: batch.collect(),
-            ..Default::default()
-        };
-        out.write_all(&part.encode_to_vec())?;
+    let mut path = Path::new(profile);
+    let mut part = schema::Profile {
+        samples: vec![schema::Sample::default()],
+        ..Default::default()
+    };
+    let mut encoded = Vec::new();
+    for sample in in_tree_order(profile) {
+        let message = &mut part.samples[0];
+        message.clear();
+        (message.location_ids).extend(path.move_to(sample.stack).iter().rev());
+        message.values.extend_from_slice(sample.values);
+        let labels = profile.labels(sample.labels).iter();
+        (message.labels).extend(labels.map(|label| strings.label(label)));
+        part.encode(&mut encoded).map_err(io::Error::other)?;
+        if encoded.len() >= BYTES_PER_WRITE {
+            out.write_all(&encoded)?;
+            encoded.clear();
+        }
     }
+    out.write_all(&encoded)?;
     out.write_all(&tables(profile, &version, strings).encode_to_vec())?;
     out.finish().map(drop)
 }
 
-/// The location ids of the last sample's callers, which the next one mostly shares.
-#[derive(Default)]
-struct LastCallers {
-    stack: Option<StackId>,
-    ids: Vec<u64>,
+/// Neighbours then share their callers, which makes a file smaller, and faster to write and read.
+fn in_tree_order(profile: &Profile) -> Vec<Sample<'_>> {
+    let callers = Vec::from_iter(profile.stacks().map(|(_, stack)| stack.caller));
+    // Position 0 is above the roots.
+    let above = |stack: usize| callers[stack].map_or(0, |caller| caller.index() + 1);
+    let mut sizes = vec![1_u32; callers.len() + 1];
+    for stack in (0..callers.len()).rev() {
+        sizes[above(stack)] += sizes[stack + 1];
+    }
+    let (mut ranks, mut next_ranks) = (Vec::new(), vec![0; sizes.len()]);
+    for stack in 0..callers.len() {
+        let rank = next_ranks[above(stack)];
+        next_ranks[above(stack)] += sizes[stack + 1];
+        next_ranks[stack + 1] = rank + 1;
+        ranks.push(rank);
+    }
+    let mut samples = Vec::from_iter(profile.samples());
+    samples.sort_by_cached_key(|sample| ranks[sample.stack.index()]);
+    samples
 }
 
-impl LastCallers {
-    fn spell_out(&mut self, profile: &Profile, stack: StackId) -> Vec<u64> {
-        let stack = profile.stack(stack);
-        if stack.caller != self.stack {
-            let locations = stack
-                .caller
-                .into_iter()
-                .flat_map(|caller| profile.stack_locations(caller));
-            self.ids = locations.map(|location| id(location.index())).collect();
-            self.stack = stack.caller;
+/// The stack of the last sample, outermost first.
+struct Path<'a> {
+    profile: &'a Profile,
+    stacks: Vec<StackId>,
+    location_ids: Vec<u64>,
+    new_stacks: Vec<StackId>,
+}
+
+impl<'a> Path<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        Self {
+            profile,
+            stacks: Vec::new(),
+            location_ids: Vec::new(),
+            new_stacks: Vec::new(),
         }
-        [&[id(stack.location.index())], self.ids.as_slice()].concat()
+    }
+
+    /// A caller comes before its callees, so the ids along a path ascend.
+    fn move_to(&mut self, stack: StackId) -> &[u64] {
+        let mut next = Some(stack);
+        while next != self.stacks.last().copied() {
+            match next.filter(|next| Some(next) > self.stacks.last()) {
+                Some(stack) => {
+                    self.new_stacks.push(stack);
+                    next = self.profile.stack(stack).caller;
+                }
+                None => _ = self.stacks.pop(),
+            }
+        }
+        self.location_ids.truncate(self.stacks.len());
+        for stack in self.new_stacks.drain(..).rev() {
+            self.stacks.push(stack);
+            (self.location_ids).push(id(self.profile.stack(stack).location.index()));
+        }
+        &self.location_ids
     }
 }
 

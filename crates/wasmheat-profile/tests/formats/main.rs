@@ -3,11 +3,12 @@
 mod exports;
 mod pulley;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use wasmheat_profile::{
-    Code, Format, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location, Mapping,
-    Output, Profile, ValueType,
+    Code, Format, FrameKind, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location,
+    Mapping, Output, Profile, ValueType,
 };
 
 fn example() -> Profile {
@@ -197,4 +198,48 @@ fn compiled_code_survives_pprof() {
     location.machine = location.machine.map(|(code, _)| (code, 4));
     profile.add_location(location);
     assert!(Profile::from_bytes(&written(&profile, Format::Pprof)).is_err());
+}
+
+#[test]
+fn a_frame_gets_its_kind_from_its_mapping_and_name() {
+    let mut profile = example();
+    for (path, name) in [
+        ("[host]", "[host function]"),
+        ("[engine]", "fill"),
+        ("[python]", "<module>"),
+        ("app.wasm", "[lost]"),
+    ] {
+        let mapping = profile.add_mapping(Mapping::new(path));
+        let line = Line::new(profile.add_function(Function::new(name)), 0, 0);
+        profile.add_location(Location::new(Some(mapping), 0, vec![line]));
+    }
+    let frames = profile.locations().flat_map(|(_, at)| profile.frames(at));
+    use FrameKind::*;
+    assert_eq!(
+        Vec::from_iter(frames.map(|frame| frame.kind)),
+        [Guest, Inlined, Guest, Host, Engine, Interpreted, Marker]
+    );
+}
+
+#[test]
+fn thousands_of_stacks_in_any_order_survive_both_readers() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut text, mut expected) = (String::new(), BTreeMap::new());
+    for value in 1..3000 {
+        let names = (0..random.usize(1..9)).map(|_| random.char('a'..='c').to_string());
+        let stack = Vec::from_iter(names).join(";");
+        text += &format!("{stack} {value}\n");
+        *expected.entry(stack).or_insert(0) += value;
+    }
+    let expected = String::from_iter(
+        expected
+            .iter()
+            .map(|(stack, sum)| format!("{stack} {sum}\n")),
+    );
+    let profile = Profile::from_bytes(text.as_bytes()).unwrap();
+    let stored = Profile::from_bytes(&written(&profile, Format::Pprof)).unwrap();
+    assert_eq!(
+        [collapsed(&profile), collapsed(&stored)],
+        [expected.as_str(); 2]
+    );
 }
