@@ -89,6 +89,16 @@ test("a recording shows linked source, wasm and machine code, and the totals of 
     assert.equal(await text(page, "#machine .remarks"), "");
   }));
 
+test("long names are shortened in the table, and start-up frames are scrolled past", () => {
+  const long = ["<app::Parser<T> as core::Iterator>::next::<u8>", "app::deep::run::<fn() -> u8>::{closure#0}", "std::vector<int>::push_back(int const&)"];
+  const stacks = long.map((name, at) => `${"start;".repeat(40)}${name} ${9 - at}\n`);
+  return withPage(browser, convert(file("long.folded", stacks.join("")), "long.html"), async (page) => {
+    assert.deepEqual(await names(page), ["Parser::next", "deep::run::{closure#0}", "vector::push_back", "start"]);
+    assert.equal(await text(page, "#name"), long[0]);
+    assert.ok(await page.$eval("#flame", (flame) => flame.scrollTop + flame.clientHeight >= 42 * 22));
+  });
+});
+
 test("it fits a laptop's screen, in light and in dark", async () => {
   for (const colorScheme of ["light", "dark"]) {
     await withPage(browser, file("ray.html"), async (page) => {

@@ -12,7 +12,7 @@ const RAMPS = {
     shrank: [[232, 229, 225], [156, 194, 246], [88, 148, 238]],
   },
   dark: {
-    guest: [[104, 62, 48], [166, 76, 42], [226, 104, 38], [255, 176, 66]],
+    guest: [[110, 46, 62], [186, 62, 58], [240, 116, 44], [255, 192, 76]],
     interpreted: [[36, 88, 62], [70, 190, 124]],
     host: [[42, 76, 128], [84, 152, 244]],
     engine: [[80, 60, 128], [160, 126, 240]],
@@ -23,6 +23,8 @@ const RAMPS = {
 };
 /** @type {Record<string, Rgb>} */
 const BACKGROUNDS = { light: [255, 255, 255], dark: [25, 24, 28] };
+/** @type {Record<string, number>} */
+const INLINED_WASH = { light: 0.36, dark: 0.2 };
 
 /**
  * @param {Rgb} from
@@ -46,7 +48,7 @@ export function colorsOf(kind, heat, isFaded = false) {
   const position = heat * (ramp.length - 1);
   const step = Math.min(Math.floor(position), ramp.length - 2);
   const edge = mix(mix(ramp[step], ramp[step + 1], position - step), BACKGROUNDS[theme], isFaded ? 0.72 : 0);
-  const fill = mix(edge, BACKGROUNDS[theme], kind === "inlined" ? 0.36 : 0);
+  const fill = mix(edge, BACKGROUNDS[theme], kind === "inlined" ? INLINED_WASH[theme] : 0);
   const isBright = 0.3 * fill[0] + 0.59 * fill[1] + 0.11 * fill[2] > 124;
   return {
     fill: `rgb(${fill.join(" ")})`,

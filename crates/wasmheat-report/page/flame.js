@@ -1,13 +1,14 @@
 import { Branch } from "./branches.js";
 import { colorsOf } from "./colors.js";
 import { byId, element } from "./dom.js";
-import { formatAmount } from "./format.js";
+import { formatAmount, pathOf } from "./format.js";
 import { ownerOf, summary } from "./profile.js";
 /** @import { Measure } from "./profile.js" */
 
 /** @typedef {{branch: Branch, left: number, width: number}} Box */
 
 const LEVEL_HEIGHT = 22;
+const TRUNK_SHARE = 0.9;
 const MIN_BOX_WIDTH = 0.5;
 const MIN_LABEL_WIDTH = 26;
 
@@ -40,8 +41,8 @@ export class Flame {
     this.canvas.addEventListener("click", (event) => {
       const branch = this.branchAt(event);
       if (!branch) return;
-      this.zoom(branch);
       this.moveTo(branch);
+      this.zoom(branch);
     });
     byId("unzoom").addEventListener("click", () => this.zoom(this.root));
   }
@@ -64,7 +65,11 @@ export class Flame {
     byId("unzoom").hidden = branch === this.root;
     byId("tooltip").hidden = true;
     this.layOut();
-    this.reveal(branch);
+    // The start-up code above the first real fork is rarely what anyone looks for.
+    const fork = this.levels.findIndex((level) => level.every((box) => box.width < TRUNK_SHARE * this.scroller.clientWidth));
+    const top = branch === this.root ? Math.max(fork - 3, 0) : branch.depth - 2;
+    this.scroller.scrollTop = top * LEVEL_HEIGHT;
+    this.draw();
   }
 
   layOut() {
@@ -204,6 +209,9 @@ export class Flame {
 
   /** @param {KeyboardEvent} event */
   press(event) {
+    if (this.cursor === this.root && event.key === "ArrowDown") {
+      this.cursor = this.levels[Math.ceil(this.scroller.scrollTop / LEVEL_HEIGHT)]?.[0].branch ?? this.root;
+    }
     const level = this.levels[this.cursor.depth] ?? [];
     const position = level.findIndex((box) => box.branch === this.cursor);
     const below = this.levels[this.cursor.depth + 1] ?? [];
@@ -255,13 +263,9 @@ function nameOf({ frame }) {
 function fitted(context, name, room) {
   let text = name.slice(0, 600);
   if (context.measureText(text).width <= room) return text;
-  for (let before = ""; before !== text; ) {
-    before = text;
-    text = text.replace(/(?<=\w(::)?)(<[^<>]*>|\([^()]*\))/g, "").replace(/::(?=::|$)/g, "");
-  }
-  const parts = text.split("::");
+  const parts = pathOf(name);
   while (parts.length > 1 && context.measureText(parts.join("::")).width > room) parts.shift();
-  text = parts.join("::");
+  text = parts.join("::").slice(0, 600);
   const width = context.measureText(text).width;
   if (width <= room) return text;
   let length = Math.floor((text.length * room) / width);

@@ -1,5 +1,5 @@
 import { byId, element, withBar } from "./dom.js";
-import { formatAmount, formatChange, formatGrowth, formatShare, formatValue } from "./format.js";
+import { briefName, formatAmount, formatChange, formatGrowth, formatShare, formatValue } from "./format.js";
 import { kindOf, net, summary } from "./profile.js";
 import { Rows } from "./rows.js";
 /** @import { Measure } from "./profile.js" */
@@ -56,9 +56,10 @@ export class FunctionTable {
     );
     const [first, second] = column === "own" ? [own, total] : [total, own];
     const collator = column === "name" ? new Intl.Collator() : null;
+    const names = collator ? summary.functions.map(([name]) => briefName(name)) : [];
     this.order = owners.sort((a, b) =>
       collator
-        ? collator.compare(summary.functions[a][0], summary.functions[b][0])
+        ? collator.compare(names[a], names[b])
         : first[b] - first[a] || second[b] - second[a],
     );
     if (this.isReversed) this.order.reverse();
@@ -92,7 +93,7 @@ export class FunctionTable {
       cell.title = formatAmount(values, this.measure)[0];
       return withBar(cell, net(values) / Math.max(...wholes.map(Math.abs)));
     });
-    const name = element("span", "name", summary.functions[owner][0]);
+    const name = element("span", "name", briefName(summary.functions[owner][0]));
     name.title = summary.functions[owner].join("\n");
     const row = element("div", "row", ...amounts, name, element("span", "tag", tagOf(owner)));
     row.role = "option";
@@ -134,7 +135,7 @@ export function showFunction(measure, owner, choose) {
       .sort((a, b) => Math.abs(net(b.values)) - Math.abs(net(a.values)));
     const buttons = others.slice(0, MAX_RELATIONS).map(({ other, values }) => {
       const amount = measure.isDiff ? formatChange(values, measure.unit, true) : formatValue(values[0], measure.unit, true);
-      const button = element("button", "", element("span", "name", summary.functions[other][0]), element("span", "soft", amount));
+      const button = element("button", "", element("span", "name", briefName(summary.functions[other][0])), element("span", "soft", amount));
       button.title = summary.functions[other][0];
       button.addEventListener("click", () => choose(other));
       return withBar(button, net(values) / whole);

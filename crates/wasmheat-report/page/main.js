@@ -98,6 +98,10 @@ function setOverviewHeight(pixels) {
 /** @param {KeyboardEvent} event */
 function press(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || byId("keys").matches(":popover-open")) return;
+  if (event.target === document.body && event.key.startsWith("Arrow")) {
+    flame.canvas.focus();
+    return flame.press(event);
+  }
   const isTyping = event.target === search;
   /** @type {Record<string, () => void>} */
   const actions = {
@@ -155,4 +159,3 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 setTheme(prefersDark.matches);
 showMeasure();
-flame.canvas.focus({ preventScroll: true });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use wasmheat_profile::{Code, CodeId, InstructionSet, Location, MappingId, Profile};
+use wasmheat_profile::{Code, CodeId, InstructionSet, Location, Mapping, MappingId, Profile};
 use wasmheat_symbols::FileOffset;
 
 use super::excerpt::{self, Excerpt};
@@ -57,8 +57,9 @@ pub(super) struct Bodies<'a> {
 impl<'a> Bodies<'a> {
     pub fn new(profile: &'a Profile, finder: &'a Finder) -> Self {
         let (mut files, mut opened, mut modules) = (Vec::new(), HashMap::new(), HashMap::new());
-        // Other tools' mappings are not wasm, and have other kinds of build id.
-        for (id, mapping) in profile.mappings().filter(|(_, at)| at.build_id.len() == 32) {
+        // Other tools' mappings are of native code, with addresses in memory and other build ids.
+        let is_wasm = |at: &Mapping| at.build_id.len() == 32 && at.start == at.file_offset;
+        for (id, mapping) in profile.mappings().filter(|(_, at)| is_wasm(at)) {
             let file = opened
                 .entry((&mapping.path, &mapping.build_id))
                 .or_insert_with(|| {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use wasmheat_profile::FrameKind;
 
@@ -11,11 +12,12 @@ use super::instruction::{Costs, Instruction};
 use super::origins::Origins;
 use super::pane::{Line, Pane, Row, shown};
 use super::{Listing, Listings};
+use crate::table::format_place;
 
 /// A declaration further above a function's first line than this lies in another file.
 const MAX_HEADER_LINES: u32 = 500;
 const MAX_TRAILING_LINES: usize = 60;
-const MAX_INDENT: usize = 8;
+const MAX_INDENT: usize = 4;
 
 const COMPILED: &str = "compiled anew for this listing, as the profile does not hold the code that \
     ran, and each cost is that of a wasm instruction";
@@ -174,7 +176,9 @@ impl<'a> Listings<'a> {
             .chain(lines.keys().copied().filter(|line| *line != 0));
             let numbers = BTreeSet::from_iter(numbers);
             if let Some((&first, &last)) = numbers.first().zip(numbers.last()) {
-                pane.rows.push(Row::Heading(shown(file)));
+                let folder = self.finder.folders.first().map(PathBuf::as_path);
+                pane.rows
+                    .push(Row::Heading(shown(&format_place(file, 0, folder))));
                 let source = (self.sources.entry(file)).or_insert_with(|| self.finder.source(file));
                 let mut end = 0;
                 match source {
