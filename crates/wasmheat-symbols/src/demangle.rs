@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 const MAX_NAME_BYTES: usize = 16 * 1024;
 
 /// The name as its source spells it, without Rust's hash.
-pub(crate) fn demangle(name: &str) -> String {
+pub fn demangle(name: &str) -> String {
     if name == "__main_argc_argv" {
         // How Clang mangles a `main` that takes arguments.
         return "main".to_owned();

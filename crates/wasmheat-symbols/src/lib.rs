@@ -35,6 +35,7 @@ mod symbolizer;
 
 pub use binary::{Binary, FileOffset};
 pub use calls::Callee;
+pub use demangle::demangle;
 pub use error::Error;
 pub use search::NamedFunction;
 pub use symbolizer::{Frame, LineKey, Symbolizer};
