@@ -107,8 +107,12 @@ pub(crate) fn heading(profile: &Profile, sample_type: usize) -> String {
     let whole = profile.total(sample_type);
     let ty = &profile.sample_types()[sample_type];
     let mut heading = format!("{}: {}", printable(&ty.name), format_value(whole, &ty.unit));
+    // A count belongs to the column after it, and not to those of the heap.
     for name in ["samples", "calls"] {
-        if let Some(count) = profile.sample_type(name).filter(|at| *at != sample_type) {
+        if let Some(count) = profile
+            .sample_type(name)
+            .filter(|at| *at + 1 == sample_type)
+        {
             let _ = write!(
                 heading,
                 " in {} {name}",

@@ -7,6 +7,7 @@ use std::io;
 use std::ops::Range;
 
 use wasm_encoder::{CodeSection, DataSection, RawSection};
+use wasmheat_symbols::demangle;
 use wasmparser::{Parser, Payload, TypeRef, Validator, WasmFeatures};
 
 use super::instruction::{Flow, Instruction};
@@ -181,7 +182,7 @@ fn describe(body: &mut [Instruction]) {
         instruction.depth = instruction.text.len() - text.len();
         instruction.text = match text {
             ")" => "end".to_owned(),
-            _ => text.replace(";; label = ", ";; "),
+            _ => demangled(&text.replace(";; label = ", ";; ")),
         };
         instruction.flow = match instruction.opcode() {
             "br" | "br_table" | "return" | "unreachable" | "else" => Flow::Leave,
@@ -194,4 +195,14 @@ fn describe(body: &mut [Instruction]) {
         instruction.is_target = follows_a_label;
         follows_a_label = matches!(instruction.opcode(), "loop" | "end");
     }
+}
+
+fn demangled(line: &str) -> String {
+    let words = line.split(' ').map(|word| match word.strip_prefix('$') {
+        Some(name) if name.starts_with("_R") || name.starts_with("_Z") => {
+            format!("${}", demangle(name))
+        }
+        _ => word.to_owned(),
+    });
+    Vec::from_iter(words).join(" ")
 }

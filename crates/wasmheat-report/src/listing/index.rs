@@ -117,6 +117,12 @@ fn functions<'a>(
             }
         }
     }
+    let mut lines = profile
+        .locations()
+        .flat_map(|(_, location)| &location.lines);
+    if lines.all(|line| line.line == 0) {
+        return functions;
+    }
     let lines = tally_each(profile, columns, |frame| {
         (
             function_key(&frame),

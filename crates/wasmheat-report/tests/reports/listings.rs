@@ -183,7 +183,7 @@ fn source_comes_only_from_allowed_folders() {
 #[test]
 fn wasm_is_listed_by_offset_until_the_module_changes() {
     let text = r#"(module (import "" "" (func)) (memory 1) (data "x") (func nop)
-        (func $work (param i32) (result i32) local.get 0 i32.const 7 i32.mul))"#;
+        (func $_ZN3app4workEi (param i32) (result i32) local.get 0 i32.const 7 i32.mul))"#;
     let bytes = wat::parse_str(text).unwrap();
     let multiply = bytes
         .windows(3)
@@ -219,6 +219,11 @@ fn wasm_is_listed_by_offset_until_the_module_changes() {
             format!("75.00% 75.00% {multiply:x} i32.mul"),
             format!("25.00% 25.00% {:x} end", multiply + 1),
         ]
+    );
+    assert!(
+        annotate(&profile, &finder, &[])
+            .text
+            .contains("(func $app::work(int) ")
     );
     let opcodes = Listings::new(&profile, &finder)
         .opcodes(&Style::new(0))
