@@ -29,8 +29,10 @@ pub fn engine(
     backend: Backend,
     has_probes: bool,
     use_cache: bool,
+    adjust: impl FnOnce(&mut Config),
 ) -> Result<Engine> {
     let mut config = Config::new();
+    adjust(&mut config);
     if backend == Backend::Pulley {
         config.target(crate::sources::PULLEY_TARGET)?;
     }

@@ -5,24 +5,30 @@ mod compile;
 mod convert;
 mod diff;
 mod guest;
+mod live;
 mod merge;
+mod options;
 mod outputs;
 mod run;
 mod selection;
+mod serve;
+mod session;
 mod sources;
 mod summary;
 mod supervise;
 mod terminal;
 mod top;
+mod values;
 mod view;
+mod wzprof;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// See where a WebAssembly program spends its time and fuel.
+/// See where a WebAssembly program spends its time, fuel and memory.
 #[derive(Parser)]
-#[command(name = "wasmheat", version)]
+#[command(name = "wasmheat", version, after_help = wzprof::HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,7 +37,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a module or component as `wasmtime run` does, and profile it
-    Run(Box<run::Arguments>),
+    Run(Box<options::Options>),
+    /// Host a wasi:http component as `wasmtime serve` does, and profile its requests
+    Serve(Box<serve::Arguments>),
     /// List the hottest functions or lines of a profile
     Top(top::Arguments),
     /// List the source, wasm or machine code of hot functions, with the cost of each line
@@ -47,17 +55,26 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let status = match Cli::parse().command {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let status = match wzprof::is_its_command_line(&words) {
+        true => wzprof::run(&words),
+        false => dispatch(Cli::parse().command),
+    };
+    status.unwrap_or_else(|error| {
+        terminal::error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Run(arguments) => run::run(*arguments),
+        Command::Serve(arguments) => serve::run(*arguments),
         Command::Top(arguments) => top::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
         Command::View(arguments) => view::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Diff(arguments) => Ok(diff::run(&arguments)),
         Command::Merge(arguments) => merge::run(&arguments),
-    };
-    status.unwrap_or_else(|error| {
-        terminal::error(&error);
-        ExitCode::FAILURE
-    })
+    }
 }

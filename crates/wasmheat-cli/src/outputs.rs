@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use wasmheat::Profile;
-use wasmheat::profile::{Destination, Error, Format};
+use wasmheat::profile::{Destination, Error, Format, ValueType};
 use wasmheat_report::write_html;
 
 use crate::sources::Sources;
@@ -19,9 +19,21 @@ pub struct Output {
     /// `None` for a report.
     format: Option<Format>,
     sources: Sources,
+    /// Of the sample types, those to keep and what to call them. `None` keeps all.
+    columns: Option<&'static [(&'static str, &'static str)]>,
 }
 
 impl Output {
+    /// A pprof file of any name, with only those of `columns` that a profile has.
+    pub fn pprof(path: &Path, inputs: &[&Path], columns: &'static [(&str, &str)]) -> Result<Self> {
+        Ok(Self {
+            destination: destination(path, inputs)?,
+            format: Some(Format::Pprof),
+            sources: Sources::default(),
+            columns: Some(columns),
+        })
+    }
+
     pub fn path(&self) -> &Path {
         self.destination.path()
     }
@@ -31,6 +43,8 @@ impl Output {
     }
 
     pub fn write(&self, profile: &Profile) -> Result<(), Error> {
+        let selected = self.columns.and_then(|columns| select(profile, columns));
+        let profile = selected.as_ref().unwrap_or(profile);
         self.destination.replace(|out| match self.format {
             Some(format) => profile.write(format, out),
             None => write_html(profile, &self.sources.finder(), out),
@@ -47,6 +61,7 @@ pub fn check(paths: &[PathBuf], inputs: &[&Path], sources: &Sources) -> Result<V
                 .transpose()?,
             destination: destination(path, inputs)?,
             sources: sources.clone(),
+            columns: None,
         })
     };
     paths.iter().map(check).collect()
@@ -56,6 +71,29 @@ pub fn check(paths: &[PathBuf], inputs: &[&Path], sources: &Sources) -> Result<V
 pub fn check_report(path: &Path, inputs: &[&Path]) -> Result<Destination> {
     ensure!(is_report(path), "{} must end with .html", path.display());
     destination(path, inputs)
+}
+
+/// `None` if the profile has none of them.
+fn select(profile: &Profile, columns: &[(&str, &str)]) -> Option<Profile> {
+    let found = columns.iter().filter_map(|(name, new_name)| {
+        let column = profile.sample_type(name)?;
+        Some((
+            column,
+            ValueType::new(*new_name, &profile.sample_types()[column].unit),
+        ))
+    });
+    let (columns, types): (Vec<_>, Vec<_>) = found.unzip();
+    let last = types.len().checked_sub(1)?;
+    let mut selected = profile.with_values(types, |values, row| {
+        for (value, column) in row.iter_mut().zip(&columns) {
+            *value = values[*column];
+        }
+    });
+    selected.set_default_sample_type(last);
+    // A period of time says nothing of bytes.
+    let unit = selected.sample_types()[last].unit.clone();
+    selected.period.take_if(|(between, _)| between.unit != unit);
+    Some(selected)
 }
 
 fn is_report(path: &Path) -> bool {

@@ -25,7 +25,7 @@ pub fn supervise<T: Send + 'static>(
     timeout: Option<Duration>,
     guest: impl FnOnce() -> T + Send + 'static,
 ) -> Result<Ending<T>> {
-    let signal = catch_signals().context("cannot handle signals")?;
+    let Signals(signal) = Signals::catch()?;
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (finish, finished) = mpsc::channel();
     let thread = std::thread::Builder::new()
@@ -46,6 +46,23 @@ pub fn supervise<T: Send + 'static>(
         };
         silence_stdout();
         return Ok(ending);
+    }
+}
+
+/// The signals that ask us to end, which are caught from its making on.
+pub struct Signals(Arc<AtomicUsize>);
+
+impl Signals {
+    pub fn catch() -> Result<Self> {
+        Ok(Self(catch_signals().context("cannot handle signals")?))
+    }
+
+    /// Returns at the first signal, or after `timeout`.
+    pub fn wait(&self, timeout: Option<Duration>) {
+        let start = Instant::now();
+        while self.0.load(SeqCst) == 0 && timeout.is_none_or(|timeout| start.elapsed() < timeout) {
+            std::thread::sleep(SIGNAL_CHECK_INTERVAL);
+        }
     }
 }
 

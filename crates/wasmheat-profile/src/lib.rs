@@ -19,6 +19,7 @@ mod batch;
 mod code;
 mod collapsed;
 mod destination;
+mod difference;
 mod error;
 mod export;
 mod file;

@@ -329,6 +329,40 @@ impl Profile {
         (path.and_then(|path| path.rsplit(['/', '\\']).next())).unwrap_or("profile")
     }
 
+    /// The same stacks with other sample types. `convert` fills in a sample's new values from its
+    /// old ones. Samples that come to nothing are left out, and so is the timeline.
+    ///
+    /// # Panics
+    ///
+    /// If `sample_types` is empty.
+    #[must_use]
+    pub fn with_values(
+        &self,
+        sample_types: Vec<ValueType>,
+        mut convert: impl FnMut(&[i64], &mut [i64]),
+    ) -> Self {
+        let mut row = vec![0; sample_types.len()];
+        let empty = Self::new(sample_types);
+        let default = &self.sample_types[self.default_sample_type].name;
+        let mut converted = Self {
+            default_sample_type: empty
+                .sample_type(default)
+                .unwrap_or(empty.default_sample_type),
+            sample_types: empty.sample_types,
+            samples: empty.samples,
+            values: empty.values,
+            timeline: None,
+            ..self.clone()
+        };
+        for sample in self.samples() {
+            convert(sample.values, &mut row);
+            if row.iter().any(|value| *value != 0) {
+                converted.add_sample(sample.stack, sample.labels, &row);
+            }
+        }
+        converted
+    }
+
     /// Drops the samples of every other stack. The tables stay as they are.
     pub(crate) fn retain_stacks(&mut self, is_kept: impl Fn(StackId) -> bool) {
         let kept = self.samples().filter(|sample| is_kept(sample.stack));

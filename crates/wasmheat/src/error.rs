@@ -30,6 +30,9 @@ pub enum Error {
     /// There is no recording to stop or to take a snapshot of.
     #[error("the profiler is not recording; start it first")]
     NotStarted,
+    /// The profiler was not set up for the kind of profile that was asked of it.
+    #[error("{0}")]
+    Unavailable(String),
     /// The system refused a timer, a thread or a signal handler.
     #[error("cannot {action}")]
     System {

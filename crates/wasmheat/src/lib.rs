@@ -38,6 +38,7 @@
 
 mod builder;
 mod clock;
+mod companions;
 mod compiled;
 mod epoch;
 mod error;
@@ -45,7 +46,10 @@ mod exact;
 mod filter;
 mod guest;
 mod heap;
+#[cfg(feature = "http")]
+pub mod http;
 mod instance;
+mod labels;
 mod language;
 mod patch;
 mod profiler;
@@ -54,6 +58,7 @@ mod pulley;
 mod raw;
 mod recording;
 mod resolve;
+mod sampling;
 mod schedule;
 #[cfg(signal_sampler)]
 mod signal;
@@ -61,6 +66,8 @@ mod stores;
 mod sync;
 mod timeline;
 mod wasm;
+#[cfg(feature = "http")]
+mod window;
 mod worker;
 
 pub use builder::{Builder, Event, Sampler};

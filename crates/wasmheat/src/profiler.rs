@@ -6,6 +6,7 @@ use wasmtime::{Engine, Module, Store};
 
 use crate::builder::Settings;
 use crate::guest::{Compiled, Guest};
+use crate::labels::LabelSet;
 use crate::recording::{Recording, Shared};
 use crate::{Builder, Error, Profile, Wasm};
 
@@ -19,8 +20,9 @@ use crate::{Builder, Error, Profile, Wasm};
 ///   recording from any thread. It takes in all that runs inside [`observe`](Self::observe).
 #[derive(Clone)]
 pub struct Profiler {
-    shared: Shared,
-    recording: Arc<Recording>,
+    pub(crate) shared: Shared,
+    pub(crate) recording: Arc<Recording>,
+    labels: Option<LabelSet>,
 }
 
 impl Profiler {
@@ -32,7 +34,8 @@ impl Profiler {
     pub(crate) fn new(settings: Settings) -> Self {
         let shared = Shared::new(settings);
         Self {
-            recording: Arc::new(Recording::new(&shared)),
+            recording: Arc::new(Recording::with_companions(&shared)),
+            labels: None,
             shared,
         }
     }
@@ -104,6 +107,18 @@ impl Profiler {
         Ok(())
     }
 
+    /// The same profiler and recording, but what runs through the result gets these labels too.
+    ///
+    /// A profiler keeps up to 10,000 sets of labels, and gives later ones the label `labels=other`.
+    /// In an exact profile, a store keeps the labels that it was first observed with.
+    #[must_use]
+    pub fn labelled(&self, labels: &[(&str, &str)]) -> Self {
+        Self {
+            labels: Some(self.shared.labels.intern(self.labels, labels)),
+            ..self.clone()
+        }
+    }
+
     /// Runs `work` on this thread, and returns its value and a profile of it.
     pub fn profile<T, R>(
         &self,
@@ -112,7 +127,7 @@ impl Profiler {
     ) -> Result<(R, Profile), Error> {
         let recording = Recording::new(&self.shared);
         recording.start()?;
-        let value = recording.observe(store, work)?;
+        let value = recording.observe(store, self.labels, work)?;
         Ok((value, recording.stop()?))
     }
 
@@ -127,7 +142,7 @@ impl Profiler {
     ) -> Result<(R, Profile), Error> {
         let recording = Recording::new(&self.shared);
         recording.start()?;
-        let value = recording.observe_async(store, work).await?;
+        let value = recording.observe_async(store, self.labels, work).await?;
         Ok((value, recording.stop()?))
     }
 
@@ -140,7 +155,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
-        self.recording.observe(store, work)
+        self.recording.observe(store, self.labels, work)
     }
 
     /// Runs `work` on whichever threads poll it. See [`observe`](Self::observe).
@@ -149,7 +164,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
-        self.recording.observe_async(store, work).await
+        self.recording.observe_async(store, self.labels, work).await
     }
 
     /// Starts an empty recording. Fails with [`Error::AlreadyStarted`] during one.

@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use wasmheat_symbols::FileOffset;
 
 use crate::guest::{GuestId, TextOffset};
+use crate::labels::LabelSet;
 use crate::timeline::{RawTimeline, Stamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +17,8 @@ pub(crate) enum RawFrame {
     Wasm(GuestId, FileOffset),
     /// A frame that the guest's language has given this number.
     Interpreted(GuestId, u32),
+    /// The root of all stacks that have these labels.
+    Labels(LabelSet),
     /// The host or the engine, called by the frame before.
     Exit,
     Marker(Marker),
@@ -68,6 +71,7 @@ impl From<RawFrame> for PackedFrame {
             RawFrame::Wasm(guest, offset) => (1, guest.0, offset.0),
             RawFrame::Interpreted(guest, id) => (2, guest.0, id),
             RawFrame::Exit => (3, 0, 0),
+            RawFrame::Labels(set) => (5, 0, set.0),
             RawFrame::Marker(marker) => (4, 0, marker as u32),
         };
         Self(tag << TAG_SHIFT | u64::from(guest) << 32 | u64::from(number))
@@ -84,6 +88,7 @@ impl From<PackedFrame> for RawFrame {
             1 => Self::Wasm(guest, FileOffset(number)),
             2 => Self::Interpreted(guest, number),
             3 => Self::Exit,
+            5 => Self::Labels(LabelSet(number)),
             _ => Self::Marker(Marker::ALL[number as usize]),
         }
     }
@@ -146,7 +151,46 @@ impl RawProfile {
 
     /// The node of a stack whose frames are given innermost first.
     pub fn stack(&mut self, frames: &[RawFrame]) -> NodeId {
-        (frames.iter().rev()).fold(NodeId::ROOT, |parent, frame| self.child(parent, *frame))
+        self.labelled_stack(None, frames)
+    }
+
+    pub fn labelled_stack(&mut self, labels: Option<LabelSet>, frames: &[RawFrame]) -> NodeId {
+        let root = labels.map_or(NodeId::ROOT, |set| {
+            self.child(NodeId::ROOT, RawFrame::Labels(set))
+        });
+        (frames.iter().rev()).fold(root, |parent, frame| self.child(parent, *frame))
+    }
+
+    /// What has been added since an `earlier` state, with only the stacks that have any of it.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut in_earlier = vec![Some(NodeId::ROOT)];
+        for (parent, frame) in &self.nodes {
+            let parent = in_earlier[parent.index()];
+            in_earlier.push(parent.and_then(|parent| earlier.known_child(parent, *frame)));
+        }
+        let added = self.values.iter().zip(in_earlier).map(|(now, node)| {
+            let before = node.map_or(Values::default(), |node| earlier.values[node.index()]);
+            [0, 1].map(|column| now[column].saturating_sub(before[column]))
+        });
+        let added: Vec<_> = added.collect();
+        let mut is_needed: Vec<_> = added.iter().map(|it| *it != Values::default()).collect();
+        for (position, (parent, _)) in self.nodes.iter().enumerate().rev() {
+            is_needed[parent.index()] |= is_needed[position + 1];
+        }
+
+        let mut change = Self {
+            notes: self.notes.clone(),
+            ..Self::default()
+        };
+        change.add(NodeId::ROOT, added[0]);
+        let mut copies = vec![NodeId::ROOT; self.values.len()];
+        for (position, (parent, frame)) in (1..).zip(&self.nodes) {
+            if is_needed[position] {
+                copies[position] = change.child(copies[parent.index()], *frame);
+                change.add(copies[position], added[position]);
+            }
+        }
+        change
     }
 
     pub fn add(&mut self, node: NodeId, values: Values) {

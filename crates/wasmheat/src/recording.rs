@@ -1,4 +1,4 @@
-//! One recording, whichever collector makes it.
+//! One recording, whichever collectors make it.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -8,128 +8,161 @@ use std::time::{Duration, Instant, SystemTime};
 use wasmtime::Store;
 
 use crate::builder::Settings;
+use crate::companions::Companions;
 use crate::guest::Guests;
-use crate::raw::RawProfile;
+use crate::labels::{LabelSet, LabelSets};
 use crate::resolve::{Recorded, resolve};
-use crate::sync::lock;
-use crate::worker::Worker;
-use crate::{Error, Event, Profile, epoch, exact, heap};
+use crate::sampling::{Collector, Sampling, Share};
 #[cfg(signal_sampler)]
-use crate::{Sampler, signal};
-
-/// What every collector offers. [`Recording`] calls `start` and `stop` strictly in turn.
-pub(crate) trait Collect {
-    /// Begins with nothing recorded. The worker, if any, is dropped before `stop`.
-    fn start(self: Arc<Self>) -> Result<Option<Worker>, Error>;
-    fn snapshot(&self) -> RawProfile;
-    fn stop(&self) -> RawProfile;
-}
+use crate::signal::Role;
+use crate::sync::lock;
+use crate::{Error, Event, Profile, exact, heap};
 
 /// What all recordings of one profiler have in common.
 #[derive(Clone)]
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
     pub guests: Arc<Guests>,
+    pub labels: Arc<LabelSets>,
     pub exact: Arc<exact::Programs>,
     pub heap: Arc<heap::Programs>,
 }
+
+/// When something was recorded.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub start: SystemTime,
+    pub duration: Duration,
+}
+
+/// A span that has not ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Since(SystemTime, Instant);
 
 impl Shared {
     pub fn new(settings: Settings) -> Self {
         let settings = Arc::new(settings);
         Self {
             guests: Arc::default(),
+            labels: Arc::default(),
             exact: exact::Programs::new(&settings),
             heap: heap::Programs::new(&settings),
             settings,
         }
     }
+
+    /// `settings` are those that the stacks of `raw` were collected with.
+    pub fn resolve(&self, raw: &Recorded, settings: &Settings, span: Span) -> Profile {
+        // A copy, so that looking up names never holds up the samplers or `add_module`.
+        let guests = self.guests.read().clone();
+        let mut profile = resolve(raw, &guests, &self.labels, settings);
+        profile.start_time = Some(span.start);
+        profile.duration = span.duration;
+        profile
+    }
 }
 
-enum Collector {
-    #[cfg(signal_sampler)]
-    Signal(Arc<signal::Collector>),
-    Epoch(Arc<epoch::Collector>),
-    Exact(Arc<exact::Collector>),
-    /// Only the heap is recorded.
-    None,
-}
+impl Since {
+    pub fn now() -> Self {
+        Self(SystemTime::now(), Instant::now())
+    }
 
-struct Started {
-    time: SystemTime,
-    instant: Instant,
-    worker: Option<Worker>,
+    pub fn span(self) -> Span {
+        Span {
+            start: self.0,
+            duration: self.1.elapsed(),
+        }
+    }
 }
 
 pub(crate) struct Recording {
-    settings: Arc<Settings>,
-    guests: Arc<Guests>,
-    collector: Collector,
+    shared: Shared,
+    /// `None` if only the heap is recorded.
+    main: Option<Arc<Sampling>>,
     heap: Option<Arc<heap::Collector>>,
-    started: Mutex<Option<Started>>,
+    companions: Companions,
+    started: Mutex<Option<(Since, Option<Share>)>>,
 }
 
 impl Recording {
     pub fn new(shared: &Shared) -> Self {
-        let (settings, guests) = (&shared.settings, &shared.guests);
-        let collector = match settings.sampler() {
-            _ if settings.event == Event::Heap => Collector::None,
-            _ if settings.is_exact() => Collector::Exact(exact::Collector::new(&shared.exact)),
-            #[cfg(signal_sampler)]
-            Sampler::Signal => Collector::Signal(signal::Collector::new(settings, guests)),
-            _ => Collector::Epoch(epoch::Collector::new(settings, guests)),
-        };
+        let settings = &shared.settings;
         Self {
-            settings: settings.clone(),
-            guests: guests.clone(),
-            collector,
-            heap: (settings.records_heap()).then(|| heap::Collector::new(&shared.heap, guests)),
+            shared: shared.clone(),
+            main: (settings.event != Event::Heap).then(|| Sampling::new(settings.clone(), shared)),
+            heap: (settings.records_heap())
+                .then(|| heap::Collector::new(&shared.heap, &shared.guests)),
+            companions: Companions::default(),
             started: Mutex::new(None),
+        }
+    }
+
+    pub fn with_companions(shared: &Shared) -> Self {
+        Self {
+            companions: Companions::new(shared),
+            ..Self::new(shared)
         }
     }
 
     pub fn observe<T, R>(
         &self,
         store: &mut Store<T>,
+        labels: Option<LabelSet>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
-        let heap = self.heap.as_ref().map(|heap| heap.visit(store));
-        let work = |store: &mut Store<T>| match heap {
-            Some(mut heap) => heap.run(|| work(store)),
-            None => work(store),
+        let heap = self.heap.as_ref().map(|heap| heap.visit(store, labels));
+        let companions = self.companions.visit(store.engine(), labels);
+        let work = |store: &mut Store<T>| {
+            companions.run(|| match heap {
+                Some(mut heap) => heap.run(|| work(store)),
+                None => work(store),
+            })
         };
-        match &self.collector {
-            Collector::None => Ok(work(store)),
+        match self.main.as_ref().map(|main| &main.collector) {
+            None => Ok(work(store)),
             #[cfg(signal_sampler)]
-            Collector::Signal(collector) => {
-                Ok(collector.visit(store.engine())?.run(|| work(store)))
+            Some(Collector::Signal(collector)) => {
+                let role = Role {
+                    labels,
+                    ..Role::default()
+                };
+                Ok(collector.visit(store.engine(), role)?.run(|| work(store)))
             }
-            Collector::Epoch(collector) => {
-                let visit = collector.visit(store)?;
+            Some(Collector::Epoch(collector)) => {
+                let visit = collector.visit(store, labels)?;
                 let value = visit.run(|| work(store));
                 visit.finish(store);
                 Ok(value)
             }
-            Collector::Exact(collector) => Ok(collector.visit(store)?.run(|| work(store))),
+            Some(Collector::Exact(collector)) => {
+                Ok(collector.visit(store, labels)?.run(|| work(store)))
+            }
         }
     }
 
     pub async fn observe_async<T, R>(
         &self,
         store: &mut Store<T>,
+        labels: Option<LabelSet>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
-        let heap = self.heap.as_ref().map(|heap| heap.visit(store));
-        match &self.collector {
-            Collector::None => Ok(heap::watch(heap, work(store)).await),
+        let heap = self.heap.as_ref().map(|heap| heap.visit(store, labels));
+        let companions = self.companions.visit(store.engine(), labels);
+        match self.main.as_ref().map(|main| &main.collector) {
+            None => Ok(companions.watch(pin!(heap::watch(heap, work(store)))).await),
             #[cfg(signal_sampler)]
-            Collector::Signal(collector) => {
-                let mut visit = collector.visit(store.engine())?;
-                let mut future = pin!(heap::watch(heap, work(store)));
+            Some(Collector::Signal(collector)) => {
+                let role = Role {
+                    labels,
+                    ..Role::default()
+                };
+                let mut visit = collector.visit(store.engine(), role)?;
+                let inner = pin!(heap::watch(heap, work(store)));
+                let mut future = pin!(companions.watch(inner));
                 Ok(poll_fn(|context| visit.poll(future.as_mut(), context)).await)
             }
-            Collector::Epoch(collector) => {
-                let visit = collector.visit(store)?;
+            Some(Collector::Epoch(collector)) => {
+                let visit = collector.visit(store, labels)?;
                 let value = {
                     let mut future = pin!(heap::watch(heap, work(store)));
                     poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await
@@ -137,8 +170,8 @@ impl Recording {
                 visit.finish(store);
                 Ok(value)
             }
-            Collector::Exact(collector) => {
-                let visit = collector.visit(store)?;
+            Some(Collector::Exact(collector)) => {
+                let visit = collector.visit(store, labels)?;
                 let mut future = pin!(work(store));
                 Ok(poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await)
             }
@@ -150,67 +183,55 @@ impl Recording {
         if started.is_some() {
             return Err(Error::AlreadyStarted);
         }
-        *started = Some(Started {
-            time: SystemTime::now(),
-            instant: Instant::now(),
-            worker: self.collector().map_or(Ok(None), Collect::start)?,
-        });
+        *started = Some((
+            Since::now(),
+            self.main.as_ref().map(Sampling::share).transpose()?,
+        ));
         self.heap.iter().for_each(|heap| heap.start());
         Ok(())
     }
 
     pub fn snapshot(&self) -> Result<Profile, Error> {
-        let guard = lock(&self.started);
-        let started = guard.as_ref().ok_or(Error::NotStarted)?;
-        let (time, duration) = (started.time, started.instant.elapsed());
+        let started = lock(&self.started);
+        let (since, share) = started.as_ref().ok_or(Error::NotStarted)?;
+        let span = since.span();
         let raw = Recorded {
-            stacks: self.collector().map(|collector| collector.snapshot()),
+            stacks: share.as_ref().map(Share::read),
             heap: self.heap.as_ref().map(|heap| heap.snapshot()),
         };
-        drop(guard);
-        Ok(self.resolve(&raw, time, duration))
+        drop(started);
+        Ok(self.shared.resolve(&raw, &self.shared.settings, span))
     }
 
     pub fn stop(&self) -> Result<Profile, Error> {
-        let (raw, time, duration) = self.stop_collector().ok_or(Error::NotStarted)?;
-        Ok(self.resolve(&raw, time, duration))
-    }
-
-    fn stop_collector(&self) -> Option<(Recorded, SystemTime, Duration)> {
-        let mut guard = lock(&self.started);
-        let started = guard.take()?;
-        drop(started.worker);
-        let duration = started.instant.elapsed();
+        let mut started = lock(&self.started);
+        let (since, share) = started.take().ok_or(Error::NotStarted)?;
+        let span = since.span();
         let raw = Recorded {
-            stacks: self.collector().map(|collector| collector.stop()),
+            stacks: share.map(Share::close),
             heap: self.heap.as_ref().map(|heap| heap.stop()),
         };
-        Some((raw, started.time, duration))
-    }
-
-    fn resolve(&self, raw: &Recorded, start_time: SystemTime, duration: Duration) -> Profile {
-        // A copy, so that looking up names never holds up the samplers or `add_module`.
-        let guests = self.guests.read().clone();
-        let mut profile = resolve(raw, &guests, &self.settings);
-        profile.start_time = Some(start_time);
-        profile.duration = duration;
-        profile
-    }
-
-    fn collector(&self) -> Option<Arc<dyn Collect>> {
-        Some(match &self.collector {
-            Collector::None => return None,
-            #[cfg(signal_sampler)]
-            Collector::Signal(collector) => collector.clone(),
-            Collector::Epoch(collector) => collector.clone(),
-            Collector::Exact(collector) => collector.clone(),
-        })
+        drop(started);
+        Ok(self.shared.resolve(&raw, &self.shared.settings, span))
     }
 }
 
-impl Drop for Recording {
-    /// A panic or a dropped future must leave no timer and no thread behind.
-    fn drop(&mut self) {
-        self.stop_collector();
+#[cfg(feature = "http")]
+impl Recording {
+    /// The collector of an event other than the heap, if there is one.
+    pub fn sampling(&self, event: Event) -> Option<&Arc<Sampling>> {
+        let mut all = self.main.iter().chain(self.companions.samplings());
+        all.find(|sampling| sampling.settings.event == event)
+    }
+
+    /// `None` if the heap is not recorded.
+    pub fn raw_heap(&self) -> Option<Result<(heap::RawHeap, Span), Error>> {
+        let heap = self.heap.as_ref()?;
+        let started = lock(&self.started);
+        let span = started.as_ref().map(|(since, _)| since.span());
+        Some(
+            span.map(|span| (heap.snapshot(), span))
+                .ok_or(Error::NotStarted),
+        )
     }
 }

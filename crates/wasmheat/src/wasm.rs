@@ -76,6 +76,11 @@ impl Wasm {
         self.binary.is_component()
     }
 
+    /// The language whose own stacks profiles show, such as `go` or `python`.
+    pub fn language(&self) -> Option<&'static str> {
+        Some(lock(&self.symbolizer).language()?.name())
+    }
+
     /// Whether this is an interpreter, such as CPython, whose own stacks the samplers follow.
     ///
     /// Exact fuel shows only its wasm functions. [`Sampler::Epoch`](crate::Sampler::Epoch) charges

@@ -8,6 +8,7 @@ mod overhead;
 mod paired;
 mod programs;
 mod reports;
+mod service;
 
 use std::path::PathBuf;
 
@@ -53,6 +54,8 @@ enum Benchmark {
     Heap,
     /// Run time and failed walks with the stacks of Go and Python
     Languages,
+    /// Throughput and memory of `wasmheat serve`, under wrk
+    Service,
     /// The time to read a large profile and to write each format
     Convert,
     /// Run time on Pulley under the sampler, against a plain run there
@@ -76,6 +79,7 @@ pub fn main() -> Result<()> {
         Benchmark::Exact,
         Benchmark::Heap,
         Benchmark::Languages,
+        Benchmark::Service,
         Benchmark::Convert,
         Benchmark::Pulley,
     ];
@@ -88,6 +92,7 @@ pub fn main() -> Result<()> {
             Benchmark::Languages => languages::run(&options)?,
             Benchmark::Convert => reports::convert()?,
             Benchmark::Pulley => reports::pulley(&options)?,
+            Benchmark::Service => service::run(&options)?,
             Benchmark::Footprint => footprint::run()?,
             Benchmark::UnderPerf {
                 program,

@@ -239,6 +239,6 @@ fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
 }
 
-fn cache() -> PathBuf {
+pub fn cache() -> PathBuf {
     std::env::var_os("WASMHEAT_GUESTS").map_or_else(|| root().join(".cache/guests"), PathBuf::from)
 }

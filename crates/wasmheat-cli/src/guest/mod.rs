@@ -17,7 +17,7 @@ use wasmtime::{Engine, Module, Store};
 use self::component::ComponentProgram;
 use self::module::ModuleProgram;
 pub use self::stubs::Stubs;
-use self::wasi::Host;
+pub use self::wasi::{Host, world};
 use crate::compile::with_progress;
 
 #[derive(Args)]
@@ -27,6 +27,10 @@ pub struct Arguments {
     /// Let the guest use a folder, under the same name or as GUEST. Repeatable
     #[arg(long, value_name = "HOST[::GUEST]")]
     dir: Vec<String>,
+
+    /// The same, but the guest can only read it. Repeatable
+    #[arg(long, value_name = "HOST[::GUEST]")]
+    read_only_dir: Vec<String>,
 
     /// Set a variable for the guest, or pass on ours. Repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
@@ -42,7 +46,7 @@ pub struct Arguments {
 
     /// Stand in for missing imports: a module's return zeros, a component's trap
     #[arg(long)]
-    stub_imports: bool,
+    pub stub_imports: bool,
 
     /// Give the guest clocks that read the same on every run
     #[arg(long)]
@@ -67,6 +71,23 @@ impl Arguments {
         preloads
             .chain([self.module()])
             .chain(self.symbols.as_deref())
+    }
+
+    /// The module and its arguments.
+    pub fn words(&self) -> &[String] {
+        &self.command
+    }
+
+    /// The first option that only means something for a guest that is run once.
+    pub fn for_one_run(&self) -> Option<&'static str> {
+        let given = [
+            (self.invoke.is_some(), "--invoke"),
+            (!self.preload.is_empty(), "--preload"),
+            (self.command.len() > 1, "arguments for the guest"),
+        ];
+        given
+            .into_iter()
+            .find_map(|(is_given, name)| is_given.then_some(name))
     }
 
     pub fn read_wasm(&self) -> Result<Wasm> {

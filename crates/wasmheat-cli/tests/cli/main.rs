@@ -8,8 +8,17 @@ mod guests;
 mod heap;
 mod languages;
 #[cfg(target_os = "linux")]
+mod listen;
+#[cfg(target_os = "linux")]
 mod pulley;
+#[cfg(unix)]
+mod push;
 mod real_programs;
 mod reports;
+#[cfg(target_os = "linux")]
+mod serve;
+#[cfg(unix)]
+mod service;
 mod support;
 mod top;
+mod wzprof;

@@ -16,7 +16,7 @@ use crate::Error;
 use crate::builder::Settings;
 use crate::guest::Guests;
 use crate::raw::RawProfile;
-use crate::recording::Collect;
+use crate::sampling::Collect;
 use crate::schedule::Schedule;
 use crate::sync::lock;
 use crate::worker::Worker;

@@ -7,6 +7,7 @@ use wasmtime::{CallHook, Store, StoreContextMut, UpdateDeadline};
 
 use super::account::{Account, HostCall, Ledger};
 use super::{Collector, backtrace};
+use crate::labels::LabelSet;
 use crate::raw::{Marker, RawFrame};
 use crate::sync::lock;
 use crate::{Error, Event, clock};
@@ -21,6 +22,7 @@ pub(crate) struct Visit(Arc<Probe>);
 /// Shared with the store's callbacks, which outlive the visit. One thread at a time writes it.
 struct Probe {
     collector: Arc<Collector>,
+    labels: Option<LabelSet>,
     is_active: AtomicBool,
     seen_ticks: AtomicU64,
     entered_host_at: AtomicU64,
@@ -33,7 +35,11 @@ struct Probe {
 }
 
 impl Collector {
-    pub fn visit<T>(self: &Arc<Self>, store: &mut Store<T>) -> Result<Visit, Error> {
+    pub fn visit<T>(
+        self: &Arc<Self>,
+        store: &mut Store<T>,
+        labels: Option<LabelSet>,
+    ) -> Result<Visit, Error> {
         let missing = |setting: &str| {
             Error::Settings(format!(
                 "the epoch sampler needs an engine with {setting}; pass its Config to \
@@ -51,6 +57,7 @@ impl Collector {
         let now = self.now();
         let probe = Arc::new(Probe {
             collector: self.clone(),
+            labels,
             is_active: AtomicBool::new(true),
             seen_ticks: AtomicU64::new(self.ticks.load(Relaxed)),
             entered_host_at: AtomicU64::new(now),
@@ -162,7 +169,7 @@ impl Probe {
             cpu: reading.saturating_sub(cpu_at_entry),
         };
         self.book(|account, ledger| {
-            let node = ledger.raw.stack(&frames);
+            let node = ledger.raw.labelled_stack(self.labels, &frames);
             if was_in_host {
                 account.in_host(ledger, node, ticks, reading, call);
             } else {

@@ -10,7 +10,7 @@ use crate::builder::Settings;
 use crate::filter::Filter;
 use crate::guest::{Compiled, Guests};
 use crate::raw::RawFrame;
-use crate::recording::Collect;
+use crate::sampling::Collect;
 use crate::{Error, Wasm};
 
 const CALLS: u32 = 4000;
@@ -79,7 +79,7 @@ pub(super) fn measure(engine: &Engine, settings: &Settings) -> Result<Overhead, 
     store.set_epoch_deadline(u64::MAX / 2);
     let _ = store.set_fuel(u64::MAX);
     let instance = collector
-        .visit(&mut store)?
+        .visit(&mut store, None)?
         .run(|| Instance::new(&mut store, &module, &[]))
         .map_err(failed)?;
     let run = instance
@@ -90,7 +90,7 @@ pub(super) fn measure(engine: &Engine, settings: &Settings) -> Result<Overhead, 
     for _ in 0..TRIALS {
         collector.clone().start()?;
         collector
-            .visit(&mut store)?
+            .visit(&mut store, None)?
             .run(|| run.call(&mut store, CALLS))
             .map_err(failed)?;
         let raw = collector.stop();

@@ -14,6 +14,7 @@ use super::programs::{Function, Kind};
 use super::store::StoreProbes;
 use super::tree::{Link, Node, Tree};
 use crate::Event;
+use crate::labels::LabelSet;
 use crate::raw::{Marker, NodeId, RawFrame, RawProfile};
 use crate::sync::lock;
 
@@ -74,7 +75,13 @@ pub(super) struct Harvest {
 
 impl Harvest {
     /// Adds what a store has counted since `baseline`.
-    pub fn add(&mut self, probes: &StoreProbes, baseline: &Counters, programs: &Programs) {
+    pub fn add(
+        &mut self,
+        probes: &StoreProbes,
+        baseline: &Counters,
+        labels: Option<LabelSet>,
+        programs: &Programs,
+    ) {
         let tree = lock(&probes.tree);
         let now = Counters::read(&probes.arena, &tree, programs);
         self.lost_calls += now
@@ -101,10 +108,10 @@ impl Harvest {
         let mut callers: Vec<NodeId> = Vec::with_capacity(tree.nodes.len());
         for (node, entries) in tree.nodes.iter().zip(entries) {
             let caller = match node.link {
-                Link::Root => NodeId::ROOT,
+                Link::Root => self.raw.labelled_stack(labels, &[]),
                 Link::Folded => self
                     .raw
-                    .child(NodeId::ROOT, RawFrame::Marker(Marker::Folded)),
+                    .labelled_stack(labels, &[RawFrame::Marker(Marker::Folded)]),
                 Link::Call(owner, call) => self.raw.child(
                     callers[owner as usize],
                     frame_of_call(&tree.nodes[owner as usize], call),

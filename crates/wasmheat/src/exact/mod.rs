@@ -21,8 +21,9 @@ pub(crate) use self::programs::Programs;
 pub(crate) use self::stopwatch::CustomClock;
 use self::store::{Hook, StoreProbes, Tenancy};
 use crate::Error;
+use crate::labels::LabelSet;
 use crate::raw::RawProfile;
-use crate::recording::Collect;
+use crate::sampling::Collect;
 use crate::sync::lock;
 use crate::worker::Worker;
 
@@ -43,6 +44,8 @@ struct Observed {
     tenancy: Weak<Tenancy>,
     probes: Arc<StoreProbes>,
     baseline: Counters,
+    /// Those of its first visit.
+    labels: Option<LabelSet>,
 }
 
 /// One call of `observe`.
@@ -59,7 +62,7 @@ impl Collector {
         })
     }
 
-    pub fn visit<T>(&self, store: &mut Store<T>) -> Result<Visit, Error> {
+    pub fn visit<T>(&self, store: &mut Store<T>, labels: Option<LabelSet>) -> Result<Visit, Error> {
         let tenancy = self.programs.tenancy(store)?;
         let mut hook = Hook::new(&self.programs, &tenancy);
         store.call_hook(move |_, transition| {
@@ -78,7 +81,7 @@ impl Collector {
                 .extract_if(.., |known| known.tenancy.strong_count() == 0)
             {
                 if let Some(harvest) = &mut state.harvest {
-                    harvest.add(&gone.probes, &gone.baseline, &self.programs);
+                    harvest.add(&gone.probes, &gone.baseline, gone.labels, &self.programs);
                 }
             }
             let baseline =
@@ -87,6 +90,7 @@ impl Collector {
                 tenancy: Arc::downgrade(&tenancy),
                 probes: tenancy.probes.clone(),
                 baseline: baseline.unwrap_or_default(),
+                labels,
             });
         }
         Ok(Visit {
@@ -100,7 +104,7 @@ impl Collector {
             return RawProfile::default();
         };
         for store in stores {
-            harvest.add(&store.probes, &store.baseline, &self.programs);
+            harvest.add(&store.probes, &store.baseline, store.labels, &self.programs);
         }
         harvest.finish(&self.programs)
     }

@@ -9,6 +9,7 @@ use indexmap::map::Entry;
 use super::blocks::{Block, Blocks};
 use super::sampling::{Rate, Weight};
 use super::tracked::Tracked;
+use crate::labels::LabelSet;
 use crate::raw::{Marker, NodeId, PackedFrame, RawFrame, RawProfile};
 
 /// The tree may have this many frames for each stack that it may have.
@@ -107,8 +108,8 @@ impl Ledger {
     }
 
     /// The node of a stack that there was no room for.
-    pub fn folded(&mut self, innermost: RawFrame) -> NodeId {
-        (self.totals.stacks).stack(&[innermost, RawFrame::Marker(Marker::Folded)])
+    pub fn folded(&mut self, innermost: RawFrame, labels: Option<LabelSet>) -> NodeId {
+        (self.totals.stacks).labelled_stack(labels, &[innermost, RawFrame::Marker(Marker::Folded)])
     }
 
     /// Notes a memory's length. Returns whether it is new to this recording.

@@ -35,6 +35,7 @@ use self::tracked::Tracked;
 pub(crate) use self::visit::watch;
 use self::visit::{Scratch, Visit};
 use crate::guest::Guests;
+use crate::labels::LabelSet;
 use crate::sync::lock;
 
 pub(crate) struct Collector {
@@ -65,8 +66,8 @@ impl Collector {
         })
     }
 
-    pub fn visit<T>(self: &Arc<Self>, store: &mut Store<T>) -> Visit {
-        Visit::new(self.clone(), Tenancy::of(store, &self.programs))
+    pub fn visit<T>(self: &Arc<Self>, store: &mut Store<T>, labels: Option<LabelSet>) -> Visit {
+        Visit::new(self.clone(), Tenancy::of(store, &self.programs), labels)
     }
 
     pub fn start(&self) {

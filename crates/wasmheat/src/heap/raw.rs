@@ -116,7 +116,8 @@ fn with_allocator(stacks: &mut RawProfile, site: &Site, guests: &GuestTable) -> 
         Some((_, RawFrame::Native(guest, offset))) => {
             (guests.get(guest).function_at(offset)).is_some_and(|it| it.role != Role::Adapter)
         }
-        innermost => innermost.is_some(),
+        None | Some((_, RawFrame::Labels(_))) => false,
+        Some(_) => true,
     };
     if let Some(RawFrame::Native(guest, offset)) = site
         .allocator

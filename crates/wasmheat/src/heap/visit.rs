@@ -14,12 +14,14 @@ use super::tenancy::Tenancy;
 use super::tracked::Tracked;
 use super::{Collector, hooks};
 use crate::instance::LinearMemory;
-use crate::raw::{NodeId, PackedFrame};
+use crate::labels::LabelSet;
+use crate::raw::{NodeId, PackedFrame, RawFrame};
 use crate::sync::lock;
 
 pub(crate) struct Visit {
     collector: Arc<Collector>,
     tenancy: Arc<Tenancy>,
+    labels: Option<LabelSet>,
     /// Many visits never need one.
     scratch: Option<Box<Scratch>>,
     /// An allocator that calls another to free a block reports it twice.
@@ -58,10 +60,15 @@ pub(crate) async fn watch<F: Future>(mut visit: Option<Visit>, future: F) -> F::
 }
 
 impl Visit {
-    pub(super) fn new(collector: Arc<Collector>, tenancy: Arc<Tenancy>) -> Self {
+    pub(super) fn new(
+        collector: Arc<Collector>,
+        tenancy: Arc<Tenancy>,
+        labels: Option<LabelSet>,
+    ) -> Self {
         Self {
             collector,
             tenancy,
+            labels,
             scratch: None,
             last_freed: (0, 0),
         }
@@ -117,7 +124,7 @@ impl Visit {
         }
         if is_counted {
             self.last_freed = (0, 0);
-            let mut site = scratch.site(ledger);
+            let mut site = scratch.site(ledger, self.labels);
             site.size_class = Some((u64::BITS - size.saturating_sub(1).leading_zeros()) as u8);
             let address = is_block.then_some((key, block));
             ledger.allocate(site, size, address, &collector.tracked);
@@ -158,7 +165,7 @@ impl Visit {
         };
         scratch.catch_up(ledger, (key, memory.length), collector, &self.tenancy);
         if is_granted {
-            let mut site = scratch.site(ledger);
+            let mut site = scratch.site(ledger, self.labels);
             site.allocator = site.allocator.filter(|_| is_for_allocator);
             ledger.grow(site, bytes);
         } else {
@@ -215,7 +222,8 @@ impl Scratch {
 
     /// The site of the last walk, whose first frame is the allocator's.
     #[inline]
-    fn site(&mut self, ledger: &mut Ledger) -> Site {
+    fn site(&mut self, ledger: &mut Ledger, labels: Option<LabelSet>) -> Site {
+        (self.walker.frames).extend(labels.map(|set| PackedFrame::from(RawFrame::Labels(set))));
         let (allocator, frames) = match self.walker.frames.split_first() {
             Some((allocator, frames)) => (Some(*allocator), frames),
             None => (None, &[][..]),
@@ -228,7 +236,7 @@ impl Scratch {
         let mut stack = self.path.last().map_or(NodeId::ROOT, |(_, node)| *node);
         for frame in frames.iter().rev().skip(shared) {
             let Some(node) = ledger.child(stack, *frame) else {
-                stack = ledger.folded(frames[0].into());
+                stack = ledger.folded(frames[0].into(), labels);
                 break;
             };
             stack = node;

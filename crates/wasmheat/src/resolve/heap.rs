@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use wasmheat_profile::{Label, LabelValue, Profile, StackId, ValueType};
+use wasmheat_profile::{Profile, StackId, ValueType};
 
 use super::Resolved;
 use crate::filter::matches;
-use crate::heap::{RawHeap, SIZE_LABEL, add_memory_sample};
+use crate::heap::{RawHeap, add_memory_sample};
+use crate::labels::Labeller;
 use crate::raw::Marker;
 
 /// Functions that only pass a request on. Left at the end of each stack, they would be all that a
@@ -37,7 +38,7 @@ pub(super) fn add_samples(
     profile: &mut Profile,
     raw: &RawHeap,
     nodes: &[Resolved],
-    labels: &[Label],
+    labels: &mut Labeller<'_>,
 ) {
     let mut row = vec![0; profile.sample_types().len()];
     let first_column = row.len() - raw.sample_types().len();
@@ -49,13 +50,7 @@ pub(super) fn add_samples(
         let whole = node.stack_in(profile);
         let stack = *(trimmed.entry(whole))
             .or_insert_with(|| without_plumbing(profile, whole).unwrap_or(whole));
-        let size = sample.size_limit.map(|limit| {
-            Label::new(
-                SIZE_LABEL,
-                LabelValue::Number(limit as i64, "bytes".to_owned()),
-            )
-        });
-        let labels = profile.add_labels(labels.iter().cloned().chain(size).collect());
+        let labels = labels.add(profile, node.labels, sample.size_limit);
         row[first_column..].copy_from_slice(&sample.values);
         profile.add_sample(stack, labels, &row);
         node.count_markers(&mut marked, sample.objects);
@@ -78,8 +73,8 @@ pub(super) fn add_samples(
         });
     }
     note_unexplained_growth(profile, &unexplained);
+    (profile.period).get_or_insert((ValueType::new("space", "bytes"), raw.rate.max(1) as i64));
     if raw.rate > 0 {
-        (profile.period).get_or_insert((ValueType::new("space", "bytes"), raw.rate as i64));
         if allocated
             .is_some_and(|column| (profile.total(column) as u64) < TRUSTED_SAMPLES * raw.rate)
         {

@@ -6,7 +6,7 @@ mod locations;
 mod machine_code;
 mod markers;
 
-use wasmheat_profile::{Label, LabelValue, LocationId, Profile, StackId};
+use wasmheat_profile::{LocationId, Profile, StackId};
 
 use self::locations::{Exit, Locations, Site};
 use self::machine_code::Place;
@@ -14,6 +14,7 @@ use crate::Event;
 use crate::builder::Settings;
 use crate::guest::GuestTable;
 use crate::heap::RawHeap;
+use crate::labels::{LabelSet, LabelSets, Labeller};
 use crate::raw::{Marker, RawFrame, RawProfile};
 use crate::sync::lock;
 
@@ -27,6 +28,7 @@ struct Resolved {
     is_shown: bool,
     /// Whether the innermost frame is a heap probe, which `stack` leaves out.
     is_in_probe: bool,
+    labels: Option<LabelSet>,
     /// One bit for each kind of marker on the stack.
     markers: u16,
 }
@@ -47,25 +49,28 @@ pub(crate) struct Recorded {
     pub heap: Option<RawHeap>,
 }
 
-pub(crate) fn resolve(raw: &Recorded, guests: &GuestTable, settings: &Settings) -> Profile {
-    let mut sample_types = settings.sample_types();
+pub(crate) fn resolve(
+    raw: &Recorded,
+    guests: &GuestTable,
+    sets: &LabelSets,
+    settings: &Settings,
+) -> Profile {
+    let mut sample_types = (raw.stacks.as_ref()).map_or(Vec::new(), |_| settings.sample_types());
     sample_types.extend(raw.heap.iter().flat_map(RawHeap::sample_types));
     let mut profile = Profile::new(sample_types);
-    if matches!(settings.event, Event::Cpu | Event::Wall) {
+    if raw.stacks.is_some() && matches!(settings.event, Event::Cpu | Event::Wall) {
         profile.period = Some((profile.sample_types()[1].clone(), settings.period() as i64));
     }
-    let labels = settings.labels.iter();
-    let labels = labels.map(|(key, value)| Label::new(key, LabelValue::Text(value.clone())));
-    let labels: Vec<_> = labels.collect();
+    let mut labels = Labeller::new(&settings.labels, sets);
     let mut locations = Locations::new(profile, guests, &settings.filter);
     if let Some(raw) = &raw.heap {
         let nodes = resolve_stacks(&raw.stacks, &mut locations);
-        heap::add_samples(&mut locations.profile, raw, &nodes, &labels);
+        heap::add_samples(&mut locations.profile, raw, &nodes, &mut labels);
     }
     if let Some(raw) = &raw.stacks {
         let mut nodes = resolve_stacks(raw, &mut locations);
         code::attach(raw, &mut nodes, guests, settings, &mut locations.profile);
-        add_samples(&mut locations.profile, raw, &nodes, labels, settings);
+        add_samples(&mut locations.profile, raw, &nodes, &mut labels, settings);
         locations.profile.notes.extend(raw.notes.iter().cloned());
         locations.profile.set_default_sample_type(1);
     }
@@ -92,6 +97,7 @@ fn resolve_stacks(raw: &RawProfile, locations: &mut Locations<'_>) -> Vec<Resolv
         position: Position::Outside,
         is_shown: true,
         is_in_probe: false,
+        labels: None,
         markers: 0,
     }];
     for (parent, frame) in raw.nodes() {
@@ -106,10 +112,9 @@ fn add_samples(
     profile: &mut Profile,
     raw: &RawProfile,
     nodes: &[Resolved],
-    labels: Vec<Label>,
+    labels: &mut Labeller<'_>,
     settings: &Settings,
 ) {
-    let labels = profile.add_labels(labels);
     let mut row = vec![0; profile.sample_types().len()];
     let mut total = 0;
     let mut marked = [0; Marker::ALL.len()];
@@ -128,6 +133,7 @@ fn add_samples(
         }
         let stack = node.stack_in(profile);
         row[..2].copy_from_slice(&values.map(|value| value.try_into().unwrap_or(i64::MAX)));
+        let labels = labels.add(profile, node.labels, None);
         profile.add_sample(stack, labels, &row);
         total += values[0];
         node.count_markers(&mut marked, values[0]);
@@ -183,6 +189,10 @@ impl Resolved {
                 let location = locations.interpreted(guest, frame);
                 self.with(Position::Guest(None), location, locations)
             }
+            RawFrame::Labels(set) => Self {
+                labels: Some(set),
+                ..self
+            },
             RawFrame::Exit => self.with_exit(None, locations),
             RawFrame::Marker(marker) => self.with_marker(marker, locations),
             RawFrame::Native(guest, offset) => match locations.place(guest, offset) {

@@ -10,6 +10,7 @@ use super::excerpt::Excerpts;
 use super::sample::Sample;
 use crate::builder::Settings;
 use crate::guest::GuestTable;
+use crate::labels::LabelSet;
 use crate::language::{Restacker, WasmStack, runtime_in};
 use crate::raw::{Marker, RawFrame, RawProfile, Values};
 
@@ -23,10 +24,18 @@ const EXCERPT_BYTES: usize = 32 << 20;
 pub(super) struct Buffer {
     frames: Vec<RawFrame>,
     excerpts: Excerpts,
-    /// How many frames each sample has, how many pieces if it has an excerpt, its values and time.
-    samples: Vec<(usize, Option<usize>, Values, Instant)>,
+    samples: Vec<Entry>,
     /// The values of the samples that found no room.
     lost: Values,
+}
+
+struct Entry {
+    depth: usize,
+    /// `None` if it has no excerpt.
+    piece_count: Option<usize>,
+    labels: Option<LabelSet>,
+    values: Values,
+    time: Instant,
 }
 
 impl Buffer {
@@ -49,17 +58,26 @@ impl Buffer {
     }
 
     /// Adds a sample, or counts it as lost. Never allocates.
-    pub fn push(&mut self, Sample { frames, excerpt }: Sample<'_>, values: Values) {
+    pub fn push(
+        &mut self,
+        Sample {
+            frames,
+            excerpt,
+            labels,
+        }: Sample<'_>,
+        values: Values,
+    ) {
         let has_room = self.samples.len() < self.samples.capacity()
             && frames.len() <= self.frames.capacity() - self.frames.len();
         if has_room && excerpt.is_none_or(|excerpt| self.excerpts.extend(excerpt)) {
             self.frames.extend_from_slice(frames);
-            self.samples.push((
-                frames.len(),
-                excerpt.map(Excerpts::len),
+            self.samples.push(Entry {
+                depth: frames.len(),
+                piece_count: excerpt.map(Excerpts::len),
+                labels,
                 values,
-                Instant::now(),
-            ));
+                time: Instant::now(),
+            });
         } else {
             self.lost = [self.lost[0] + values[0], self.lost[1] + values[1]];
         }
@@ -83,9 +101,16 @@ impl Buffer {
         let mut rest = self.frames.as_slice();
         let (mut all_pieces, mut pieces) = (self.excerpts.pieces(), Vec::new());
         let mut restacker = Restacker::default();
-        for (depth, piece_count, values, time) in self.samples.drain(..) {
+        for Entry {
+            depth,
+            piece_count,
+            labels,
+            values,
+            time,
+        } in self.samples.drain(..)
+        {
             let mut add = |frames: &[RawFrame]| {
-                let node = raw.stack(frames);
+                let node = raw.labelled_stack(labels, frames);
                 raw.add_at(Some((time, thread)), node, values);
             };
             let frames;

@@ -70,7 +70,7 @@ extern "C" fn on_signal(_signal: c_int, info: *mut libc::siginfo_t, context: *mu
     if code == libc::SI_TIMER {
         scope::find(
             |scope| scope.lane.tag() == tag,
-            |scope, anchors| scope.lane.on_tick(context, anchors, scope.interpreter),
+            |scope, anchors| scope.lane.on_tick(context, anchors, scope),
         );
     }
 }

@@ -8,7 +8,7 @@ use std::thread::{Thread, ThreadId};
 
 use super::buffer::Buffer;
 use super::sample::Camera;
-use super::scope::Anchors;
+use super::scope::{Anchors, Scope};
 use super::sleep::Sleep;
 use super::timer::Timer;
 use super::unwind::{HostImages, Memory, Walker, thread_stack};
@@ -151,12 +151,7 @@ impl Lane {
     }
 
     /// Takes a sample. This runs in the signal handler.
-    pub fn on_tick(
-        &self,
-        context: &libc::mcontext_t,
-        anchors: Anchors<'_>,
-        interpreter: Option<Interpreter>,
-    ) {
+    pub fn on_tick(&self, context: &libc::mcontext_t, anchors: Anchors<'_>, scope: &Scope<'_>) {
         let now = clock::monotonic();
         let (Ok(mut sampling), Some(guests)) = (self.sampling.try_lock(), self.guests.try_read())
         else {
@@ -169,7 +164,8 @@ impl Lane {
             return self.set_timer(sampling);
         }
         let mut memory = Memory::new(&self.stack, arch::interrupted_registers(context).sp);
-        (sampling.camera).take(context, anchors, interpreter, &guests, &mut memory);
+        (sampling.camera).take(context, anchors, scope.interpreter, &guests, &mut memory);
+        sampling.camera.labels = scope.role.labels;
         let is_blocked = arch::was_blocked(context, &mut memory);
         let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
         let weight = match self.settings.event {

@@ -30,12 +30,14 @@ use std::time::Duration;
 use self::buffer::Buffer;
 use self::lane::Lane;
 pub(crate) use self::outer::{outer_frames, restack};
+pub(crate) use self::scope::Role;
 use self::unwind::HostImages;
+pub(crate) use self::visit::Visit;
 use self::visit::Wait;
 use crate::builder::Settings;
 use crate::guest::Guests;
 use crate::raw::RawProfile;
-use crate::recording::Collect;
+use crate::sampling::Collect;
 use crate::sync::lock;
 use crate::worker::Worker;
 use crate::{Error, clock};
@@ -172,7 +174,7 @@ impl Collect for Collector {
         self.refresh_images();
         let collector = self.clone();
         let mut next_drain = clock::monotonic() + DRAIN_INTERVAL;
-        let worker = Worker::spawn("wasmheat", move || {
+        let worker = Worker::spawn("wasmheat-signal", move || {
             if clock::monotonic() >= next_drain {
                 lock(&collector.state).drain(&collector);
                 collector.refresh_images();

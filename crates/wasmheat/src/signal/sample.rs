@@ -9,6 +9,7 @@ use super::machine::{Finder, Place};
 use super::scope::Anchors;
 use super::unwind::{HostImages, Memory, Walker};
 use crate::guest::GuestTable;
+use crate::labels::LabelSet;
 use crate::language::runtime_in;
 use crate::pulley::Interpreter;
 use crate::raw::RawFrame;
@@ -19,6 +20,7 @@ const PIECES_PER_FRAME: usize = 5;
 
 pub(super) struct Camera {
     pub walker: Walker,
+    pub labels: Option<LabelSet>,
     finder: Finder,
     excerpt: Excerpts,
     has_excerpt: bool,
@@ -31,12 +33,14 @@ pub(super) struct Sample<'a> {
     pub frames: &'a [RawFrame],
     /// `None` if the guest has no language, or its memory was not found.
     pub excerpt: Option<&'a Excerpts>,
+    pub labels: Option<LabelSet>,
 }
 
 impl Camera {
     pub fn new(images: Arc<HostImages>, max_depth: usize) -> Self {
         Self {
             walker: Walker::new(images, max_depth),
+            labels: None,
             finder: Finder::default(),
             excerpt: Excerpts::with_room(PIECES_PER_FRAME * (max_depth + 1), EXCERPT_BYTES),
             has_excerpt: false,
@@ -84,6 +88,7 @@ impl Camera {
         Sample {
             frames: self.walker.frames(),
             excerpt: self.has_excerpt.then_some(&self.excerpt),
+            labels: self.labels,
         }
     }
 }
@@ -93,6 +98,7 @@ impl<'a> From<&'a [RawFrame]> for Sample<'a> {
         Self {
             frames,
             excerpt: None,
+            labels: None,
         }
     }
 }

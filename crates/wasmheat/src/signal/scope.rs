@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::Collector;
 use super::lane::Lane;
+use crate::labels::LabelSet;
 use crate::pulley::Interpreter;
 use crate::raw::RawFrame;
 
@@ -26,9 +27,19 @@ pub(super) struct Scope<'a> {
     pub waker: Option<usize>,
     /// Where the guest's registers are, if Pulley runs it.
     pub interpreter: Option<Interpreter>,
+    pub role: Role,
     /// Where the future was when it last asked to be woken.
     pub suspended_at: RefCell<Option<Vec<RawFrame>>>,
     outer: Cell<*mut Scope<'static>>,
+}
+
+/// What a visit is for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Role {
+    pub labels: Option<LabelSet>,
+    /// Whether it watches the same call as the visit around it. What runs inside any other visit
+    /// is left out of the outer one's stacks.
+    pub is_companion: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -37,12 +48,14 @@ impl<'a> Scope<'a> {
         lane: &'a Lane,
         waker: Option<usize>,
         interpreter: Option<Interpreter>,
+        role: Role,
     ) -> Self {
         Self {
             collector,
             lane,
             waker,
             interpreter,
+            role,
             suspended_at: RefCell::new(None),
             outer: Cell::new(ptr::null_mut()),
         }
@@ -80,10 +93,11 @@ pub(super) fn find(
     let follow = |scope: *mut Scope<'static>| unsafe { scope.as_ref() };
     let scopes = std::iter::successors(follow(innermost), |scope| follow(scope.outer.get()));
     if let Some((inner, scope)) = scopes.clone().enumerate().find(|(_, scope)| wanted(scope)) {
+        let nested = scopes.take(inner).filter(|scope| !scope.role.is_companion);
         then(
             scope,
-            &mut scopes
-                .take(inner + 1)
+            &mut nested
+                .chain([scope])
                 .map(|scope| ptr::from_ref(scope).addr()),
         );
     }

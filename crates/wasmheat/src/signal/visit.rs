@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use wasmtime::Engine;
 
-use super::scope::{self, Scope};
+use super::scope::{self, Role, Scope};
 use super::{Collector, waker};
 use crate::pulley::Interpreter;
 use crate::raw::{Marker, RawFrame, RawProfile};
@@ -18,6 +18,7 @@ use crate::{Error, Event, clock};
 pub(crate) struct Visit {
     collector: Arc<Collector>,
     interpreter: Option<Interpreter>,
+    role: Role,
     wait: Option<u64>,
 }
 
@@ -39,7 +40,7 @@ impl Wait {
 }
 
 impl Collector {
-    pub fn visit(self: &Arc<Self>, engine: &Engine) -> Result<Visit, Error> {
+    pub fn visit(self: &Arc<Self>, engine: &Engine, role: Role) -> Result<Visit, Error> {
         let refuse = |cause: &str| {
             let message = format!("the signal sampler cannot see {cause}; use the epoch sampler");
             Err(Error::Settings(message))
@@ -56,6 +57,7 @@ impl Collector {
         Ok(Visit {
             collector: self.clone(),
             interpreter: Interpreter::of(engine)?,
+            role,
             wait: None,
         })
     }
@@ -75,11 +77,16 @@ impl Visit {
             return self.run(|| future.poll(context));
         }
         self.end_wait();
-        let (poll, frames) = waker::with_watched(context.waker(), |waker, address| {
-            self.in_scope(Some(address), || {
-                future.poll(&mut Context::from_waker(waker))
-            })
-        });
+        // A companion is rarely recording, and must cost next to nothing until it is.
+        let is_idle = self.role.is_companion && !self.collector.is_recording.load(SeqCst);
+        let (poll, frames) = match is_idle {
+            true => self.in_scope(None, || future.poll(context)),
+            false => waker::with_watched(context.waker(), |waker, address| {
+                self.in_scope(Some(address), || {
+                    future.poll(&mut Context::from_waker(waker))
+                })
+            }),
+        };
         if poll.is_pending() {
             self.begin_wait(frames.unwrap_or_else(|| vec![RawFrame::Marker(Marker::Suspended)]));
         }
@@ -94,7 +101,7 @@ impl Visit {
     ) -> (R, Option<Vec<RawFrame>>) {
         let collector = &self.collector;
         let lane = collector.lane();
-        let scope = Scope::new(collector, &lane, waker, self.interpreter);
+        let scope = Scope::new(collector, &lane, waker, self.interpreter, self.role);
         let value = scope.run(|| {
             // Either this sees the recording, or `start` sees this visit.
             let _visit = lane.enter();
@@ -109,7 +116,8 @@ impl Visit {
         (value, scope.suspended_at.take())
     }
 
-    fn begin_wait(&mut self, frames: Vec<RawFrame>) {
+    fn begin_wait(&mut self, mut frames: Vec<RawFrame>) {
+        frames.extend(self.role.labels.map(RawFrame::Labels));
         let mut state = lock(&self.collector.state);
         state.next_wait += 1;
         let (key, since) = (state.next_wait, clock::monotonic());

@@ -269,6 +269,7 @@ fn another_thread_takes_snapshots_of_several_stores() {
     };
     assert_eq!(figures(&first), [105, 105, 105]);
     assert_eq!(figures(&second), [145, 45, 105]);
+    assert_eq!(figures(&second.since(&first).unwrap()), [40, -60, 0]);
     let last = guest.profiler.stop().unwrap();
     assert_eq!(figures(&last), [145, 5, 105]);
     assert_eq!(HeapSummary::of(&last).unwrap().linear_memory, Some(2 << 16));

@@ -9,12 +9,14 @@ mod epoch;
 mod fuel;
 #[cfg(signal_sampler)]
 mod handler;
-#[cfg(signal_sampler)]
 mod heap;
+#[cfg(all(signal_sampler, feature = "http"))]
+mod live;
 #[cfg(signal_sampler)]
 mod pulley;
-#[cfg(target_os = "linux")]
+#[cfg(signal_sampler)]
 mod python;
+#[cfg(signal_sampler)]
 mod stacks;
 mod support;
 mod timeline;
