@@ -219,7 +219,7 @@ impl Lane {
         if now >= sampling.schedule.due() {
             let Some(cpu) = sleep.goes_on(self.thread) else {
                 sampling.sleep = None;
-                sampling.scale.expect_late_signal();
+                sampling.scale.expect_late_signal(clock::monotonic());
                 self.set_timer(sampling);
                 return None;
             };

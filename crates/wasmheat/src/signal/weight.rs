@@ -30,8 +30,8 @@ pub(super) struct CpuScale {
     sleeps: Option<i64>,
     /// The CPU time used, less the weight given. Later samples make up for it.
     owed: i64,
-    /// Whether the next signal is sent by the worker, which is never quite on time.
-    expects_late_signal: bool,
+    /// When the worker has sent the next signal, if it has. It is never quite on time.
+    sent_late_at: Option<u64>,
 }
 
 impl CpuScale {
@@ -40,8 +40,8 @@ impl CpuScale {
         self.sleeps = None;
     }
 
-    pub fn expect_late_signal(&mut self) {
-        self.expects_late_signal = true;
+    pub fn expect_late_signal(&mut self, now: u64) {
+        self.sent_late_at = Some(now);
     }
 
     pub fn weigh(
@@ -52,7 +52,9 @@ impl CpuScale {
         sleeps: impl FnOnce() -> i64,
     ) -> u64 {
         let last = self.last.replace(now);
-        let was_sent_late = mem::take(&mut self.expects_late_signal);
+        // One that took long even so has found the thread awake, but waiting for a CPU.
+        let was_sent_late = (self.sent_late_at.take())
+            .is_some_and(|sent| now.time.saturating_sub(sent) < LATE_NANOSECONDS);
         let is_on_time = now.time.saturating_sub(ticks.first_due) < LATE_NANOSECONDS;
         let used = last.map_or(0, |last| now.cpu.saturating_sub(last.cpu));
         // A late signal found the thread either busy in the kernel, which shows as CPU time that

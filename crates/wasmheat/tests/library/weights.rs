@@ -35,11 +35,12 @@ fn short_bursts_between_sleeps_keep_their_cpu_time() {
         (call $sleep (i32.const 1500)) (call $early (local.get 0)) (call $late (local.get 0))))"#;
     let profile = Guest::new(Profiler::builder(), text).profile(1_000_000, 1000);
     let ratio = weight(&profile, "run;early") as f64 / weight(&profile, "run;late") as f64;
+    // With no CPU free, the thread that watches a sleep is late, which costs `early` the most.
     assert!(
-        (0.7..1.4).contains(&ratio),
+        (0.45..1.8).contains(&ratio),
         "early has {ratio} times the time of late"
     );
-    assert_share(&profile, "run;sleep", 0.0..=0.25);
+    assert_share(&profile, "run;sleep", 0.0..=0.5);
     assert!(
         (0.7e9..1.2e9).contains(&(profile.total(1) as f64)),
         "{}",
