@@ -1,0 +1,48 @@
+//! Giving the functions of a core module other indices.
+
+use std::convert::Infallible;
+
+use wasm_encoder::reencode::{self, Reencode};
+use wasm_encoder::{CustomSection, Module};
+use wasmparser::{CustomSectionReader, Parser};
+
+use super::{BRANCH_HINTS, indexed};
+use crate::pgo::Error;
+
+/// Changes each mention of a function, but not their order. Branch hints are dropped, as instructions change in size.
+pub(in crate::pgo) fn renumber(
+    wasm: &[u8],
+    new_index: &dyn Fn(u32) -> u32,
+) -> Result<Vec<u8>, Error> {
+    let mut module = Module::new();
+    (Renumbering(new_index).parse_core_module(&mut module, Parser::new(0), wasm))
+        .map_err(|cause| Error::Output(cause.to_string()))?;
+    Ok(module.finish())
+}
+
+struct Renumbering<'a>(&'a dyn Fn(u32) -> u32);
+
+impl Reencode for Renumbering<'_> {
+    type Error = Infallible;
+
+    fn function_index(&mut self, function: u32) -> Result<u32, reencode::Error> {
+        Ok(self.0(function))
+    }
+
+    fn parse_custom_section(
+        &mut self,
+        module: &mut Module,
+        section: CustomSectionReader<'_>,
+    ) -> Result<(), reencode::Error> {
+        let data = match section.name() {
+            "name" => indexed::revise_names(section.data(), self.0, &|_| false).ok(),
+            BRANCH_HINTS => None,
+            _ => Some(section.data().to_vec()),
+        };
+        if let Some(data) = data {
+            let (name, data) = (section.name().into(), data.into());
+            module.section(&CustomSection { name, data });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! From a valid function body to a graph.
+//!
+//! At each control instruction, the stack is saved to locals, one for each depth and type, and
+//! what the next block needs is loaded again. Cleaning up removes most of that.
+
+mod control;
+mod counts;
+mod instruction;
+
+use std::collections::HashMap;
+
+use wasm_encoder::ValType;
+use wasmparser::{FuncValidator, HeapType, ValidatorResources};
+
+use self::control::Frame;
+pub(in crate::pgo) use self::counts::Counts;
+use self::counts::Unknown;
+use super::{Block, Catch, ENTRY, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op};
+use crate::body::Function;
+use crate::pgo::{Reason, survey};
+
+/// Limits the work for each control instruction.
+const MAX_STACK: usize = 100;
+
+struct Lifter<'a> {
+    graph: Graph,
+    /// It is one instruction behind, and so knows the operands of the current one.
+    validator: FuncValidator<ValidatorResources>,
+    counts: Counts<'a>,
+    frames: Vec<Frame>,
+    open_loops: usize,
+    /// `None` in dead code.
+    current: Option<Id>,
+    /// How often control reaches the current instruction.
+    flow: f64,
+    /// The local in which each stack entry was last saved.
+    saved: Vec<Local>,
+    slots: HashMap<(usize, ValType), Local>,
+    /// The handlers in force, the innermost first.
+    catches: Vec<Catch>,
+    unknown: Vec<Unknown>,
+}
+
+/// The graph of a function, or why it must be left as it is.
+pub(in crate::pgo) fn lift(function: &Function<'_>, counts: Counts<'_>) -> Result<Graph, Reason> {
+    // The survey has validated it, so no error from the parser is to be expected.
+    let body = survey::open(function).map_err(|_| Reason::Unsupported)?;
+    let (mut operators, validator) = (body.operators, body.validator);
+    let locals = (0..validator.len_locals()).map(|local| validator.get_local_type(local));
+    let locals = storable_types(locals)?;
+    let mut lifter = Lifter {
+        graph: Graph {
+            blocks: vec![Block::default()],
+            locals,
+            parameters: body.parameters as usize,
+            results: Vec::new(),
+        },
+        validator,
+        counts,
+        frames: Vec::new(),
+        open_loops: 0,
+        current: Some(ENTRY),
+        flow: counts.at(operators.original_position()).unwrap_or(0.0),
+        saved: Vec::new(),
+        slots: HashMap::new(),
+        catches: Vec::new(),
+        unknown: Vec::new(),
+    };
+    lifter.open_function(body.type_index)?;
+    while !operators.eof() {
+        let (operator, offset) = (operators.read_with_offset()).map_err(|_| Reason::Unsupported)?;
+        let next_count = counts.at(operators.original_position());
+        if !lifter.control(&operator, offset, next_count)? && lifter.current.is_some() {
+            lifter.instruction(&operator, offset)?;
+            lifter.flow = next_count.unwrap_or(lifter.flow);
+        }
+        (lifter.validator.op(offset, &operator)).map_err(|_| Reason::Unsupported)?;
+        if lifter.graph.locals.len() > MAX_LOCALS || lifter.graph.blocks.len() > MAX_BLOCKS {
+            return Err(Reason::TooLarge);
+        }
+    }
+    let mut graph = lifter.graph;
+    counts::resolve(&mut graph, &lifter.unknown);
+    graph.clean_up();
+    Ok(graph)
+}
+
+impl Lifter<'_> {
+    fn push(&mut self, op: Op) {
+        if let Some(id) = self.current {
+            self.graph.blocks[id].ops.push(op);
+        }
+    }
+
+    fn new_block(&mut self, count: f64) -> Id {
+        self.graph.add_block(Block::new(Vec::new(), count))
+    }
+
+    /// Goes on in a block, with the stack of the innermost frame loaded.
+    fn enter(&mut self, id: Id) {
+        self.graph.blocks[id].catches.clone_from(&self.catches);
+        (self.current, self.flow) = (Some(id), self.graph.blocks[id].count);
+        self.load(self.base());
+    }
+
+    /// How many stack entries belong to outer frames. Those stay saved.
+    fn base(&self) -> usize {
+        self.frames.last().map_or(0, |frame| frame.base)
+    }
+
+    fn slot(&mut self, depth: usize, ty: ValType) -> Local {
+        *(self.slots.entry((depth, ty))).or_insert_with(|| self.graph.add_local(ty))
+    }
+
+    fn slots_from(&mut self, base: usize, types: &[ValType]) -> Vec<Local> {
+        (base..)
+            .zip(types)
+            .map(|(depth, &ty)| self.slot(depth, ty))
+            .collect()
+    }
+
+    /// The types of the innermost frame's stack, from the bottom, without the top `skipped`.
+    fn stack_types(&self, skipped: usize) -> Result<Vec<ValType>, Reason> {
+        let height = self.validator.operand_stack_height() as usize - self.base();
+        if height > MAX_STACK {
+            return Err(Reason::TooLarge);
+        }
+        let depths = (skipped..height).rev();
+        storable_types(depths.map(|depth| self.validator.get_operand_type(depth).flatten()))
+    }
+
+    /// Empties the stack into locals.
+    fn save(&mut self) -> Result<(), Reason> {
+        let (base, types) = (self.base(), self.stack_types(0)?);
+        let slots = self.slots_from(base, &types);
+        slots
+            .iter()
+            .rev()
+            .for_each(|&slot| self.push(Op::Set(slot)));
+        self.saved.truncate(base);
+        self.saved.extend(slots);
+        Ok(())
+    }
+
+    fn load(&mut self, from: usize) {
+        (from..self.saved.len()).for_each(|depth| self.push(Op::Get(self.saved[depth])));
+    }
+}
+
+/// A local needs a type that has a default, and that can be spelled without a type index.
+fn storable(ty: wasmparser::ValType) -> Option<ValType> {
+    let is_storable = ty.as_reference_type().is_none_or(|reference| {
+        reference.is_nullable() && matches!(reference.heap_type(), HeapType::Abstract { .. })
+    });
+    is_storable.then(|| ty.try_into().ok())?
+}
+
+fn storable_types(
+    types: impl IntoIterator<Item = Option<wasmparser::ValType>>,
+) -> Result<Vec<ValType>, Reason> {
+    let types = types.into_iter().map(|ty| ty.and_then(storable));
+    types.collect::<Option<_>>().ok_or(Reason::Unsupported)
+}

@@ -1,0 +1,191 @@
+//! The strategy that counts inside the guest.
+//!
+//! The words of the indirect calls come first, then one for each counted instruction. A call has
+//! slots of a table index and its count, the busiest first, then a count of the calls that are in
+//! no slot. A slot's count is exact from the moment that its callee got the slot.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+use wasm_encoder::{BlockType, ExportKind, InstructionSink, MemoryType, ValType};
+
+use super::manifest::Manifest;
+use super::places::places;
+use super::store::{Store, add_function};
+use super::{Instrumentation, Storage, Subject};
+use crate::pgo::Error;
+use crate::pgo::edition::Edition;
+
+pub(super) const SLOTS: u32 = 8;
+pub(super) const UNSLOTTED: u32 = 2 * SLOTS;
+/// The calls that found no slot since the last slot changed hands.
+const PRESSURE: u32 = UNSLOTTED + 1;
+pub(super) const SITE_WORDS: u32 = PRESSURE + 1;
+
+/// The limit of all engines.
+const MAX_GLOBALS: u64 = 1_000_000;
+const WORDS_PER_PAGE: u64 = 1 << 13;
+/// The first module's counter memory has this maximum, which is no round number, and so on down.
+const FIRST_MAXIMUM_PAGES: u64 = 0xFB0D;
+
+pub(super) fn add(
+    subject: &Subject<'_>,
+    edition: &mut Edition<'_>,
+    manifest: &mut Manifest,
+    storage: Option<Storage>,
+) -> Result<(), Error> {
+    let functions = &subject.module.functions;
+    manifest.first_function = subject.surveyed.first_function;
+    manifest.sites = subject.sites().collect();
+    manifest.functions = (functions.par_iter())
+        .map(|(_, body)| places(body, subject.outline.tags > 0))
+        .collect::<Result<_, _>>()?;
+    let store = add_store(subject, edition, manifest, storage)?;
+    let reader = store.add_reader(edition, manifest.words() as u32);
+    edition.add_export(Instrumentation::READER, ExportKind::Func, reader);
+
+    let (mut sites, mut shared, mut next_word) = (HashMap::new(), None, 0);
+    for &site in &manifest.sites {
+        let mut add_tally = |parameters: usize, store| {
+            let types = &[ValType::I32; 2][..parameters];
+            add_function(edition, types, &[], &|code| {
+                tally(code, store, parameters as u32)
+            })
+        };
+        // Globals cannot be indexed, so there each call needs a function of its own.
+        let tally = match store {
+            Store::Globals(first) => add_tally(1, Store::Globals(first + next_word)),
+            Store::Memory(memory) | Store::Window { memory, .. } => {
+                *shared.get_or_insert_with(|| add_tally(2, Store::Window { memory, local: 1 }))
+            }
+        };
+        sites.insert(site, (next_word, tally));
+        next_word += SITE_WORDS;
+    }
+    let at_site = |code: &mut InstructionSink<'_>, site: u32, callee: u32| {
+        let (word, tally) = sites[&site];
+        is_in_slot(code, store, word, callee);
+        store.increment(code.if_(BlockType::Empty), word + 1);
+        code.else_().local_get(callee);
+        if shared.is_some() {
+            code.i32_const((word * 8) as i32);
+        }
+        code.call(tally).end();
+    };
+
+    let mut work = Vec::new();
+    for (function, places) in functions.iter().zip(&manifest.functions) {
+        work.push((function, places, next_word));
+        next_word += places.len() as u32;
+    }
+    let bodies = work.into_par_iter().map(|(function, places, first_word)| {
+        let start = function.1.range().start;
+        let mut places = places.iter().zip(first_word..).peekable();
+        let at_offset = |offset: usize, edits: &mut crate::body::Edits| {
+            if let Some((_, word)) = places.next_if(|(at, _)| start + **at as usize == offset) {
+                edits.insert(offset, |code| store.increment(code, word));
+            }
+        };
+        (
+            function.0.index,
+            subject.probe(function, at_offset, at_site),
+        )
+    });
+    for (index, code) in bodies.collect::<Vec<_>>() {
+        edition.set_body(index, code?);
+    }
+    Ok(())
+}
+
+fn add_store(
+    subject: &Subject<'_>,
+    edition: &mut Edition<'_>,
+    manifest: &mut Manifest,
+    storage: Option<Storage>,
+) -> Result<Store, Error> {
+    let (words, first_global) = (manifest.words(), subject.outline.globals);
+    match (storage, u64::from(first_global) + words <= MAX_GLOBALS) {
+        (Some(Storage::Globals), false) => {
+            return Err(Error::Setting(
+                "it needs more counters than a module may have globals; keep them in a memory",
+            ));
+        }
+        (Some(Storage::Globals) | None, true) => {
+            for _ in 0..words {
+                edition.add_counter(ValType::I64);
+            }
+            return Ok(Store::Globals(first_global));
+        }
+        _ => {}
+    }
+    let minimum = words.div_ceil(WORDS_PER_PAGE);
+    let maximum = FIRST_MAXIMUM_PAGES.saturating_sub(subject.surveyed.index as u64);
+    let marks = FIRST_MAXIMUM_PAGES.saturating_sub(subject.survey.modules.len() as u64 - 1)
+        ..=FIRST_MAXIMUM_PAGES;
+    let is_alike =
+        |memory: &wasmparser::MemoryType| memory.maximum.is_some_and(|it| marks.contains(&it));
+    if minimum > maximum || subject.module.memories.iter().any(is_alike) {
+        let what = "the memory limits that mark the counters' own memory";
+        return Err(crate::Error::Unsupported(what).into());
+    }
+    manifest.pages = Some((minimum, maximum));
+    Ok(Store::Memory(edition.add_memory(MemoryType {
+        minimum,
+        maximum: Some(maximum),
+        memory64: false,
+        shared: false,
+        page_size_log2: None,
+    })))
+}
+
+fn is_in_slot(code: &mut InstructionSink<'_>, store: Store, word: u32, callee: u32) {
+    store.get(code, word);
+    code.i32_wrap_i64().local_get(callee).i32_eq();
+}
+
+/// Counts a call whose callee, local 0, is not in the first slot.
+fn tally(code: &mut InstructionSink<'_>, store: Store, scratch: u32) {
+    let constant = |code: &mut InstructionSink<'_>, word, value| {
+        store.set(code, word, |code| _ = code.i64_const(value));
+    };
+    let take_slot = |code: &mut InstructionSink<'_>, key| {
+        store.set(code, key, |code| _ = code.local_get(0).i64_extend_i32_u());
+        constant(code, key + 1, 1);
+    };
+    for key in (0..SLOTS).map(|slot| 2 * slot) {
+        store.get(code, key + 1);
+        take_slot(code.i64_eqz().if_(BlockType::Empty), key);
+        code.return_().end();
+        if key == 0 {
+            continue;
+        }
+        is_in_slot(code, store, key, 0);
+        store.increment(code.if_(BlockType::Empty), key + 1);
+        // Moving up only on a clear lead keeps two even callees from swapping for ever.
+        store.get(code, key + 1);
+        store.get(code, key - 1);
+        code.i64_const(1).i64_shl().i64_le_u().br_if(1);
+        for word in [key, key + 1] {
+            store.get(code, word);
+            code.local_set(scratch);
+            store.set(code, word, |code| store.get(code, word - 2));
+            store.set(code, word - 2, |code| _ = code.local_get(scratch));
+        }
+        code.return_().end();
+    }
+    // The last slot changes hands when more calls have missed than it has counted, so that the
+    // callees of a program's start cannot keep out those of its main work.
+    let last = UNSLOTTED - 2;
+    store.increment(code, PRESSURE);
+    store.get(code, PRESSURE);
+    store.get(code, last + 1);
+    store.increment(code.i64_le_u().if_(BlockType::Empty), UNSLOTTED);
+    store.set(code.else_(), UNSLOTTED, |code| {
+        store.get(code, UNSLOTTED);
+        store.get(code, last + 1);
+        code.i64_add();
+    });
+    take_slot(code, last);
+    constant(code, PRESSURE, 0);
+    code.end();
+}

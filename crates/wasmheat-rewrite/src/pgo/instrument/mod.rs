@@ -1,0 +1,201 @@
+//! Adding the counters from which a profile is made.
+
+mod counters;
+mod manifest;
+mod places;
+mod store;
+mod winliner;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use wasm_encoder::{InstructionSink, ValType};
+use wasmparser::{Operator, Parser, WasmModuleResources};
+
+pub use self::manifest::Instrumentation;
+use self::manifest::Manifest;
+use super::Error;
+use super::edition::{Code, Edition, renumber};
+use super::outline::Outline;
+use super::survey::{self, Survey, SurveyedModule};
+use crate::body::Function;
+use crate::module::Module;
+
+/// What is counted, and how it gets out of the guest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    /// For each indirect call, three exported globals: its calls, its last callee, and how many
+    /// calls in a row went there. Cheap and inexact. Read by
+    /// [`Profile::from_three_globals`](super::Profile::from_three_globals).
+    #[default]
+    ThreeGlobals,
+    /// Each indirect call is reported to the import `winliner.add_indirect_call`, for a
+    /// [`ProfileBuilder`](super::ProfileBuilder). Exact and slow.
+    HostCalls,
+    /// Counters for the top callees of each indirect call, and for all calls and branches. Most
+    /// optimizations need these. Read by [`Instrumentation::read`].
+    Counters,
+}
+
+/// Where [`Strategy::Counters`] keeps them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// In globals, which every engine has. Only for a core module.
+    Globals,
+    /// In a memory of their own, which needs the multi-memory proposal. Quicker to compile.
+    Memory,
+}
+
+/// Makes the file that a training run executes.
+#[derive(Clone, Debug, Default)]
+pub struct Instrumenter {
+    strategy: Strategy,
+    storage: Option<Storage>,
+}
+
+/// One core module that is being instrumented.
+struct Subject<'a> {
+    module: &'a Module<'a>,
+    outline: &'a Outline<'a>,
+    survey: &'a Survey,
+    surveyed: &'a SurveyedModule,
+}
+
+impl Instrumenter {
+    /// An instrumenter with [`Strategy::ThreeGlobals`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets what is counted.
+    pub fn strategy(&mut self, strategy: Strategy) -> &mut Self {
+        self.strategy = strategy;
+        self
+    }
+
+    /// The default is globals, unless the file is a component or would need too many.
+    pub fn storage(&mut self, storage: Storage) -> &mut Self {
+        self.storage = Some(storage);
+        self
+    }
+
+    /// The bytes of [`Self::instrument_with_report`].
+    pub fn instrument(&self, wasm: &[u8]) -> Result<Vec<u8>, Error> {
+        Ok(self.instrument_with_report(wasm)?.0)
+    }
+
+    /// Returns `wasm` with counters, and the names of the custom sections that were dropped as they
+    /// described the old code, such as DWARF's.
+    pub fn instrument_with_report(
+        &self,
+        wasm: &[u8],
+    ) -> Result<(Vec<u8>, BTreeSet<String>), Error> {
+        let survey = Survey::of(wasm)?;
+        if Instrumentation::find(wasm)?.is_some() {
+            return Err(Error::Setting("it is instrumented already"));
+        }
+        let storage = match (Parser::is_component(wasm), self.strategy, self.storage) {
+            (false, _, storage) => storage,
+            (true, Strategy::Counters, None | Some(Storage::Memory)) => Some(Storage::Memory),
+            (true, ..) => {
+                return Err(Error::Setting(
+                    "a component hides the globals and imports of its modules; \
+                     use the counters strategy, in a memory",
+                ));
+            }
+        };
+        let mut dropped = BTreeSet::new();
+        let instrumented = survey.rewrite(wasm, |module, surveyed| {
+            let outline = &Outline::of(module)?;
+            let subject = Subject {
+                module,
+                outline,
+                survey: &survey,
+                surveyed,
+            };
+            self.instrument_module(&subject, storage, &mut dropped)
+        })?;
+        Ok((instrumented, dropped))
+    }
+
+    fn instrument_module(
+        &self,
+        subject: &Subject<'_>,
+        storage: Option<Storage>,
+        dropped: &mut BTreeSet<String>,
+    ) -> Result<Vec<u8>, Error> {
+        let mut edition = Edition::new(subject.module, subject.outline, true);
+        let mut manifest = Manifest::new(self.strategy, subject.survey.fingerprint.clone());
+        let imported = subject.module.imported_functions;
+        let one_past_the_last = imported + subject.module.functions.len() as u32;
+        let has_code = one_past_the_last > imported;
+        match self.strategy {
+            _ if !has_code => {}
+            Strategy::ThreeGlobals => winliner::three_globals(subject, &mut edition)?,
+            Strategy::HostCalls => winliner::host_calls(subject, &mut edition, one_past_the_last)?,
+            Strategy::Counters => counters::add(subject, &mut edition, &mut manifest, storage)?,
+        }
+        let mut bytes = edition.finish(dropped)?;
+        if has_code && self.strategy == Strategy::HostCalls {
+            bytes = renumber(&bytes, &|function| match function {
+                _ if function == one_past_the_last => imported,
+                _ if function < imported => function,
+                _ => function.saturating_add(1),
+            })?;
+        }
+        manifest.append_to(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+impl Subject<'_> {
+    /// The numbers of the module's indirect calls, in the order of the code.
+    fn sites(&self) -> impl Iterator<Item = u32> {
+        let sites = self.survey.sites.range(self.module.range.clone());
+        sites.map(|(_, &number)| number)
+    }
+
+    /// A function's body with probes.
+    ///
+    /// `at_offset` may write code before any instruction. `at_site` writes code before an indirect
+    /// call, given its number and an `i32` local that holds the table index.
+    fn probe(
+        &self,
+        function: &Function<'_>,
+        mut at_offset: impl FnMut(usize, &mut crate::body::Edits),
+        at_site: impl Fn(&mut InstructionSink<'_>, u32, u32),
+    ) -> Result<Code, Error> {
+        let mut body = survey::open(function)?;
+        let (mut narrow, mut wide) = (None, None);
+        while !body.operators.eof() {
+            let (operator, offset) = body.operators.read_with_offset()?;
+            at_offset(offset, &mut body.edits);
+            let (Operator::CallIndirect { table_index, .. }
+            | Operator::ReturnCallIndirect { table_index, .. }) = operator
+            else {
+                continue;
+            };
+            let table = body.validator.resources().table_at(table_index);
+            let callee = *narrow.get_or_insert_with(|| body.edits.add_local(ValType::I32));
+            let wide = (table.is_some_and(|table| table.table64))
+                .then(|| *wide.get_or_insert_with(|| body.edits.add_local(ValType::I64)));
+            body.edits.insert(offset, |code| {
+                // An index beyond 32 bits is about to trap, so it may count as another.
+                match wide {
+                    Some(wide) => code
+                        .local_tee(wide)
+                        .local_get(wide)
+                        .i32_wrap_i64()
+                        .local_set(callee),
+                    None => code.local_tee(callee),
+                };
+                at_site(code, self.survey.sites[&offset], callee);
+            });
+        }
+        Ok(Code {
+            bytes: body.edits.finish(self.module.file, &[], &[]).code.bytes,
+            hints: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Which instructions get a counter. The counts of all others follow from these.
+
+use wasmparser::{BinaryReaderError, Catch, FunctionBody, Operator};
+
+/// The offsets, from the start of the body and in order, before which a counter goes.
+///
+/// Those are the entry, the start of each loop, one side of each two-way branch, and each label
+/// that is reached in some other way. If `calls_may_throw`, what follows a call is counted too.
+pub(super) fn places(
+    body: &FunctionBody<'_>,
+    calls_may_throw: bool,
+) -> Result<Vec<u32>, BinaryReaderError> {
+    let mut operators = body.get_operators_reader()?;
+    let mut labels = Labels(vec![Label::Derived]);
+    let (mut places, mut is_counted) = (Vec::new(), true);
+    while !operators.eof() {
+        let (operator, offset) = operators.read_with_offset()?;
+        places.extend(is_counted.then_some((offset - body.range().start) as u32));
+        is_counted = match operator {
+            Operator::Block { .. } => labels.open(Label::Derived, false),
+            Operator::If { .. } => labels.open(Label::Derived, true),
+            Operator::Loop { .. } => labels.open(Label::Loop, true),
+            Operator::TryTable { try_table } => {
+                for catch in try_table.catches {
+                    let (Catch::One { label, .. }
+                    | Catch::OneRef { label, .. }
+                    | Catch::All { label }
+                    | Catch::AllRef { label }) = catch;
+                    labels.count(label);
+                }
+                labels.open(Label::Derived, false)
+            }
+            Operator::End => labels.0.pop() == Some(Label::Counted),
+            Operator::BrTable { targets } => {
+                labels.count(targets.default());
+                for depth in targets.targets() {
+                    labels.count(depth?);
+                }
+                false
+            }
+            Operator::BrIf { .. }
+            | Operator::BrOnNull { .. }
+            | Operator::BrOnNonNull { .. }
+            | Operator::BrOnCast { .. }
+            | Operator::BrOnCastFail { .. } => true,
+            Operator::Call { .. } | Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
+                calls_may_throw
+            }
+            _ => false,
+        };
+    }
+    Ok(places)
+}
+
+#[derive(PartialEq)]
+enum Label {
+    Derived,
+    Counted,
+    Loop,
+}
+
+struct Labels(Vec<Label>);
+
+impl Labels {
+    fn open(&mut self, label: Label, is_start_counted: bool) -> bool {
+        self.0.push(label);
+        is_start_counted
+    }
+
+    fn count(&mut self, depth: u32) {
+        if let Some(label @ Label::Derived) = self.0.iter_mut().nth_back(depth as usize) {
+            *label = Label::Counted;
+        }
+    }
+}

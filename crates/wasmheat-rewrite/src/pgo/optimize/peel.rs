@@ -1,0 +1,103 @@
+//! Testing for the usual case of a `br_table`, as a compare is cheaper than a jump through a table.
+
+use wasm_encoder::{Instruction, ValType};
+
+use super::Action;
+use super::program::Program;
+use crate::pgo::graph::{Block, Edge, Exit, Graph, Id, Op};
+
+/// The least share of the runs that reach a test for which it must hold.
+const MIN_SHARE: f64 = 0.5;
+const MAX_TESTS: usize = 3;
+const BYTES: usize = 12;
+const BUDGET_SHARE: f64 = 0.5;
+
+/// The indices that lead over one edge.
+struct Case {
+    edge: usize,
+    first: u32,
+    /// `None` if it includes the default.
+    length: Option<u32>,
+}
+
+impl Program<'_> {
+    pub(super) fn peel(&mut self) {
+        for (index, original) in self.hottest_first() {
+            let mut peeled: Option<Graph> = None;
+            for mut id in 0..original.blocks.len() {
+                for _ in 0..MAX_TESTS {
+                    let block = &peeled.as_ref().unwrap_or(&original).blocks[id];
+                    let Some(case) = usual_case(block) else {
+                        break;
+                    };
+                    let count = block.edges[case.edge].count;
+                    if !self.input.options.is_hot(count) {
+                        break;
+                    }
+                    if let Err(reason) = self.budget.spend(BYTES, BUDGET_SHARE) {
+                        self.note(block.exit_offset, count, None, Action::PassedOver(reason));
+                        break;
+                    }
+                    self.note(block.exit_offset, count, None, Action::Peeled);
+                    id = peel(
+                        peeled.get_or_insert_with(|| Graph::clone(&original)),
+                        id,
+                        &case,
+                    );
+                }
+            }
+            if let Some(mut graph) = peeled {
+                self.input.options.tidy(&mut graph);
+                self.replace(index, graph);
+            }
+        }
+    }
+}
+
+fn usual_case(block: &Block) -> Option<Case> {
+    let Exit::Switch(cases) = &block.exit else {
+        return None;
+    };
+    let edges = block.edges.iter().enumerate();
+    let (edge, usual) = edges.max_by(|a, b| a.1.count.total_cmp(&b.1.count))?;
+    let leads_there = |&case: &u32| case as usize == edge;
+    let (first, last) = (
+        cases.iter().position(leads_there)?,
+        cases.iter().rposition(leads_there)?,
+    );
+    let is_usual = usual.count >= MIN_SHARE * block.count;
+    (is_usual && cases[first..last].iter().all(leads_there)).then(|| Case {
+        edge,
+        first: first as u32,
+        length: (last + 1 < cases.len()).then_some((last + 1 - first) as u32),
+    })
+}
+
+/// Returns the block that now has the `br_table`.
+fn peel(graph: &mut Graph, id: Id, case: &Case) -> Id {
+    let (index, target) = (graph.add_local(ValType::I32), graph.blocks.len());
+    let block = &mut graph.blocks[id];
+    let usual = block.edges[case.edge];
+    let count = (block.count - usual.count).max(0.0);
+    let mut rest = Block {
+        exit: std::mem::replace(&mut block.exit, Exit::Branch),
+        edges: std::mem::replace(&mut block.edges, vec![usual, Edge { target, count }]),
+        exit_offset: block.exit_offset,
+        ..Block::new(vec![Op::Get(index)], count)
+    };
+    rest.edges[case.edge].count = 0.0;
+    let binary = |instruction| Op::of(instruction, 2, 1);
+    block
+        .ops
+        .extend([Op::Tee(index), Op::I32(case.first as i32)]);
+    block.ops.extend(match case.length {
+        None => vec![binary(Instruction::I32GeU)],
+        Some(1) => vec![binary(Instruction::I32Eq)],
+        Some(length) => vec![
+            binary(Instruction::I32Sub),
+            Op::I32(length as i32),
+            binary(Instruction::I32LtU),
+        ],
+    });
+    graph.add_block(rest)
+}

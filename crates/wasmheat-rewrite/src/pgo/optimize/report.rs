@@ -1,0 +1,107 @@
+//! What the optimizer did, and what it passed over.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// An optimized file, and how it came about.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Optimized {
+    /// The new module or component.
+    pub wasm: Vec<u8>,
+    /// In the order in which they were made.
+    pub decisions: Vec<Decision>,
+    /// The bytes of all code sections before.
+    pub old_code_size: usize,
+    /// The bytes of all code sections now.
+    pub new_code_size: usize,
+    /// The names of the custom sections that described the old code, such as DWARF's.
+    pub dropped_sections: BTreeSet<String>,
+    /// The position of a core module and the index of a table that it exports, for each such
+    /// table on which guards now rely.
+    pub trusted_tables: BTreeSet<(usize, u32)>,
+}
+
+/// What became of one hot place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The position of its core module in the file.
+    pub module: usize,
+    /// The offset in the original file of the instruction, or of the function's first.
+    pub offset: usize,
+    /// How often it ran, by the profile.
+    pub count: u64,
+    /// The index of the function that it calls, in the original.
+    pub callee: Option<u32>,
+    /// What was done.
+    pub action: Action,
+}
+
+/// A change, or why none was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Action {
+    /// An indirect call now tests for the callee, and calls it directly.
+    Devirtualized,
+    /// The callee was copied in.
+    Inlined,
+    /// The callee's quick way out was copied in.
+    InlinedEarlyExit,
+    /// A `br_table` now tests for its usual case first.
+    Peeled,
+    /// The function's branches were turned to their likely side.
+    LaidOut,
+    /// Nothing.
+    PassedOver(Reason),
+}
+
+/// Why a hot place was left as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs, reason = "`Display` says what each means")]
+#[non_exhaustive]
+pub enum Reason {
+    TableChanged,
+    TableImported,
+    TableExported,
+    TableOffsetUnknown,
+    CalleeUnknown,
+    NoUsualCallee,
+    CalleeImported,
+    CalleeTooLarge,
+    CalleeRunsLong,
+    Recursive,
+    TooDeep,
+    TooLarge,
+    Unsupported,
+    OverBudget,
+    OutOfFuel,
+}
+
+impl Decision {
+    pub(super) fn is_change(&self) -> bool {
+        !matches!(self.action, Action::PassedOver(_))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TableChanged => "the module can change the table",
+            Self::TableImported => "the table is imported",
+            Self::TableExported => "the table is exported, so the host could change it",
+            Self::TableOffsetUnknown => "an element segment's offset is not a constant",
+            Self::CalleeUnknown => "the table has no known function of that type there",
+            Self::NoUsualCallee => "its usual callees have too small a share",
+            Self::CalleeImported => "the callee is imported",
+            Self::CalleeTooLarge => "the callee is too large",
+            Self::CalleeRunsLong => "the callee runs too long for the call to matter",
+            Self::Recursive => "the call is recursive",
+            Self::TooDeep => "inlined calls would nest too deeply",
+            Self::TooLarge => "the function is too large or too deeply nested",
+            Self::Unsupported => "it involves typed references or branches on them",
+            Self::OverBudget => "the size budget is spent",
+            Self::OutOfFuel => "the fuel is spent",
+        })
+    }
+}
