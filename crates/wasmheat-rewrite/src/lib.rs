@@ -12,6 +12,7 @@ mod features;
 pub mod heap;
 mod module;
 mod offsets;
+pub mod pgo;
 pub mod probes;
 
 pub use error::Error;

@@ -72,7 +72,9 @@ mod worker;
 
 pub use builder::{Builder, Event, Sampler};
 pub use error::Error;
+pub use exact::CounterMemories;
 pub use heap::HeapSummary;
 pub use profiler::Profiler;
 pub use wasm::Wasm;
 pub use wasmheat_profile::{self as profile, Profile};
+pub use wasmheat_rewrite::pgo;

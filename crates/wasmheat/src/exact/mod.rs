@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, Weak};
 use wasmtime::Store;
 
 use self::harvest::{Counters, Harvest};
+pub use self::memory::CounterMemories;
 pub(crate) use self::memory::configure;
 pub(crate) use self::programs::Programs;
 pub(crate) use self::stopwatch::CustomClock;

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod arena;
+mod counters;
 mod region;
 
 use std::cell::RefCell;
@@ -14,6 +15,7 @@ use wasmheat_rewrite::probes::abi::{MEMORY_BYTES, MEMORY_PAGES};
 use wasmtime::{Config, LinearMemory, MemoryCreator, MemoryType};
 
 pub(super) use self::arena::Arena;
+pub use self::counters::CounterMemories;
 use self::region::Region;
 use super::store::Tenancy;
 
