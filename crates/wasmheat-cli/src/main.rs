@@ -9,6 +9,7 @@ mod live;
 mod merge;
 mod options;
 mod outputs;
+mod pgo;
 mod run;
 mod selection;
 mod serve;
@@ -52,6 +53,9 @@ enum Command {
     Diff(diff::Arguments),
     /// Add profiles up
     Merge(merge::Arguments),
+    /// Make a module faster, by a profile of a training run
+    #[command(subcommand)]
+    Pgo(Box<pgo::Command>),
 }
 
 fn main() -> ExitCode {
@@ -76,5 +80,6 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Diff(arguments) => Ok(diff::run(&arguments)),
         Command::Merge(arguments) => merge::run(&arguments),
+        Command::Pgo(command) => pgo::run(*command),
     }
 }

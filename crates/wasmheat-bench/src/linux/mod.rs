@@ -6,6 +6,7 @@ mod heap;
 mod languages;
 mod overhead;
 mod paired;
+mod pgo;
 mod programs;
 mod reports;
 mod service;
@@ -60,6 +61,11 @@ enum Benchmark {
     Convert,
     /// Run time on Pulley under the sampler, against a plain run there
     Pulley,
+    /// The gain of `pgo optimize`, for docs/pgo.md. Not among the default ones
+    Pgo {
+        /// Which tables to print [default: all of them]
+        tables: Vec<pgo::Table>,
+    },
     #[command(hide = true)]
     UnderPerf {
         program: String,
@@ -93,6 +99,7 @@ pub fn main() -> Result<()> {
             Benchmark::Convert => reports::convert()?,
             Benchmark::Pulley => reports::pulley(&options)?,
             Benchmark::Service => service::run(&options)?,
+            Benchmark::Pgo { tables } => pgo::run(&options, &tables)?,
             Benchmark::Footprint => footprint::run()?,
             Benchmark::UnderPerf {
                 program,

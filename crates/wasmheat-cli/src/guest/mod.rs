@@ -15,6 +15,7 @@ use wasmtime::component::Component;
 use wasmtime::{Engine, Module, Store};
 
 use self::component::ComponentProgram;
+pub use self::module::Hooks;
 use self::module::ModuleProgram;
 pub use self::stubs::Stubs;
 pub use self::wasi::{Host, world};
@@ -26,7 +27,7 @@ use crate::compile::with_progress;
 pub struct Arguments {
     /// Let the guest use a folder, under the same name or as GUEST. Repeatable
     #[arg(long, value_name = "HOST[::GUEST]")]
-    dir: Vec<String>,
+    pub dir: Vec<String>,
 
     /// The same, but the guest can only read it. Repeatable
     #[arg(long, value_name = "HOST[::GUEST]")]
@@ -34,7 +35,7 @@ pub struct Arguments {
 
     /// Set a variable for the guest, or pass on ours. Repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
-    env: Vec<String>,
+    pub env: Vec<String>,
 
     /// Call this export. A module's takes its arguments from ARGS; for a component, write 'add(1, 2)'
     #[arg(long, value_name = "FUNCTION")]
@@ -62,7 +63,7 @@ pub struct Arguments {
 
     /// The module or component (.wasm or .wat), then its own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARGS"], num_args = 1.., help_heading = None::<&str>)]
-    command: Vec<String>,
+    pub command: Vec<String>,
 }
 
 impl Arguments {
@@ -95,7 +96,7 @@ impl Arguments {
         Ok(self.symbols.iter().try_fold(wasm, Wasm::with_symbols)?)
     }
 
-    fn module(&self) -> &Path {
+    pub fn module(&self) -> &Path {
         Path::new(&self.command[0])
     }
 }
@@ -168,6 +169,13 @@ impl Guest {
             program,
             stubs,
         })
+    }
+
+    /// Has no effect on a component.
+    pub fn set_hooks(&mut self, hooks: impl Hooks) {
+        if let Program::Module(program) = &mut self.program {
+            program.hooks = Some(Box::new(hooks));
+        }
     }
 
     pub fn stubs(&self) -> Stubs {

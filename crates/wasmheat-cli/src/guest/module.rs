@@ -1,14 +1,28 @@
 //! Running a core module on WASI p1.
 
 use anyhow::{Context, Result, bail, ensure};
-use wasmtime::{ExternType, FuncType, InstancePre, Linker, Module, Store, Trap, Val, ValType};
+use wasmtime::{
+    ExternType, FuncType, Instance, InstancePre, Linker, Module, Store, Trap, Val, ValType,
+};
 use wasmtime_wasi::I32Exit;
 
 use super::wasi::Host;
 use super::{Arguments, Outcome, Stubs};
 use crate::terminal;
 
+/// What a command adds to the run of a core module.
+pub trait Hooks: Send + 'static {
+    /// Defines more imports.
+    fn link(&self, _linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+        Ok(())
+    }
+
+    /// Sees the instance once the guest has ended, however it did.
+    fn inspect(&self, _instance: Instance, _store: &mut Store<Host>) {}
+}
+
 pub struct ModuleProgram {
+    pub hooks: Option<Box<dyn Hooks>>,
     module: Module,
     preloads: Vec<(String, Module)>,
     linker: Linker<Host>,
@@ -29,6 +43,7 @@ impl ModuleProgram {
         wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
         wasmtime_wasi::p0::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
         Ok(Self {
+            hooks: None,
             entry: entry(&module, arguments)?,
             stubs: arguments.stub_imports.then(|| stubs.clone()),
             module,
@@ -53,6 +68,9 @@ impl ModuleProgram {
         if let Some(clock) = &store.data().fixed_clock {
             clock.follow_sleeps(&mut self.linker)?;
         }
+        if let Some(hooks) = &self.hooks {
+            hooks.link(&mut self.linker)?;
+        }
         for (name, module) in &self.preloads {
             if let Some(stubs) = &self.stubs {
                 stubs.define(&mut self.linker, store, module)?;
@@ -67,6 +85,14 @@ impl ModuleProgram {
 
     fn call(&self, linked: &InstancePre<Host>, store: &mut Store<Host>) -> wasmtime::Result<()> {
         let instance = linked.instantiate(&mut *store)?;
+        let result = self.enter(instance, store);
+        if let Some(hooks) = &self.hooks {
+            hooks.inspect(instance, store);
+        }
+        result
+    }
+
+    fn enter(&self, instance: Instance, store: &mut Store<Host>) -> wasmtime::Result<()> {
         if let Some(initialize) = instance.get_func(&mut *store, "_initialize") {
             initialize.call(&mut *store, &[], &mut [])?;
         }

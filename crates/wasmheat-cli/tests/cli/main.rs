@@ -9,6 +9,7 @@ mod heap;
 mod languages;
 #[cfg(target_os = "linux")]
 mod listen;
+mod pgo;
 #[cfg(target_os = "linux")]
 mod pulley;
 #[cfg(unix)]

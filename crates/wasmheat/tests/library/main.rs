@@ -12,6 +12,7 @@ mod handler;
 mod heap;
 #[cfg(all(signal_sampler, feature = "http"))]
 mod live;
+mod pgo;
 #[cfg(signal_sampler)]
 mod pulley;
 #[cfg(signal_sampler)]
