@@ -15,7 +15,7 @@ mod present {
     use std::sync::Arc;
     use std::task::{Context, Poll};
 
-    use wasmtime::Engine;
+    use wasmtime::Store;
 
     use crate::builder::Settings;
     use crate::labels::LabelSet;
@@ -57,7 +57,7 @@ mod present {
         }
 
         /// An engine that they cannot sample must not keep the profiler's own event from working.
-        pub fn visit(&self, engine: &Engine, labels: Option<LabelSet>) -> Visits {
+        pub fn visit<T>(&self, store: &Store<T>, labels: Option<LabelSet>) -> Visits {
             Visits([0, 1].map(|position| {
                 let Collector::Signal(collector) = &self.samplings[position].as_ref()?.collector
                 else {
@@ -66,10 +66,10 @@ mod present {
                 let is_companion = self.has_leader || position > 0;
                 collector
                     .visit(
-                        engine,
+                        store.engine(),
                         Role {
-                            labels,
                             is_companion,
+                            ..Role::of(store, labels)
                         },
                     )
                     .ok()
@@ -112,7 +112,7 @@ mod present {
 
 #[cfg(not(all(signal_sampler, feature = "http")))]
 mod absent {
-    use wasmtime::Engine;
+    use wasmtime::Store;
 
     use crate::labels::LabelSet;
     use crate::recording::Shared;
@@ -132,7 +132,7 @@ mod absent {
             std::iter::empty()
         }
 
-        pub fn visit(&self, _: &Engine, _: Option<LabelSet>) -> Self {
+        pub fn visit<T>(&self, _: &Store<T>, _: Option<LabelSet>) -> Self {
             Self {}
         }
 

@@ -20,7 +20,7 @@ use crate::{Builder, Error, Profile, Wasm};
 ///   recording from any thread. It takes in all that runs inside [`observe`](Self::observe).
 #[derive(Clone)]
 pub struct Profiler {
-    pub(crate) shared: Shared,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) recording: Arc<Recording>,
     labels: Option<LabelSet>,
 }
@@ -32,7 +32,7 @@ impl Profiler {
     }
 
     pub(crate) fn new(settings: Settings) -> Self {
-        let shared = Shared::new(settings);
+        let shared = Arc::new(Shared::new(settings));
         Self {
             recording: Arc::new(Recording::with_companions(&shared)),
             labels: None,

@@ -111,7 +111,7 @@ impl Recording {
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
         let heap = self.heap.as_ref().map(|heap| heap.visit(store, labels));
-        let companions = self.companions.visit(store.engine(), labels);
+        let companions = self.companions.visit(store, labels);
         let work = |store: &mut Store<T>| {
             companions.run(|| match heap {
                 Some(mut heap) => heap.run(|| work(store)),
@@ -122,10 +122,7 @@ impl Recording {
             None => Ok(work(store)),
             #[cfg(signal_sampler)]
             Some(Collector::Signal(collector)) => {
-                let role = Role {
-                    labels,
-                    ..Role::default()
-                };
+                let role = Role::of(store, labels);
                 Ok(collector.visit(store.engine(), role)?.run(|| work(store)))
             }
             Some(Collector::Epoch(collector)) => {
@@ -147,15 +144,12 @@ impl Recording {
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<R, Error> {
         let heap = self.heap.as_ref().map(|heap| heap.visit(store, labels));
-        let companions = self.companions.visit(store.engine(), labels);
+        let companions = self.companions.visit(store, labels);
         match self.main.as_ref().map(|main| &main.collector) {
             None => Ok(companions.watch(pin!(heap::watch(heap, work(store)))).await),
             #[cfg(signal_sampler)]
             Some(Collector::Signal(collector)) => {
-                let role = Role {
-                    labels,
-                    ..Role::default()
-                };
+                let role = Role::of(store, labels);
                 let mut visit = collector.visit(store.engine(), role)?;
                 let inner = pin!(heap::watch(heap, work(store)));
                 let mut future = pin!(companions.watch(inner));

@@ -17,6 +17,30 @@ impl StoreKey {
     }
 }
 
+/// Where a store lies in the host's memory, roughly. No guest can know that.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(signal_sampler), allow(dead_code))]
+pub(crate) struct StorePlace {
+    data: usize,
+    reach: usize,
+}
+
+#[cfg_attr(not(signal_sampler), allow(dead_code))]
+impl StorePlace {
+    /// `data` is the store's. Wasmtime keeps its own part in the same allocation.
+    pub fn around<T>(data: &T) -> Self {
+        const OWN_PART_BYTES: usize = 8 << 10;
+        Self {
+            data: std::ptr::from_ref(data).addr(),
+            reach: size_of::<T>() + align_of::<T>() + OWN_PART_BYTES,
+        }
+    }
+
+    pub fn holds(self, address: usize) -> bool {
+        address.abs_diff(self.data) <= self.reach
+    }
+}
+
 /// Finds a store's value again. Something in the store must hold the value.
 pub(crate) struct PerStore<V>(Mutex<HashMap<StoreKey, Weak<V>>>);
 

@@ -18,7 +18,7 @@ pub(crate) struct Window {
 enum Source {
     Stacks(Share),
     /// The heap as it was when the window opened.
-    Heap(Profile),
+    Heap(Box<Profile>),
 }
 
 impl Window {
@@ -33,7 +33,7 @@ impl Window {
         }
         let source = match sampling {
             Some(sampling) => Source::Stacks(sampling.share()?),
-            None if event == Event::Heap => Source::Heap(heap(profiler, &settings)?),
+            None if event == Event::Heap => Source::Heap(Box::new(heap(profiler, &settings)?)),
             None => return Err(unavailable(event, &settings)),
         };
         Ok(Self {
@@ -65,7 +65,8 @@ impl Window {
                 Ok(Box::new(move || shared.resolve(&raw, &settings, span)))
             }
             Source::Heap(earlier) => {
-                let earlier = std::mem::replace(earlier, heap(&self.profiler, &self.settings)?);
+                let earlier =
+                    std::mem::replace(&mut **earlier, heap(&self.profiler, &self.settings)?);
                 let now = self.heap().unwrap_or(&earlier).clone();
                 // After a restart, or a guest with other sample types, all of it is new.
                 let is_same_recording = now.start_time == earlier.start_time;

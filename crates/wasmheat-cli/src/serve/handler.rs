@@ -127,10 +127,11 @@ impl Handler {
                 .await
         };
         let observed = async {
-            anyhow::Ok(match profiler {
-                Some(profiler) => profiler.observe_async(&mut store, call).await??,
-                None => call(&mut store).await?,
-            })
+            let result = match profiler {
+                Some(profiler) => profiler.observe_async(&mut store, call).await?,
+                None => call(&mut store).await,
+            };
+            result.map_err(anyhow::Error::from)
         };
         match self.timeout {
             None => observed.await.map_err(failed),

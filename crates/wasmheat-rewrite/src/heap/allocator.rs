@@ -39,6 +39,8 @@ pub struct Allocator {
     pub convention: Convention,
     /// Added to the address that it returns, to give the one that the block is freed by.
     pub offset: i32,
+    /// Whether a block that it hands to another allocator is always the one that it was given.
+    pub passes_its_block_on: bool,
 }
 
 impl Allocator {

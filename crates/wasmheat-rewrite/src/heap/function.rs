@@ -115,6 +115,7 @@ impl Probes<'_> {
             && let Some(copy) = callee.functions.copy
             && caller.functions.copy.is_some()
             && caller.allocator.allocates() == callee.allocator.allocates()
+            && (!callee.allocator.takes_blocks() || caller.allocator.passes_its_block_on)
         {
             edits.substitute(instruction, |code| {
                 match call {

@@ -159,7 +159,12 @@ impl Probe {
             frames.insert(0, RawFrame::Marker(Marker::Unsampled));
         }
         #[cfg(signal_sampler)]
-        let frames = crate::signal::restack(frames, &guests.read(), settings.max_depth);
+        let frames = crate::signal::restack(
+            frames,
+            crate::stores::StorePlace::around(store.data()),
+            &guests.read(),
+            settings.max_depth,
+        );
         let reading = self.reading(clock::thread_cpu);
         let entered_at = self.entered_host_at.load(Relaxed);
         let cpu_at_entry =

@@ -201,6 +201,8 @@ impl Known {
         Ok(Self {
             pattern: name.trim().to_owned(),
             allocator: Allocator {
+                passes_its_block_on: family != Family::Described
+                    && parameters.contains(&Parameter::Block),
                 parameters,
                 convention: Convention::C,
                 offset: 0,

@@ -15,6 +15,9 @@ use crate::raw::{Marker, NodeId, PackedFrame, RawFrame, RawProfile};
 /// The tree may have this many frames for each stack that it may have.
 const FRAMES_PER_STACK: usize = 16;
 
+/// No allocator's blocks lie closer together. It bounds our memory by the guest's.
+const MIN_BLOCK_BYTES: u64 = 8;
+
 /// The address of a store's tenancy, and the id of one of its memories.
 pub(super) type MemoryKey = (usize, usize);
 
@@ -50,6 +53,7 @@ pub(super) struct Tally {
 struct Memory {
     blocks: Blocks,
     length: u64,
+    count: u64,
 }
 
 /// The totals without the blocks, which is all that a snapshot needs.
@@ -62,6 +66,8 @@ pub(super) struct Totals {
     pub stack_bytes: u64,
     /// Blocks that were handed out while they counted as in use.
     pub reused: u64,
+    /// Blocks that were not tracked, as more were in use than their memory can hold.
+    pub untracked: u64,
     /// How often `memory.grow` failed, and the bytes that were asked for last.
     pub refused: (u64, u64),
     in_use: u64,
@@ -135,16 +141,23 @@ impl Ledger {
         let entry = self.totals.sites.entry(site);
         let site = entry.index() as u32;
         entry.or_default().allocated.add(weight);
-        let Some((blocks, address)) = address.and_then(|(key, at)| Some((self.blocks(key)?, at)))
+        let Some((memory, address)) = address.and_then(|(key, at)| Some((self.memory(key)?, at)))
         else {
             return;
         };
-        match blocks.insert(address, Block { size, site }) {
+        if memory.count >= memory.length / MIN_BLOCK_BYTES {
+            self.totals.untracked += 1;
+            return;
+        }
+        match memory.blocks.insert(address, Block { size, site }) {
             Some(stale) => {
                 self.totals.reused += 1;
                 self.release(stale);
             }
-            None => tracked.add(address),
+            None => {
+                memory.count += 1;
+                tracked.add(address);
+            }
         }
         let totals = &mut self.totals;
         totals.tally_to_change(site).in_use.add(weight);
@@ -156,7 +169,10 @@ impl Ledger {
 
     #[inline]
     pub fn free(&mut self, key: MemoryKey, address: u64, tracked: &Tracked) {
-        if let Some(block) = self.blocks(key).and_then(|blocks| blocks.remove(address)) {
+        if let Some(memory) = self.memory(key)
+            && let Some(block) = memory.blocks.remove(address)
+        {
+            memory.count -= 1;
             tracked.remove(address);
             self.release(block);
         }
@@ -180,11 +196,11 @@ impl Ledger {
     }
 
     #[inline]
-    fn blocks(&mut self, key: MemoryKey) -> Option<&mut Blocks> {
+    fn memory(&mut self, key: MemoryKey) -> Option<&mut Memory> {
         if (self.memories.get_index(self.last_memory)).is_none_or(|(last, _)| *last != key) {
             self.last_memory = self.memories.get_index_of(&key)?;
         }
-        Some(&mut self.memories[self.last_memory].blocks)
+        Some(&mut self.memories[self.last_memory])
     }
 
     #[inline]

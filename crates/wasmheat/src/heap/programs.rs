@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use wasmheat_rewrite::heap::{self, ProbedModule};
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, FuncType};
 
 use super::allocators::{Family, Known};
 use super::survey::{Coverage, Survey};
@@ -21,6 +21,8 @@ pub(crate) struct Programs {
     pub(super) stores: PerStore<Tenancy>,
     known: OnceLock<Vec<Known>>,
     findings: Mutex<Findings>,
+    /// Keeps the type of each store's marker registered, which spares each the engine's lock.
+    marker_type: OnceLock<FuncType>,
 }
 
 #[derive(Default)]
@@ -42,6 +44,7 @@ impl Programs {
             stores: PerStore::default(),
             known: OnceLock::new(),
             findings: Mutex::default(),
+            marker_type: OnceLock::new(),
         })
     }
 
@@ -53,6 +56,8 @@ impl Programs {
         guests: &Guests,
     ) -> Result<Compiled, Error> {
         trial::check_engine(engine)?;
+        self.marker_type
+            .get_or_init(|| FuncType::new(engine, [], []));
         let survey = Survey::of(wasm, self.known());
         let (rewritten, modules) = heap::instrument(wasm.bytes(), &survey.plans(&self.settings))
             .map_err(|cause| wasm.error(cause.to_string()))?;

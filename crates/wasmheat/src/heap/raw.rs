@@ -83,6 +83,13 @@ impl RawHeap {
                 totals.reused
             ));
         }
+        if in_use && totals.untracked > 0 {
+            notes.push(format!(
+                "{} blocks do not count as in use, as there was already one for every 8 bytes of \
+                 their memory",
+                totals.untracked
+            ));
+        }
         if let (count @ 1.., bytes) = totals.refused {
             let times = if count == 1 { "time" } else { "times" };
             notes.push(format!(

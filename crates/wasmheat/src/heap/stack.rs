@@ -12,6 +12,7 @@ use crate::raw::{Marker, PackedFrame, RawFrame};
 
 /// Machine code is looked up in pieces of 2 to this power, to pass most frames with one test.
 const PIECE_BITS: u32 = 7;
+const ENTRIES: usize = 32;
 /// Some processors keep a signature in the upper bits of a return address.
 const ADDRESS_BITS: usize = usize::MAX >> if cfg!(target_arch = "aarch64") { 16 } else { 0 };
 
@@ -67,8 +68,11 @@ pub(super) struct Walker {
     allocator_pieces: Vec<Vec<u64>>,
     /// The guest that was walked last, and its code.
     current: Option<(GuestId, Range<usize>)>,
-    /// The record of an entry into the guest that had no guest beyond it, and what it held.
-    outermost_entry: (usize, [usize; 2]),
+    /// The records of entries into the guest that had no guest beyond them, and what they held.
+    /// Each fiber's stack has its own.
+    outermost_entries: [(usize, [usize; 2]); ENTRIES],
+    /// The frame that called the hook, if the walk has started again since.
+    dropped_innermost: Option<PackedFrame>,
     restacker: Restacker,
     unpacked: Vec<RawFrame>,
     /// The result, innermost first.
@@ -94,6 +98,7 @@ impl Walker {
         at_allocator: AtAllocator,
     ) -> bool {
         self.frames.clear();
+        self.dropped_innermost = None;
         let mut has_met_allocator = false;
         let mut record = caller.frame;
         let mut saved;
@@ -123,6 +128,7 @@ impl Walker {
                         if at_allocator == AtAllocator::GiveUp {
                             break true;
                         }
+                        self.dropped_innermost.get_or_insert(frames[0]);
                         frames.clear();
                     }
                     if frames.len() > max_depth {
@@ -133,7 +139,7 @@ impl Walker {
                     record = saved[0];
                 };
                 self.frames = frames;
-                if has_ended || (record, saved) == self.outermost_entry {
+                if has_ended || (record, saved) == self.outermost_entries[entry_slot(record)] {
                     return has_met_allocator;
                 }
             } else {
@@ -152,6 +158,12 @@ impl Walker {
         let Some(first @ RawFrame::Native(id, offset)) = self.frames.first().map(|it| (*it).into())
         else {
             return Outcome::Idle;
+        };
+        // The memory is that of the instance that called the hook, so the runtime must be too.
+        let offset = match self.dropped_innermost.map(RawFrame::from) {
+            Some(RawFrame::Native(own, offset)) if own == id => offset,
+            Some(_) => return Outcome::Idle,
+            None => offset,
         };
         let guest = self.guests.get(id);
         let Some(machine) = (guest.runtime.as_ref()).and_then(|it| caller.machine(it, offset))
@@ -179,11 +191,6 @@ impl Walker {
             );
         }
         outcome
-    }
-
-    /// The next visit's entry may lie at the same place, with a guest beyond it.
-    pub fn forget_entry(&mut self) {
-        self.outermost_entry = Default::default();
     }
 
     /// Makes the guest whose code holds `pc` the current one. Returns whether there is one.
@@ -231,13 +238,17 @@ impl Walker {
                 return self.frames.extend(outer.into_iter().map(PackedFrame::from));
             }
         }
-        self.outermost_entry = (record, saved);
+        self.outermost_entries[entry_slot(record)] = (record, saved);
     }
 }
 
 #[cold]
 fn is_in_allocator(guest: &Guest, offset: TextOffset) -> bool {
     (guest.function_at(offset)).is_some_and(|function| allocates(function.role))
+}
+
+fn entry_slot(record: usize) -> usize {
+    ((record as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % ENTRIES
 }
 
 fn allocates(role: Role) -> bool {

@@ -46,6 +46,7 @@ fn run(engine: &Engine) -> wasmtime::Result<()> {
         parameters: vec![Parameter::Block, Parameter::Size],
         convention: Convention::C,
         offset: 0,
+        passes_its_block_on: false,
     };
     let plan = Plan {
         allocators: [(0, vec![allocator])].into(),

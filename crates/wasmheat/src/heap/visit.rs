@@ -189,7 +189,6 @@ impl Drop for Visit {
     fn drop(&mut self) {
         if let Some(mut scratch) = self.scratch.take() {
             scratch.measured = Default::default();
-            scratch.walker.forget_entry();
             lock(&self.collector.spare_scratch).push(scratch);
         }
     }

@@ -235,7 +235,9 @@ impl Pprof {
         };
         let _room = self.windows.try_acquire().map_err(busy)?;
         let profiler = self.profiler.clone();
-        let mut window = blocking(move || Window::open(&profiler, event, true)).await??;
+        let mut window = self
+            .render(move || Window::open(&profiler, event, true))
+            .await??;
         let profile: Box<dyn FnOnce() -> Profile + Send> = match (length, window.heap()) {
             (None, Some(heap)) => {
                 let heap = heap.clone();
@@ -243,7 +245,7 @@ impl Pprof {
             }
             (length, _) => {
                 let _ = tokio::time::timeout(length.unwrap_or_default(), self.closed()).await;
-                blocking(move || window.advance()).await??
+                self.render(move || window.advance()).await??
             }
         };
         Ok(Box::new(move || {
@@ -260,7 +262,9 @@ impl Pprof {
         work: impl FnOnce() -> R + Send + 'static,
     ) -> Result<R, Refusal> {
         let turn = self.renderings.clone().acquire_owned().await;
-        blocking(move || (work(), turn).0).await
+        // The turn ends with the work, even if the client has left before.
+        let task = tokio::task::spawn_blocking(move || (work(), turn).0);
+        task.await.map_err(failure)
     }
 }
 
@@ -279,12 +283,6 @@ impl From<Error> for Refusal {
         };
         Self(status, error.to_string())
     }
-}
-
-async fn blocking<R: Send + 'static>(
-    work: impl FnOnce() -> R + Send + 'static,
-) -> Result<R, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(failure)
 }
 
 fn bad_request(cause: String) -> Refusal {

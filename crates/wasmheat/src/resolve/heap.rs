@@ -74,16 +74,12 @@ pub(super) fn add_samples(
     }
     note_unexplained_growth(profile, &unexplained);
     (profile.period).get_or_insert((ValueType::new("space", "bytes"), raw.rate.max(1) as i64));
-    if raw.rate > 0 {
-        if allocated
-            .is_some_and(|column| (profile.total(column) as u64) < TRUSTED_SAMPLES * raw.rate)
-        {
-            profile.notes.push(format!(
-                "too little was allocated to trust samples of one in {} bytes; lower the heap \
+    if allocated.is_some_and(|column| (profile.total(column) as u64) < TRUSTED_SAMPLES * raw.rate) {
+        profile.notes.push(format!(
+            "too little was allocated to trust samples of one in {} bytes; lower the heap \
                  rate, or run the guest for longer",
-                raw.rate
-            ));
-        }
+            raw.rate
+        ));
     }
 }
 

@@ -73,3 +73,23 @@ pub(super) fn is_readable(address: usize) -> bool {
     }
     TELLS_BAD_ADDRESSES.get() && address != 0 && error_for(address) == i64::from(libc::EINVAL)
 }
+
+/// Has the kernel copy the words at `address`, and returns whether they were readable. `None` if a
+/// sandbox forbids the call.
+pub(super) fn copy_words(address: usize, words: &mut [usize]) -> Option<bool> {
+    let part = |base: usize| libc::iovec {
+        iov_base: ptr::with_exposed_provenance_mut(base),
+        iov_len: size_of_val(words),
+    };
+    let (source, mut target) = (part(address), part(0));
+    target.iov_base = words.as_mut_ptr().cast();
+    // SAFETY: The kernel checks the source, and writes only to `words`. The call has more arguments
+    // than `system_call` takes, so `errno` is put back for the code that was interrupted.
+    unsafe {
+        let errno = libc::__errno_location();
+        let before = *errno;
+        let copied = libc::process_vm_readv(libc::getpid(), &target, 1, &source, 1, 0);
+        let error = mem::replace(&mut *errno, before);
+        (copied >= 0 || error == libc::EFAULT).then_some(copied == size_of_val(words) as isize)
+    }
+}

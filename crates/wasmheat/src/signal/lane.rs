@@ -16,7 +16,6 @@ use super::weight::{CpuScale, Usage};
 use super::{Collector, arch, handler, kernel, restack};
 use crate::builder::Settings;
 use crate::guest::Guests;
-use crate::pulley::Interpreter;
 use crate::raw::{Marker, RawFrame};
 use crate::schedule::Schedule;
 use crate::sync::lock;
@@ -164,8 +163,7 @@ impl Lane {
             return self.set_timer(sampling);
         }
         let mut memory = Memory::new(&self.stack, arch::interrupted_registers(context).sp);
-        (sampling.camera).take(context, anchors, scope.interpreter, &guests, &mut memory);
-        sampling.camera.labels = scope.role.labels;
+        (sampling.camera).take(context, anchors, scope, &guests, &mut memory);
         let is_blocked = arch::was_blocked(context, &mut memory);
         let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
         let weight = match self.settings.event {
@@ -240,7 +238,7 @@ impl Lane {
         &self,
         images: impl FnOnce() -> Arc<HostImages>,
         anchors: Anchors<'_>,
-        interpreter: Option<Interpreter>,
+        scope: &Scope<'_>,
     ) -> Vec<RawFrame> {
         let mut walker = lock(&self.spare_walker);
         let walker =
@@ -248,11 +246,16 @@ impl Lane {
         let registers = arch::current_registers();
         let mut memory = Memory::new(&self.stack, registers.sp);
         let guests = self.guests.read();
-        let frames = match interpreter {
+        let frames = match scope.interpreter {
             Some(pulley) => walker.walk_pulley(pulley, &guests, &mut memory),
             None => walker.walk(registers, anchors, &guests, &mut memory),
         };
-        restack(frames.to_vec(), &guests, self.settings.max_depth)
+        restack(
+            frames.to_vec(),
+            scope.role.store,
+            &guests,
+            self.settings.max_depth,
+        )
     }
 
     fn create_timer(&self) -> Result<Timer, Error> {

@@ -7,9 +7,11 @@
 use wasmheat_symbols::languages::Machine;
 use wasmtime_environ::{HostPtr, PtrSize, VMCONTEXT_MAGIC};
 
+use super::kernel::copy_words;
 use super::unwind::Memory;
 use crate::instance::LinearMemory;
 use crate::language::Runtime;
+use crate::stores::StorePlace;
 
 const WORD: usize = size_of::<usize>();
 /// The host's first frame saves the guest's registers.
@@ -33,6 +35,8 @@ pub(super) struct Place<'a> {
     pub registers: &'a [usize],
     /// The stack pointer of the innermost guest frame.
     pub stack: usize,
+    /// The store that is observed. A context of any other is stale, or forged by the guest.
+    pub store: StorePlace,
 }
 
 impl Finder {
@@ -49,7 +53,7 @@ impl Finder {
     ) -> Option<Machine<'m>> {
         // SAFETY: The caller vouches for the guest.
         let check =
-            |context, memory: &mut Memory| unsafe { check(context, place.stack, runtime, memory) };
+            |context, memory: &mut Memory| unsafe { check(context, place, runtime, memory) };
         let known = place.registers.contains(&self.last).then_some(self.last);
         for context in known.into_iter().chain(place.registers.iter().copied()) {
             if let Some((_, machine)) = check(context, memory) {
@@ -92,7 +96,7 @@ impl Finder {
 /// As for [`Finder::find`].
 unsafe fn check<'m>(
     context: usize,
-    stack: usize,
+    place: &Place<'_>,
     runtime: &Runtime,
     memory: &mut Memory,
 ) -> Option<(usize, Machine<'m>)> {
@@ -103,17 +107,23 @@ unsafe fn check<'m>(
     {
         return None;
     }
+    // A stale word can point into memory that another thread is just unmapping.
+    let mut start = [0; 2];
+    match copy_words(context, &mut start) {
+        Some(was_copied) => was_copied.then_some(())?,
+        None => start = [memory.word(context)?, memory.word(context + WORD)?],
+    }
+    let store = *start.get(usize::from(HostPtr.vmctx_store_context()) / WORD)?;
+    (start[0] as u32 == VMCONTEXT_MAGIC && place.store.holds(store)).then_some(())?;
     let mut read = |address: usize| memory.word(address);
-    (read(context)? as u32 == VMCONTEXT_MAGIC).then_some(())?;
-    let store = read(context + usize::from(HostPtr.vmctx_store_context()))?;
     let entry = read(store.wrapping_add(HostPtr.vm_store_context().last_wasm_entry_fp().into()))?;
-    (entry.checked_sub(stack)? < MAX_STACK_BYTES).then_some(())?;
+    (entry.checked_sub(place.stack)? < MAX_STACK_BYTES).then_some(())?;
     let linear = LinearMemory::of(context, &mut read)?;
     let LinearMemory { id, base, length } = linear;
     (length.is_multiple_of(WASM_PAGE) && (1..=1 << 32).contains(&length)).then_some(())?;
     read(base)?;
     read(base.checked_add(length - WORD)?)?;
-    // SAFETY: The context has its magic number, and its store is running on this very stack. So
+    // SAFETY: The context has its magic number, and its store is the one that is observed. So
     // this is one of that store's memories, unless a dropped instance's context has survived and
     // its store's address has been used again. Even then, both ends were readable a moment ago.
     // The guest stands still.

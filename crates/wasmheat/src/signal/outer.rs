@@ -12,6 +12,7 @@ use super::unwind::{HostImages, Memory, Walker, thread_stack};
 use crate::guest::GuestTable;
 use crate::language::{Restacker, WasmStack, runtime_in};
 use crate::raw::RawFrame;
+use crate::stores::StorePlace;
 
 thread_local! {
     /// It remembers the rules of the host's functions, which take long to find.
@@ -60,6 +61,7 @@ pub(crate) fn outer_frames(
 /// Gives the wasm stack of the guest that has called us the frames of its language, if it has one.
 pub(crate) fn restack(
     frames: Vec<RawFrame>,
+    store: StorePlace,
     guests: &GuestTable,
     max_depth: usize,
 ) -> Vec<RawFrame> {
@@ -75,6 +77,7 @@ pub(crate) fn restack(
         let place = Place {
             registers: &[],
             stack,
+            store,
         };
         // SAFETY: The guest is waiting for this call to return, on this thread.
         unsafe { Finder::default().find(&place, runtime, &mut memory) }

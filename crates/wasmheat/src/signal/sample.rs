@@ -6,12 +6,11 @@ use std::sync::Arc;
 use super::arch;
 use super::excerpt::Excerpts;
 use super::machine::{Finder, Place};
-use super::scope::Anchors;
+use super::scope::{Anchors, Scope};
 use super::unwind::{HostImages, Memory, Walker};
 use crate::guest::GuestTable;
 use crate::labels::LabelSet;
 use crate::language::runtime_in;
-use crate::pulley::Interpreter;
 use crate::raw::RawFrame;
 
 /// A stack that needs more shows as truncated.
@@ -20,7 +19,7 @@ const PIECES_PER_FRAME: usize = 5;
 
 pub(super) struct Camera {
     pub walker: Walker,
-    pub labels: Option<LabelSet>,
+    labels: Option<LabelSet>,
     finder: Finder,
     excerpt: Excerpts,
     has_excerpt: bool,
@@ -53,13 +52,14 @@ impl Camera {
         &mut self,
         context: &libc::mcontext_t,
         anchors: Anchors<'_>,
-        interpreter: Option<Interpreter>,
+        scope: &Scope<'_>,
         guests: &GuestTable,
         memory: &mut Memory,
     ) {
         let registers = arch::interrupted_registers(context);
         self.has_excerpt = false;
-        if let Some(pulley) = interpreter {
+        self.labels = scope.role.labels;
+        if let Some(pulley) = scope.interpreter {
             self.walker.walk_pulley(pulley, guests, memory);
             return;
         }
@@ -73,6 +73,7 @@ impl Camera {
         let place = Place {
             registers: if is_in_guest { &all_registers } else { &[] },
             stack,
+            store: scope.role.store,
         };
         // SAFETY: The walk has found the guest on this thread, which runs the handler.
         if let Some(machine) = unsafe { self.finder.find(&place, runtime, memory) } {

@@ -10,6 +10,7 @@ use super::lane::Lane;
 use crate::labels::LabelSet;
 use crate::pulley::Interpreter;
 use crate::raw::RawFrame;
+use crate::stores::StorePlace;
 
 thread_local! {
     /// Constant and without a destructor, so reading it in a signal handler is a plain load.
@@ -34,12 +35,23 @@ pub(super) struct Scope<'a> {
 }
 
 /// What a visit is for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Role {
+    pub store: StorePlace,
     pub labels: Option<LabelSet>,
     /// Whether it watches the same call as the visit around it. What runs inside any other visit
     /// is left out of the outer one's stacks.
     pub is_companion: bool,
+}
+
+impl Role {
+    pub fn of<T>(store: &wasmtime::Store<T>, labels: Option<LabelSet>) -> Self {
+        Self {
+            store: StorePlace::around(store.data()),
+            labels,
+            is_companion: false,
+        }
+    }
 }
 
 impl<'a> Scope<'a> {

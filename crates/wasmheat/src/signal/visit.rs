@@ -153,10 +153,9 @@ pub(super) fn note_suspension(waker: usize) {
     scope::find(
         |scope| scope.waker == Some(waker),
         |scope, anchors| {
-            let frames =
-                scope
-                    .lane
-                    .capture(|| scope.collector.images(), anchors, scope.interpreter);
+            let frames = scope
+                .lane
+                .capture(|| scope.collector.images(), anchors, scope);
             let mut noted = scope.suspended_at.borrow_mut();
             // A timeout around the guest's call asks to be woken too, from outside the guest.
             if noted.is_none() || !frames.is_empty() {

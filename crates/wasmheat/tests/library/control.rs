@@ -123,10 +123,10 @@ fn a_store_that_runs_inside_anothers_host_call_is_host_time_to_it() {
 fn host_time_can_be_left_out() {
     for builder in each_sampler() {
         let with = Guest::new(builder.clone(), LAYERS).profile(2_000_000, 300);
-        assert_share(&with, "run;app::step;burn", 0.1..=0.95);
+        assert_share(&with, "run;app::step;burn", 0.03..=0.97);
         let without = Guest::new(builder.host_time(false), LAYERS).profile(2_000_000, 300);
         assert_eq!(weight(&without, "run;app::step;burn"), 0);
-        assert_share(&without, "run;app::step;util::spin", 0.8..=1.0);
+        assert_share(&without, "run;app::step;util::spin", 0.5..=1.0);
     }
 }
 

@@ -379,6 +379,43 @@ fn another_allocator_can_be_described() {
 }
 
 #[test]
+fn a_described_free_may_free_other_blocks_too() {
+    let profile = profile(
+        heap().allocator("drop_owner(ptr)"),
+        r#"(func $drop_owner (param i32) (call $free (i32.load (local.get 0))) (call $free (local.get 0)))
+           (func $run (export "run") (param $owner i32)
+             (i32.store (local.tee $owner (call $malloc (i32.const 4))) (call $malloc (i32.const 90)))
+             (call $drop_owner (local.get $owner)))"#,
+        0,
+    );
+    assert_eq!(
+        (
+            total(&profile, "alloc_space"),
+            total(&profile, "inuse_space")
+        ),
+        (94, 0)
+    );
+}
+
+#[test]
+fn our_memory_is_bounded_by_the_guest_s() {
+    let text = r#"(module (memory 1) (func $free (param i32))
+      (func $malloc (param i32) (result i32) (local.get 0))
+      (func $run (export "run") (param $left i32)
+        (loop $next (drop (call $malloc (local.get $left)))
+          (br_if $next (local.tee $left (i32.sub (local.get $left) (i32.const 1)))))))"#;
+    let profile = Guest::new(heap(), text).profile_once(10_000).1;
+    assert_eq!(
+        (
+            total(&profile, "alloc_objects"),
+            total(&profile, "inuse_objects")
+        ),
+        (10_000, 8192)
+    );
+    assert_note(&profile, "1808 blocks do not count as in use");
+}
+
+#[test]
 fn a_function_that_only_has_an_allocator_s_name_does_no_harm() {
     let text = r#"(module (memory 1) (func $free (param i32))
       (func $posix_memalign (param i32 i32 i32) (result i32) (i32.const 0))

@@ -157,9 +157,10 @@ impl<'a> Walk<'a> {
         });
         if let Some(dispatcher) = outer.next() {
             self.steps.push(Step::Wasm(dispatcher));
-            if self.resumed() != Outcome::Failed {
+            let outcome = self.resumed();
+            if outcome != Outcome::Failed {
                 self.steps.drain(known - (leaf + 1)..known);
-                return Outcome::Whole;
+                return outcome;
             }
             self.steps.truncate(known);
         }
