@@ -3,8 +3,10 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${WASMHEAT_GUESTS:-$root/.cache/guests}
+mkdir -p "$cache/tools"
+# Installed tools remember their path, so it must not lead through a link that may go.
+cache=$(cd -P "$cache" && pwd)
 tools=$cache/tools
-mkdir -p "$tools"
 
 fail() {
   echo "error: $*" >&2

@@ -53,12 +53,8 @@ fn real_programs_have_whole_stacks_with_their_own_names_and_files() {
         ("sqlite", "sqlite3VdbeExec", "sqlite3.c"),
         ("quickjs", "JS_CallInternal", "quickjs.c"),
         ("lua", "luaV_execute", "lvm.c"),
-        ("cpython", "_PyEval_EvalFrameDefault", "ceval.c"),
-        (
-            "cpython-3.12-component",
-            "_PyEval_EvalFrameDefault",
-            "bytecodes.c",
-        ),
+        ("cpython", "main", "workload.py"),
+        ("cpython-3.12-component", "main", "workload.py"),
         ("json", "json::main", "json.rs"),
         ("markdown", "markdown::main", "markdown.rs"),
         (
