@@ -52,6 +52,10 @@ need_python() {
   touch "$prefix/.complete"
 }
 
+need_zig() {
+  need_python zig ziglang==0.15.2
+}
+
 # need_npm FOLDER PACKAGE...: installs packages of npm under $tools/FOLDER.
 need_npm() {
   local prefix=$tools/$1

@@ -17,7 +17,7 @@ use crate::{Error, Wasm};
 /// How much of the address map is compared with the wasm, to catch a wrong pairing early.
 const CHECKED_ADDRESSES: usize = 2000;
 /// How far back an instruction is looked for. Beyond that, only the function is known.
-const MAX_UNMAPPED_BYTES: usize = 4096;
+const MAX_UNMAPPED_BYTES: u32 = 4096;
 
 /// The position of a [`Guest`] in the order of registration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -151,10 +151,16 @@ impl Guest {
         let body = (function.body.as_ref()).filter(|_| function.role != Role::Reporter)?;
         let map = &self.compiled.image()[self.address_map.clone()];
         // Spills and moves have no instruction of their own. They count as the one before.
-        let mut before = (function.text.start.0..=offset.0).rev();
-        let mapped = |at: u32| Some(lookup_file_pos(map, at as usize)?.file_offset());
-        let found = before.by_ref().take(MAX_UNMAPPED_BYTES).map_while(mapped);
-        match found.flatten().next() {
+        let mapped = |back: u32| {
+            let at = (offset.0.checked_sub(back)).filter(|at| *at >= function.text.start.0)?;
+            lookup_file_pos(map, at as usize)?.file_offset()
+        };
+        // Each lookup scans a block of the map, so the steps grow with the distance.
+        let distances = std::iter::successors(Some(0), |back| Some(back + 1 + back / 4));
+        match distances
+            .take_while(|back| *back < MAX_UNMAPPED_BYTES)
+            .find_map(mapped)
+        {
             Some(compiled) => self.original(compiled as usize),
             None => Some(body.start),
         }

@@ -22,6 +22,7 @@ pub fn run(options: &Options) -> Result<()> {
             "Plain again",
             "Wasm stacks",
             "Its own stacks",
+            "Of that, the guest's thread",
             "Failed walks",
             "Heap, sampled at 512 KiB",
         ],
@@ -58,13 +59,20 @@ fn measure(program: Program, rounds: usize) -> Result<()> {
         ],
     )?;
 
+    let on_thread = compare(
+        rounds,
+        &|| plain.time(1),
+        &[&|| plain.time_observed(&own, 1)],
+    )?;
+
     let profile = own.stop()?;
     let samples = profile.samples();
     let failed = samples.filter(|sample| profile.stack_names(sample.stack)[0] == "[failed walk]");
     let failed: i64 = failed.map(|sample| sample.values[0]).sum();
     let mut cells = Vec::from_iter(comparison.ratios.iter().map(|ratio| format!("{ratio:.2}")));
     cells.insert(0, format!("{:.0} ms", comparison.baseline / 1e6));
-    cells.insert(4, format!("{failed} of {}", profile.total(0)));
+    cells.insert(4, format!("{:.2}", on_thread.ratios[0]));
+    cells.insert(5, format!("{failed} of {}", profile.total(0)));
     print_row(program.name, cells);
     Ok(())
 }
