@@ -27,6 +27,7 @@ pub(crate) enum Collector {
 }
 
 pub(crate) struct Sampling {
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub settings: Arc<Settings>,
     pub collector: Collector,
     running: Mutex<Running>,

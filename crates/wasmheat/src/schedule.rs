@@ -19,6 +19,7 @@ pub(crate) struct Schedule {
 
 /// The ticks that one sample stands for.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(signal_sampler), allow(dead_code))]
 pub(crate) struct Ticks {
     pub count: u64,
     /// When the first was due.

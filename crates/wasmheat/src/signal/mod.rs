@@ -32,6 +32,7 @@ use self::lane::Lane;
 pub(crate) use self::outer::{outer_frames, restack};
 pub(crate) use self::scope::Role;
 use self::unwind::HostImages;
+#[cfg(feature = "http")]
 pub(crate) use self::visit::Visit;
 use self::visit::Wait;
 use crate::builder::Settings;

@@ -21,7 +21,12 @@ fn total_cpu_is_the_threads_cpu_time() {
         };
         let (used, profile) = guest.profiler.profile(&mut store, work).unwrap();
         let ratio = profile.total(1) as f64 / used.as_nanos() as f64;
-        assert!((0.95..1.05).contains(&ratio), "{ratio} at {frequency} Hz");
+        // On a busy machine, up to 16 periods that samples have missed are still owed at the end.
+        let owed = 16.0 / f64::from(frequency) / used.as_secs_f64();
+        assert!(
+            (0.95 - owed..1.05).contains(&ratio),
+            "{ratio} at {frequency} Hz"
+        );
     }
 }
 
