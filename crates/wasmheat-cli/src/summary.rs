@@ -13,15 +13,13 @@ const BAR_WIDTH: usize = 24;
 
 pub fn render(profile: &Profile) -> String {
     let folder = std::env::current_dir().ok();
-    let table = |column: usize, grouping: Grouping, rows: usize| {
-        let mut top = Top::new(profile, column, grouping);
-        // A heap's tables are short, and callers would fill them.
-        top.rows.retain(|row| row.own != 0 || rows != HEAP_ROWS);
+    let table = |top: Top<'_>, rows: usize| {
         let table = top.render(rows, terminal::stderr_width(), folder.as_deref());
         format!("\n{table}")
     };
+    let by_function = |column| table(Top::new(profile, column, Grouping::Function), ROWS);
     let Some(heap) = HeapSummary::of(profile) else {
-        return table(profile.default_sample_type(), Grouping::Function, ROWS);
+        return by_function(profile.default_sample_type());
     };
     let columns = |names: &[&str]| {
         let columns = names.iter().filter_map(|name| profile.sample_type(name));
@@ -29,10 +27,13 @@ pub fn render(profile: &Profile) -> String {
     };
     let mut text = String::new();
     for column in columns(&["cpu", "wall"]) {
-        text += &table(column, Grouping::Function, ROWS);
+        text += &by_function(column);
     }
     for column in columns(&["alloc_space", "peak_space", "inuse_space", "grown_space"]) {
-        text += &table(column, Grouping::Line, HEAP_ROWS);
+        let mut top = Top::new(profile, column, Grouping::Line);
+        // These tables are short, and callers would fill them.
+        top.rows.retain(|row| row.own != 0);
+        text += &table(top, HEAP_ROWS);
     }
     text + &sizes(&heap) + &totals(&heap)
 }

@@ -112,13 +112,7 @@ fn run_time(program: Program, rounds: usize) -> Result<Vec<f64>> {
             &|| for_calls.time_observed(&calls, SCALE),
         ],
     )?;
-    let ratios = comparison.ratios.iter().map(|ratio| format!("{ratio:.2}"));
-    print_row(
-        program.name,
-        [format!("{:.0} ms", comparison.baseline / 1e6)]
-            .into_iter()
-            .chain(ratios),
-    );
+    print_row(program.name, comparison.cells(2));
     Ok(comparison.ratios)
 }
 

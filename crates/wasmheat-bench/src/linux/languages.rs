@@ -69,8 +69,7 @@ fn measure(program: Program, rounds: usize) -> Result<()> {
     let samples = profile.samples();
     let failed = samples.filter(|sample| profile.stack_names(sample.stack)[0] == "[failed walk]");
     let failed: i64 = failed.map(|sample| sample.values[0]).sum();
-    let mut cells = Vec::from_iter(comparison.ratios.iter().map(|ratio| format!("{ratio:.2}")));
-    cells.insert(0, format!("{:.0} ms", comparison.baseline / 1e6));
+    let mut cells = comparison.cells(2);
     cells.insert(4, format!("{:.2}", on_thread.ratios[0]));
     cells.insert(5, format!("{failed} of {}", profile.total(0)));
     print_row(program.name, cells);

@@ -92,13 +92,7 @@ fn measure(program: Program, rounds: usize) -> Result<Vec<f64>> {
             &|| under_guest_profiler(&with_epochs),
         ],
     )?;
-    let ratios = comparison.ratios.iter().map(|ratio| format!("{ratio:.3}"));
-    print_row(
-        program.name,
-        [format!("{:.0} ms", comparison.baseline / 1e6)]
-            .into_iter()
-            .chain(ratios),
-    );
+    print_row(program.name, comparison.cells(3));
     Ok(comparison.ratios)
 }
 

@@ -13,6 +13,18 @@ pub struct Comparison {
     pub ratios: Vec<f64>,
 }
 
+impl Comparison {
+    /// The baseline's time, then each ratio.
+    pub fn cells(&self, decimals: usize) -> Vec<String> {
+        let ratios = self
+            .ratios
+            .iter()
+            .map(|ratio| format!("{ratio:.decimals$}"));
+        let baseline = format!("{:.0} ms", self.baseline / 1e6);
+        [baseline].into_iter().chain(ratios).collect()
+    }
+}
+
 pub fn compare(
     rounds: usize,
     baseline: Variant<'_>,

@@ -125,13 +125,7 @@ pub fn pulley(options: &Options) -> Result<()> {
             &|| plain.time(1),
             &[&|| plain.time(1), &|| plain.time_observed(&profiler, 1)],
         )?;
-        let ratios = comparison.ratios.iter().map(|ratio| format!("{ratio:.3}"));
-        print_row(
-            program.name,
-            [format!("{:.0} ms", comparison.baseline / 1e6)]
-                .into_iter()
-                .chain(ratios),
-        );
+        print_row(program.name, comparison.cells(3));
         rows.push(comparison.ratios);
     }
     let means = geometric_means(&rows)
