@@ -1,6 +1,6 @@
 //! The benchmarks behind docs/performance.md. They print its tables.
 //!
-//! They need the programs of `guests/build`, a quiet machine, and `perf` for `accuracy`.
+//! `.ci/bench` installs what they need, and runs them.
 
 #[cfg(target_os = "linux")]
 mod linux;

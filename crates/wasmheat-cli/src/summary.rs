@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use wasmheat::{HeapSummary, Profile};
+use wasmheat::{Blocks, HeapSummary, Profile};
 use wasmheat_report::{Grouping, Top, format_value};
 
 use crate::terminal;
@@ -39,14 +39,21 @@ pub fn render(profile: &Profile) -> String {
 }
 
 fn sizes(heap: &HeapSummary) -> String {
-    let Some(most) = heap.sizes.values().map(|(objects, _)| *objects).max() else {
+    let Some(most) = heap.sizes.values().map(|blocks| blocks.objects).max() else {
         return String::new();
     };
     let mut text = format!(
         "\n{:>10}  {:>13}  {:>9}\n",
         "size up to", "objects", "bytes"
     );
-    for (limit, (objects, space)) in &heap.sizes {
+    for (
+        limit,
+        Blocks {
+            objects,
+            bytes: space,
+        },
+    ) in &heap.sizes
+    {
         let share = *objects as f64 / most.max(1) as f64;
         let bar = "█".repeat((share * BAR_WIDTH as f64).round() as usize);
         let (limit, objects, space) = (bytes(*limit), count(*objects), bytes(*space));
@@ -64,7 +71,10 @@ fn totals(heap: &HeapSummary) -> String {
         ),
         _ => String::new(),
     };
-    let blocks = |(objects, space): (i64, i64)| {
+    let blocks = |Blocks {
+                      objects,
+                      bytes: space,
+                  }| {
         let noun = if objects == 1 { "object" } else { "objects" };
         format!("{} in {} {noun}", bytes(space), count(objects))
     };
@@ -88,7 +98,7 @@ fn totals(heap: &HeapSummary) -> String {
         (
             "at the end",
             heap.in_use
-                .map(|live| blocks(live) + &against_memory(live.1)),
+                .map(|live| blocks(live) + &against_memory(live.bytes)),
         ),
         (
             "linear memory",

@@ -17,10 +17,10 @@ mod present {
 
     use wasmtime::Store;
 
-    use crate::builder::Settings;
     use crate::labels::LabelSet;
     use crate::recording::Shared;
     use crate::sampling::{Collector, Sampling};
+    use crate::settings::Settings;
     use crate::signal::{Role, Visit};
     use crate::{Event, Sampler};
 

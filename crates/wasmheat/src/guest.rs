@@ -1,27 +1,23 @@
-//! The compiled code that a profiler knows, and the wasm that each piece came from.
+//! Compiled code that a profiler knows, and the wasm that each piece came from.
 
 use std::ops::Range;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use wasmheat_rewrite::OffsetMap;
 use wasmheat_symbols::FileOffset;
-use wasmtime::{Inlining, ModuleFunction};
+use wasmtime::{FuncType, Inlining, ModuleFunction};
 use wasmtime_environ::lookup_file_pos;
 use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 
-use crate::builder::Settings;
-pub(crate) use crate::compiled::Compiled;
+use crate::compiled::Compiled;
+use crate::heap::AllocatorMap;
 use crate::language::Runtime;
+use crate::settings::Settings;
 use crate::{Error, Wasm};
 
 /// How much of the address map is compared with the wasm, to catch a wrong pairing early.
 const CHECKED_ADDRESSES: usize = 2000;
 /// How far back an instruction is looked for. Beyond that, only the function is known.
 const MAX_UNMAPPED_BYTES: u32 = 4096;
-
-/// The position of a [`Guest`] in the order of registration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct GuestId(pub u32);
 
 /// A position in a guest's machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,6 +48,11 @@ pub(crate) struct Guest {
     pub wasm: Wasm,
     /// There if stacks are to be those of its language.
     pub runtime: Option<Runtime>,
+    /// Empty without heap probes.
+    pub allocators: AllocatorMap,
+    /// Keeps the type of the heap's marker in each store registered, which spares each the
+    /// engine's lock.
+    pub marker_type: Option<FuncType>,
     /// In the order of the machine code. What lies between them is trampolines.
     functions: Vec<CompiledFunction>,
     /// The way back from the code that was compiled, if that has heap probes.
@@ -61,56 +62,56 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    pub fn new(compiled: Compiled, wasm: &Wasm) -> Result<Self, Error> {
-        let guest = Self::with_roles(compiled, wasm, None, |_, index| (Role::Ordinary, index));
+    /// Code that was compiled from `wasm` as it is.
+    pub fn plain(compiled: Compiled, wasm: &Wasm) -> Result<Self, Error> {
+        let guest = Self::unmapped(compiled, wasm).mapped(None, |_, index| (Role::Ordinary, index));
         if !guest.matches_its_wasm() {
             return Err(wasm.error("the compiled code was not made from it; compile `Wasm::bytes`"));
         }
         Ok(guest)
     }
 
+    /// Code that is never looked into, as exact probes give offsets in the original themselves.
+    pub fn unmapped(compiled: Compiled, wasm: &Wasm) -> Self {
+        Self {
+            compiled,
+            wasm: wasm.clone(),
+            runtime: None,
+            allocators: AllocatorMap::default(),
+            marker_type: None,
+            functions: Vec::new(),
+            offsets: None,
+            address_map: 0..0,
+        }
+    }
+
+    /// Finds the way from the machine code to the original, through `offsets` if it was rewritten.
+    ///
     /// `role` takes a core module and a function, and also gives the function that it stands for.
-    pub fn with_roles(
-        compiled: Compiled,
-        wasm: &Wasm,
+    pub fn mapped(
+        mut self,
         offsets: Option<OffsetMap>,
         role: impl Fn(usize, u32) -> (Role, u32),
     ) -> Self {
+        let binary = &self.wasm.binary;
         let describe = |function: ModuleFunction| {
             let module = function.module.as_u32() as usize;
-            let (role, original) = match module < wasm.binary.module_count() {
+            let (role, original) = match module < binary.module_count() {
                 true => role(module, function.index.as_u32()),
                 false => (Role::Adapter, 0),
             };
             CompiledFunction {
                 text: TextOffset(function.offset as u32)
                     ..TextOffset((function.offset + function.len) as u32),
-                body: wasm.binary.function_range(module, original),
+                body: binary.function_range(module, original),
                 role,
             }
         };
-        let mut functions: Vec<_> = compiled.functions().map(describe).collect();
-        functions.sort_unstable_by_key(|function| function.text.start);
-        Self {
-            address_map: compiled.section(ELF_WASMTIME_ADDRMAP).unwrap_or_default(),
-            compiled,
-            wasm: wasm.clone(),
-            runtime: None,
-            functions,
-            offsets,
-        }
-    }
-
-    /// A guest whose probes give offsets in the original themselves.
-    pub fn rewritten(compiled: Compiled, wasm: &Wasm) -> Self {
-        Self {
-            compiled,
-            wasm: wasm.clone(),
-            runtime: None,
-            functions: Vec::new(),
-            offsets: None,
-            address_map: 0..0,
-        }
+        self.functions = self.compiled.functions().map(describe).collect();
+        (self.functions).sort_unstable_by_key(|function| function.text.start);
+        self.address_map = (self.compiled.section(ELF_WASMTIME_ADDRMAP)).unwrap_or_default();
+        self.offsets = offsets;
+        self
     }
 
     /// Looks for a language of the guest's own, unless the settings ask for wasm stacks.
@@ -204,68 +205,5 @@ impl Guest {
             && with_body == binary.function_count()
             && (is_component || with_body == self.functions.len())
             && (self.compiled.address_map().take(CHECKED_ADDRESSES)).all(lies_in_its_body)
-    }
-}
-
-/// Every guest of one profiler.
-#[derive(Default)]
-pub(crate) struct Guests(RwLock<GuestTable>);
-
-#[derive(Clone, Default)]
-pub(crate) struct GuestTable {
-    by_id: Vec<Arc<Guest>>,
-    /// Where each guest's machine code lies, in ascending order.
-    by_address: Vec<(Range<usize>, GuestId)>,
-}
-
-impl Guests {
-    /// Adds a guest. Adding the same compiled code again only replaces its symbols.
-    pub fn add(&self, guest: Guest) -> GuestId {
-        let text = guest.compiled.text().as_ptr_range();
-        let text = text.start.addr()..text.end.addr();
-        let mut table = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        let found = (table.by_address).binary_search_by_key(&text.start, |(known, _)| known.start);
-        if let Ok(position) = found
-            && !text.is_empty()
-        {
-            let id = table.by_address[position].1;
-            table.by_id[id.0 as usize] = Arc::new(guest);
-            return id;
-        }
-        let id = GuestId(table.by_id.len() as u32);
-        table.by_id.push(Arc::new(guest));
-        if let Err(position) = found
-            && !text.is_empty()
-        {
-            table.by_address.insert(position, (text, id));
-        }
-        id
-    }
-
-    pub fn read(&self) -> RwLockReadGuard<'_, GuestTable> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Never waits, so a signal handler may call it.
-    #[cfg(signal_sampler)]
-    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, GuestTable>> {
-        self.0.try_read().ok()
-    }
-}
-
-impl GuestTable {
-    pub fn get(&self, id: GuestId) -> &Guest {
-        &self.by_id[id.0 as usize]
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Guest> {
-        self.by_id.iter().map(Arc::as_ref)
-    }
-
-    /// The guest whose machine code holds `address`, and the addresses of all that code.
-    pub fn at(&self, address: usize) -> Option<(GuestId, Range<usize>)> {
-        let position = (self.by_address).partition_point(|(text, _)| text.end <= address);
-        let (text, id) = self.by_address.get(position)?;
-        text.contains(&address).then(|| (*id, text.clone()))
     }
 }

@@ -7,7 +7,8 @@ use wasmheat_symbols::FileOffset;
 use wasmheat_symbols::languages::{Captured, Language, Machine, Moment, Outcome, Piece, Step};
 
 use crate::Wasm;
-use crate::guest::{Guest, GuestId, GuestTable, Role, TextOffset};
+use crate::guest::{Guest, Role, TextOffset};
+use crate::guests::{GuestId, GuestTable};
 use crate::instance::GlobalOffsets;
 use crate::raw::{Marker, RawFrame};
 use crate::sync::lock;
@@ -41,7 +42,7 @@ pub(crate) fn runtime_in<'a>(
 ) -> Option<(GuestId, &'a Runtime)> {
     frames.iter().find_map(|frame| match frame {
         RawFrame::Native(id, _) | RawFrame::Wasm(id, _) => {
-            Some((*id, guests.get(*id).runtime.as_ref()?))
+            Some((*id, guests.find(*id)?.runtime.as_ref()?))
         }
         _ => None,
     })

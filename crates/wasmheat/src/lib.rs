@@ -40,11 +40,13 @@ mod builder;
 mod clock;
 mod companions;
 mod compiled;
+mod engines;
 mod epoch;
 mod error;
 mod exact;
 mod filter;
 mod guest;
+mod guests;
 mod heap;
 #[cfg(feature = "http")]
 pub mod http;
@@ -60,6 +62,7 @@ mod recording;
 mod resolve;
 mod sampling;
 mod schedule;
+mod settings;
 #[cfg(signal_sampler)]
 mod signal;
 mod stores;
@@ -72,9 +75,19 @@ mod worker;
 
 pub use builder::{Builder, Event, Sampler};
 pub use error::Error;
-pub use exact::CounterMemories;
-pub use heap::HeapSummary;
+pub use heap::{Blocks, HeapSummary};
 pub use profiler::Profiler;
 pub use wasm::Wasm;
 pub use wasmheat_profile::{self as profile, Profile};
-pub use wasmheat_rewrite::pgo;
+
+/// Profile-guided optimization. All but [`CounterMemories`](pgo::CounterMemories) needs no engine,
+/// and is also in the crate `wasmheat-rewrite`.
+pub mod pgo {
+    pub use wasmheat_rewrite::pgo::*;
+
+    pub use crate::exact::CounterMemories;
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

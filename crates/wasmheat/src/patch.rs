@@ -4,7 +4,7 @@
 use wasmtime::component::Component;
 use wasmtime::{Module, ModuleFunction};
 
-use crate::guest::Compiled;
+use crate::compiled::Compiled;
 
 /// A copy of `compiled`, in which `edit` has been given the code of each function.
 ///

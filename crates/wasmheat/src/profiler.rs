@@ -4,10 +4,11 @@ use std::sync::Arc;
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module, Store};
 
-use crate::builder::Settings;
-use crate::guest::{Compiled, Guest};
+use crate::compiled::Compiled;
+use crate::guest::Guest;
 use crate::labels::LabelSet;
 use crate::recording::{Recording, Shared};
+use crate::settings::Settings;
 use crate::{Builder, Error, Profile, Wasm};
 
 /// Records profiles of guests. Clones share their modules and their recording.
@@ -85,8 +86,8 @@ impl Profiler {
     /// Makes a module known to a sampler, at any time. It must have been compiled from
     /// `wasm.bytes()`.
     ///
-    /// The profiler keeps both for as long as it lives. Time in a module that was never added
-    /// shows as `[unregistered code]`.
+    /// The profiler keeps both until [`remove_module`](Self::remove_module). Time in a module that
+    /// it does not know shows as `[unregistered code]`.
     pub fn add_module(&self, module: &Module, wasm: &Wasm) -> Result<(), Error> {
         self.add(Compiled::Module(module.clone()), wasm)
     }
@@ -96,13 +97,26 @@ impl Profiler {
         self.add(Compiled::Component(component.clone()), wasm)
     }
 
+    /// Forgets a module that will not run again, and returns whether it was known.
+    ///
+    /// The recordings that are under way still name its functions. Its code and its wasm are freed
+    /// when the last of them ends.
+    pub fn remove_module(&self, module: &Module) -> bool {
+        self.shared.guests.remove(&Compiled::Module(module.clone()))
+    }
+
+    /// Forgets a component. See [`remove_module`](Self::remove_module).
+    pub fn remove_component(&self, component: &Component) -> bool {
+        (self.shared.guests).remove(&Compiled::Component(component.clone()))
+    }
+
     fn add(&self, compiled: Compiled, wasm: &Wasm) -> Result<(), Error> {
         if self.shared.settings.is_exact() || self.shared.settings.records_heap() {
             return Err(wasm.error(
                 "an exact or heap profile needs probes in it; compile it with the profiler",
             ));
         }
-        let guest = Guest::new(compiled, wasm)?.with_language(&self.shared.settings);
+        let guest = Guest::plain(compiled, wasm)?.with_language(&self.shared.settings);
         self.shared.guests.add(guest);
         Ok(())
     }

@@ -4,7 +4,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use wasmheat_symbols::FileOffset;
 
-use crate::guest::{GuestId, TextOffset};
+use crate::guest::TextOffset;
+use crate::guests::GuestId;
 use crate::labels::LabelSet;
 use crate::timeline::{RawTimeline, Stamp};
 

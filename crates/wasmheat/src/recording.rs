@@ -7,12 +7,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use wasmtime::Store;
 
-use crate::builder::Settings;
 use crate::companions::Companions;
-use crate::guest::Guests;
+use crate::guests::{Guests, Hold};
 use crate::labels::{LabelSet, LabelSets};
 use crate::resolve::{Recorded, resolve};
 use crate::sampling::{Collector, Sampling, Share};
+use crate::settings::Settings;
 #[cfg(signal_sampler)]
 use crate::signal::Role;
 use crate::sync::lock;
@@ -35,9 +35,13 @@ pub(crate) struct Span {
     pub duration: Duration,
 }
 
-/// A span that has not ended.
-#[derive(Clone, Copy)]
-pub(crate) struct Since(SystemTime, Instant);
+/// A span that has not ended. It keeps the guests that are removed meanwhile, for their names.
+#[derive(Clone)]
+pub(crate) struct Since {
+    time: SystemTime,
+    instant: Instant,
+    _hold: Arc<Hold>,
+}
 
 impl Shared {
     pub fn new(settings: Settings) -> Self {
@@ -63,14 +67,18 @@ impl Shared {
 }
 
 impl Since {
-    pub fn now() -> Self {
-        Self(SystemTime::now(), Instant::now())
+    pub fn now(shared: &Shared) -> Self {
+        Self {
+            time: SystemTime::now(),
+            instant: Instant::now(),
+            _hold: Arc::new(shared.guests.hold()),
+        }
     }
 
-    pub fn span(self) -> Span {
+    pub fn span(&self) -> Span {
         Span {
-            start: self.0,
-            duration: self.1.elapsed(),
+            start: self.time,
+            duration: self.instant.elapsed(),
         }
     }
 }
@@ -178,7 +186,7 @@ impl Recording {
             return Err(Error::AlreadyStarted);
         }
         *started = Some((
-            Since::now(),
+            Since::now(&self.shared),
             self.main.as_ref().map(Sampling::share).transpose()?,
         ));
         self.heap.iter().for_each(|heap| heap.start());
@@ -188,6 +196,7 @@ impl Recording {
     pub fn snapshot(&self) -> Result<Profile, Error> {
         let started = lock(&self.started);
         let (since, share) = started.as_ref().ok_or(Error::NotStarted)?;
+        let since = since.clone();
         let span = since.span();
         let raw = Recorded {
             stacks: share.as_ref().map(Share::read),

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::builder::Settings;
 use crate::raw::RawProfile;
 use crate::recording::Shared;
+use crate::settings::Settings;
 use crate::sync::lock;
 use crate::worker::Worker;
 use crate::{Error, epoch, exact};

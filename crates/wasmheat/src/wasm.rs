@@ -1,11 +1,19 @@
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use wasmheat_symbols::{Binary, Symbolizer};
+use wasmtime_environ::obj::ELFOSABI_WASMTIME;
 
 use crate::Error;
 use crate::sync::lock;
+
+/// Offsets have 32 bits, and must still fit once probes are added.
+const MAX_BINARY_BYTES: u64 = 2 << 30;
+const MAX_TEXT_BYTES: u64 = 256 << 20;
+const MAGIC: &[u8] = b"\0asm";
 
 /// The original of a module or component, where its names and lines come from.
 ///
@@ -23,7 +31,7 @@ impl Wasm {
     /// Reads a `.wasm` or `.wat` file. Links to debug files and source maps are followed from it.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|source| Error::Read {
+        let bytes = read(path).map_err(|source| Error::Read {
             path: path.to_owned(),
             source,
         })?;
@@ -112,13 +120,35 @@ impl fmt::Debug for Wasm {
     }
 }
 
+/// Stops early at what can be no module, which may be a device that never ends.
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    const HEAD_BYTES: u64 = 4096;
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
+    (&file).take(HEAD_BYTES).read_to_end(&mut bytes)?;
+    let (limit, described) = match bytes.starts_with(MAGIC) {
+        true => (MAX_BINARY_BYTES, "a module can have 2 GiB"),
+        false if bytes.contains(&0) => return Ok(bytes),
+        false => (MAX_TEXT_BYTES, "text can have 256 MiB"),
+    };
+    let size = file.metadata()?.len();
+    if size <= limit {
+        bytes.try_reserve_exact(size as usize)?;
+        file.take(limit).read_to_end(&mut bytes)?;
+    }
+    match size.max(bytes.len() as u64) <= limit {
+        true => Ok(bytes),
+        false => Err(io::Error::other(format!("it is too large: {described}"))),
+    }
+}
+
 /// Text gets DWARF, so that profiles give its lines.
 fn assemble(source: &Path, bytes: Vec<u8>) -> Result<Vec<u8>, String> {
-    if bytes.starts_with(b"\0asm") {
+    if bytes.starts_with(MAGIC) {
         return Ok(bytes);
     }
-    if wasmtime::Engine::detect_precompiled(&bytes).is_some() {
-        return Err("it is precompiled; give the .wasm file that it was compiled from".to_owned());
+    if let Some(advice) = mistaken_for(source, &bytes) {
+        return Err(advice.to_owned());
     }
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let text = std::str::from_utf8(text)
@@ -128,4 +158,25 @@ fn assemble(source: &Path, bytes: Vec<u8>) -> Result<Vec<u8>, String> {
     let mut parser = wat::Parser::new();
     parser.generate_dwarf(wat::GenerateDwarf::Lines);
     (parser.parse_str(Some(source), text)).map_err(|cause| cause.to_string())
+}
+
+/// What is often given in a module's place, by its first bytes or its name.
+fn mistaken_for(source: &Path, head: &[u8]) -> Option<&'static str> {
+    const ELF_OS: usize = 7;
+    let ending = source.extension().and_then(|ending| ending.to_str());
+    Some(match head {
+        [0x7f, b'E', b'L', b'F', ..] if head.get(ELF_OS) == Some(&ELFOSABI_WASMTIME) => {
+            "it is precompiled; give the .wasm file that it was compiled from"
+        }
+        [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', ..] | [0xcf, 0xfa, 0xed, 0xfe, ..] => {
+            "it is a native program, not WebAssembly; build it for a target such as wasm32-wasip1"
+        }
+        [0x1f, 0x8b, ..] => {
+            "it is compressed, not WebAssembly; unpack it, or open a profile with `wasmheat top`"
+        }
+        _ if matches!(ending, Some("js" | "mjs" | "html")) => {
+            "it is for a browser, and is not WebAssembly; give a .wasm file that is built for WASI"
+        }
+        _ => return None,
+    })
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::builder::Settings;
 use crate::recording::Since;
 use crate::resolve::Recorded;
 use crate::sampling::Share;
+use crate::settings::Settings;
 use crate::{Error, Event, Profile, Profiler, Sampler};
 
 pub(crate) struct Window {
@@ -31,6 +31,7 @@ impl Window {
         if !fixed_labels {
             Arc::make_mut(&mut settings).labels.clear();
         }
+        let since = Since::now(&profiler.shared);
         let source = match sampling {
             Some(sampling) => Source::Stacks(sampling.share()?),
             None if event == Event::Heap => Source::Heap(Box::new(heap(profiler, &settings)?)),
@@ -39,7 +40,7 @@ impl Window {
         Ok(Self {
             profiler: profiler.clone(),
             settings,
-            since: Since::now(),
+            since,
             source,
         })
     }
@@ -54,7 +55,8 @@ impl Window {
 
     /// Ends this window and starts the next. The result names the stacks, which can take a while.
     pub fn advance(&mut self) -> Result<Box<dyn FnOnce() -> Profile + Send>, Error> {
-        let span = std::mem::replace(&mut self.since, Since::now()).span();
+        let since = std::mem::replace(&mut self.since, Since::now(&self.profiler.shared));
+        let span = since.span();
         match &mut self.source {
             Source::Stacks(share) => {
                 let raw = Recorded {
@@ -62,7 +64,10 @@ impl Window {
                     heap: None,
                 };
                 let (shared, settings) = (self.profiler.shared.clone(), self.settings.clone());
-                Ok(Box::new(move || shared.resolve(&raw, &settings, span)))
+                Ok(Box::new(move || {
+                    let _held = since;
+                    shared.resolve(&raw, &settings, span)
+                }))
             }
             Source::Heap(earlier) => {
                 let earlier =

@@ -36,16 +36,18 @@ pub fn run(options: &Options) -> Result<()> {
         &[
             "Program",
             "Agreement with perf",
+            "perf with itself",
             "Unknown or broken stacks",
             "Total against the CPU clock",
             "Epoch sampler's agreement",
         ],
     );
     for program in options.chosen(&REAL) {
-        let (signal, report) = agreement(program, "signal", options.seconds)?;
-        let (epoch, _) = agreement(program, "epoch", options.seconds)?;
+        let ([signal, control], report) = agreement(program, "signal", options.seconds)?;
+        let ([epoch, _], _) = agreement(program, "epoch", options.seconds)?;
         let cells = [
             format!("{signal:.3}"),
+            format!("{control:.3}"),
             format!("{:.2}%", 100.0 * report.unknown_share),
             format!("{:.3}", report.cpu_ratio),
             format!("{epoch:.3}"),
@@ -55,8 +57,9 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The sum over functions of the smaller of the two shares.
-fn agreement(program: Program, sampler: &str, seconds: u64) -> Result<(f64, Report)> {
+/// How far we agree with perf, and how far two random halves of perf's samples agree, each of which
+/// has about as many as we do.
+fn agreement(program: Program, sampler: &str, seconds: u64) -> Result<([f64; 2], Report)> {
     let folder = tempfile::tempdir()?;
     let (data, result) = (
         folder.path().join("perf.data"),
@@ -96,27 +99,34 @@ fn agreement(program: Program, sampler: &str, seconds: u64) -> Result<(f64, Repo
         .args(["script", "-F", "comm,uregs", "-i"])
         .arg(&data)
         .output()?;
-    let mut theirs = Shares::new();
+    let (mut theirs, mut halves) = (Shares::new(), [Shares::new(), Shares::new()]);
     for line in String::from_utf8_lossy(&script.stdout)
         .lines()
         .filter(|line| line.contains(GUEST_THREAD))
     {
         let (_, address) = line.rsplit_once("0x").context("perf gave no address")?;
         let address = u64::from_str_radix(address.trim(), 16)?;
-        *theirs
-            .entry(position_of(&report.machine_code, address))
-            .or_default() += 1.0;
+        let function = position_of(&report.machine_code, address);
+        for shares in [&mut theirs, &mut halves[usize::from(fastrand::bool())]] {
+            *shares.entry(function).or_default() += 1.0;
+        }
     }
     ensure!(!theirs.is_empty(), "perf took no samples");
 
-    let (our_total, their_total): (f64, f64) = (
-        report.weights.iter().map(|(_, w)| w).sum(),
-        theirs.values().sum(),
-    );
-    let smaller = |(function, weight): &(Option<usize>, f64)| {
-        (weight / our_total).min(theirs.get(function).unwrap_or(&0.0) / their_total)
+    let ours = report.weights.iter().copied().collect();
+    Ok((
+        [overlap(&ours, &theirs), overlap(&halves[0], &halves[1])],
+        report,
+    ))
+}
+
+/// The sum over functions of the smaller of the two shares.
+fn overlap(one: &Shares, other: &Shares) -> f64 {
+    let [one_total, other_total]: [f64; 2] = [one, other].map(|shares| shares.values().sum());
+    let smaller = |(function, weight): (&Option<usize>, &f64)| {
+        (weight / one_total).min(other.get(function).unwrap_or(&0.0) / other_total)
     };
-    Ok((report.weights.iter().map(smaller).sum(), report))
+    one.iter().map(smaller).sum()
 }
 
 pub fn under_perf(program: &str, sampler: &str, result: &Path, seconds: u64) -> Result<()> {

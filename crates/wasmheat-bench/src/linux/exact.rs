@@ -5,11 +5,11 @@ use std::time::Instant;
 use anyhow::Result;
 use wasmheat::{Event, Profiler};
 use wasmheat_rewrite::probes::{self, Costs, Measure};
-use wasmparser::{Operator, Parser, Payload};
+use wasmparser::Operator;
 
-use super::paired::{compare, geometric_means, median};
+use super::paired::{compare, median};
 use super::programs::{Program, REAL};
-use super::{Options, print_heading, print_row};
+use super::{Options, print_heading, print_means, print_row};
 
 /// Each run builds its tree of stacks anew, so it must be long enough to stand for a real one.
 const SCALE: u32 = 10;
@@ -61,13 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
     let rows = options
         .chosen(&REAL)
         .map(|program| run_time(program, rounds));
-    let means = geometric_means(&rows.collect::<Result<Vec<_>>>()?);
-    print_row(
-        "**geometric mean**",
-        [String::new()]
-            .into_iter()
-            .chain(means.iter().map(|mean| format!("**{mean:.2}**"))),
-    );
+    print_means(&rows.collect::<Result<Vec<_>>>()?, 2);
     options
         .chosen(&[FIBONACCI])
         .try_for_each(|program| run_time(program, rounds).map(drop))?;
@@ -153,12 +147,7 @@ fn rewriting_speed(program: Program) -> Result<()> {
     }
 
     let (wasm, costs) = (program.wasm()?, Flat(wasmtime::OperatorCost::new()));
-    let mut megabytes = 0.0;
-    for payload in Parser::new(0).parse_all(wasm.bytes()) {
-        if let Payload::CodeSectionStart { size, .. } = payload? {
-            megabytes += f64::from(size) / 1e6;
-        }
-    }
+    let megabytes = program.code_megabytes()?;
     let speed = |work: &dyn Fn() -> Result<()>| {
         let trial = |_| {
             let start = Instant::now();

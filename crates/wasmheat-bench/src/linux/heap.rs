@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use wasmheat::{Builder, Event, HeapSummary, Profiler};
 
-use super::paired::{compare, geometric_means};
+use super::paired::compare;
 use super::programs::{Program, REAL};
-use super::{Options, print_heading, print_row};
+use super::{Options, print_heading, print_means, print_row};
 
 const RATE: u64 = 512 << 10;
 const SCALE: u32 = 2;
@@ -94,13 +94,7 @@ pub fn run(options: &Options) -> Result<()> {
         print_row(program.name, [rate].into_iter().chain(cells));
         rows.push(ratios);
     }
-    let means = geometric_means(&rows)
-        .into_iter()
-        .map(|mean| format!("**{mean:.2}**"));
-    print_row(
-        "**geometric mean**",
-        [String::new()].into_iter().chain(means),
-    );
+    print_means(&rows, 2);
     Ok(())
 }
 
@@ -113,7 +107,7 @@ fn measure(program: Program, rounds: usize) -> Result<(Vec<f64>, f64, f64)> {
     sampled.start()?;
     for_exact.time_observed(&exact, SCALE)?;
     let summary = HeapSummary::of(&exact.snapshot()?).and_then(|summary| summary.allocated);
-    let (allocations, _) = summary.context("no allocator was found")?;
+    let allocations = summary.context("no allocator was found")?.objects;
     let comparison = compare(
         rounds,
         &|| plain.time(SCALE),

@@ -1,4 +1,5 @@
 mod accuracy;
+mod commands;
 mod empty_timer;
 mod exact;
 mod footprint;
@@ -6,7 +7,9 @@ mod heap;
 mod languages;
 mod overhead;
 mod paired;
+mod perf;
 mod pgo;
+mod process;
 mod programs;
 mod reports;
 mod service;
@@ -29,7 +32,7 @@ struct Cli {
 #[derive(clap::Args)]
 pub struct Options {
     /// How many paired runs make a median
-    #[arg(long, global = true, default_value_t = 101)]
+    #[arg(long, global = true, default_value_t = 61)]
     rounds: usize,
 
     /// How long `accuracy` runs each program. Chance alone keeps two small profiles from agreeing
@@ -57,11 +60,15 @@ enum Benchmark {
     Languages,
     /// Throughput and memory of `wasmheat serve`, under wrk
     Service,
+    /// The command's time on small modules, against `wasmtime run`
+    Startup,
+    /// The command's time and memory on Yosys, and on a far smaller module
+    Scale,
     /// The time to read a large profile and to write each format
     Convert,
     /// Run time on Pulley under the sampler, against a plain run there
     Pulley,
-    /// The gain of `pgo optimize`, for docs/pgo.md. Not among the default ones
+    /// The gain of `pgo optimize`, beside winliner and wasm-opt
     Pgo {
         /// Which tables to print [default: all of them]
         tables: Vec<pgo::Table>,
@@ -74,6 +81,9 @@ enum Benchmark {
     },
     #[command(hide = true)]
     PeakMemory,
+    /// Write the component that `service` measures
+    #[command(hide = true)]
+    ServiceComponent { file: PathBuf },
 }
 
 pub fn main() -> Result<()> {
@@ -86,8 +96,11 @@ pub fn main() -> Result<()> {
         Benchmark::Heap,
         Benchmark::Languages,
         Benchmark::Service,
+        Benchmark::Startup,
+        Benchmark::Scale,
         Benchmark::Convert,
         Benchmark::Pulley,
+        Benchmark::Pgo { tables: Vec::new() },
     ];
     for benchmark in benchmark.map_or(all, |one| vec![one]) {
         match benchmark {
@@ -96,6 +109,8 @@ pub fn main() -> Result<()> {
             Benchmark::Exact => exact::run(&options)?,
             Benchmark::Heap => heap::run(&options)?,
             Benchmark::Languages => languages::run(&options)?,
+            Benchmark::Startup => commands::startup(&options)?,
+            Benchmark::Scale => commands::scale()?,
             Benchmark::Convert => reports::convert()?,
             Benchmark::Pulley => reports::pulley(&options)?,
             Benchmark::Service => service::run(&options)?,
@@ -106,6 +121,7 @@ pub fn main() -> Result<()> {
                 sampler,
                 result,
             } => accuracy::under_perf(&program, &sampler, &result, options.seconds)?,
+            Benchmark::ServiceComponent { file } => service::write_component(&file)?,
             Benchmark::PeakMemory => footprint::peak_memory(options.seconds)?,
         }
     }
@@ -117,6 +133,16 @@ fn print_heading(title: &str, columns: &[&str]) {
         "\n{title}\n\n| {} |\n|---|{}",
         columns.join(" | "),
         "--:|".repeat(columns.len() - 1)
+    );
+}
+
+/// The geometric mean of each column of ratios, which start at the third.
+fn print_means(rows: &[Vec<f64>], decimals: usize) {
+    let means = paired::geometric_means(rows).into_iter();
+    let cells = means.map(|mean| format!("**{mean:.decimals$}**"));
+    print_row(
+        "**geometric mean**",
+        [String::new()].into_iter().chain(cells),
     );
 }
 

@@ -8,9 +8,10 @@ use wasmheat::{Profiler, Sampler};
 use wasmtime::{AsContext, GuestProfiler, StoreContext, StoreContextMut, UpdateDeadline};
 
 use super::empty_timer::EmptyTimer;
-use super::paired::{compare, geometric_means};
+use super::paired::compare;
+use super::perf::Perf;
 use super::programs::{Compiled, Host, Program, REAL, Run};
-use super::{Options, print_heading, print_row};
+use super::{Options, print_heading, print_means, print_row};
 
 const PERIOD: Duration = Duration::from_millis(1);
 
@@ -38,29 +39,24 @@ const HOST_CALLS: [Program; 2] = [
 ];
 
 pub fn run(options: &Options) -> Result<()> {
-    print_heading(
-        "Run time against a plain run",
-        &[
-            "Program",
-            "Plain run",
-            "Plain again",
-            "Empty handler, 1 kHz",
-            "Signal, 1 kHz",
-            "Signal, 100 Hz",
-            "Epoch, 1 kHz",
-            "GuestProfiler, 1 kHz",
-        ],
-    );
+    let columns = [
+        "Program",
+        "Plain run",
+        "Plain again",
+        "Empty handler",
+        "Signal",
+        "Signal, 100 Hz",
+        "Epoch",
+        "perf",
+        "GuestProfiler",
+        #[cfg(feature = "wasmprof")]
+        "wasmprof",
+    ];
+    print_heading("Run time against a plain run, at 1 kHz", &columns);
     let rows = options
         .chosen(&REAL)
         .map(|program| measure(program, options.rounds));
-    let means = geometric_means(&rows.collect::<Result<Vec<_>>>()?);
-    print_row(
-        "**geometric mean**",
-        [String::new()]
-            .into_iter()
-            .chain(means.iter().map(|mean| format!("**{mean:.3}**"))),
-    );
+    print_means(&rows.collect::<Result<Vec<_>>>()?, 3);
     options
         .chosen(&HOST_CALLS)
         .try_for_each(|program| measure(program, options.rounds.div_ceil(4)).map(drop))
@@ -80,6 +76,7 @@ fn measure(program: Program, rounds: usize) -> Result<Vec<f64>> {
         let _timer = EmptyTimer::start(PERIOD.as_nanos() as i64)?;
         start.time(&mut store)
     };
+    let perf = Perf::attach()?;
     let comparison = compare(
         rounds,
         &|| plain.time(1),
@@ -89,11 +86,21 @@ fn measure(program: Program, rounds: usize) -> Result<Vec<f64>> {
             &|| plain.time_observed(&fast, 1),
             &|| plain.time_observed(&slow, 1),
             &|| with_epochs.time_under(&epoch),
+            &|| perf.during(|| plain.time(1)),
             &|| under_guest_profiler(&with_epochs),
+            #[cfg(feature = "wasmprof")]
+            &|| under_wasmprof(&with_epochs),
         ],
     )?;
     print_row(program.name, comparison.cells(3));
     Ok(comparison.ratios)
+}
+
+#[cfg(feature = "wasmprof")]
+fn under_wasmprof(compiled: &Compiled) -> Result<u64> {
+    let Run { mut store, start } = compiled.instantiate(1)?;
+    let builder = wasmprof::ProfilerBuilder::new(&mut store).frequency(1000);
+    builder.profile(|store| start.time(store)).0
 }
 
 /// Set up as `wasmtime run --profile=guest` sets it up. Writing its output is not counted.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use wasmheat::{Builder, Profiler, Wasm};
+use wasmparser::{Parser, Payload};
 use wasmtime::{Cache, Config, Engine, GuestProfiler, Linker, Module, Store, TypedFunc};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
@@ -69,6 +70,16 @@ impl Program {
             Source::Built => Wasm::from_file(cache().join(format!("{}.wasm", self.name)))
                 .context("run guests/build first"),
         }
+    }
+
+    pub fn code_megabytes(&self) -> Result<f64> {
+        let mut megabytes = 0.0;
+        for payload in Parser::new(0).parse_all(self.wasm()?.bytes()) {
+            if let Payload::CodeSectionStart { size, .. } = payload? {
+                megabytes += f64::from(size) / 1e6;
+            }
+        }
+        Ok(megabytes)
     }
 
     /// Compiles the program for a plain run, with `configure` applied.
@@ -235,7 +246,7 @@ fn engine(configure: impl FnOnce(&mut Config)) -> Result<Engine> {
     Ok(Engine::new(&config)?)
 }
 
-fn root() -> &'static Path {
+pub fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
 }
 

@@ -8,9 +8,9 @@ use wasmheat::profile::Format;
 use wasmheat::{Profile, Profiler};
 use wasmheat_report::{Finder, write_html};
 
-use super::paired::{compare, geometric_means, median};
+use super::paired::{compare, median};
 use super::programs::REAL;
-use super::{Options, print_heading, print_row};
+use super::{Options, print_heading, print_means, print_row};
 
 const ROUNDS: usize = 3;
 const FORMATS: [Option<Format>; 7] = [
@@ -121,19 +121,13 @@ pub fn pulley(options: &Options) -> Result<()> {
         let profiler = plain.profiler(Profiler::builder())?;
         profiler.start()?;
         let comparison = compare(
-            options.rounds,
+            options.rounds.div_ceil(4),
             &|| plain.time(1),
             &[&|| plain.time(1), &|| plain.time_observed(&profiler, 1)],
         )?;
         print_row(program.name, comparison.cells(3));
         rows.push(comparison.ratios);
     }
-    let means = geometric_means(&rows)
-        .into_iter()
-        .map(|mean| format!("**{mean:.3}**"));
-    print_row(
-        "**geometric mean**",
-        [String::new()].into_iter().chain(means),
-    );
+    print_means(&rows, 3);
     Ok(())
 }

@@ -10,6 +10,7 @@ use wasi_preview1_component_adapter_provider::{
 };
 
 use super::paired::compare;
+use super::process::wasmheat;
 use super::programs::cache;
 use super::{Options, print_heading, print_row};
 
@@ -26,13 +27,7 @@ struct Server {
 
 pub fn run(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let module = std::fs::read(cache().join("service.wasm")).context("run guests/build first")?;
-    let encoder = wit_component::ComponentEncoder::default().module(&module)?;
-    let mut encoder = encoder.adapter(
-        WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
-        WASI_SNAPSHOT_PREVIEW1_PROXY_ADAPTER,
-    )?;
-    std::fs::write(folder.path().join("service.wasm"), encoder.encode()?)?;
+    write_component(&folder.path().join("service.wasm"))?;
     let start = |options| Server::start(folder.path(), options);
     let is_chosen =
         |name: &&str| options.only.is_empty() || options.only.iter().any(|it| it == name);
@@ -88,9 +83,19 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+pub fn write_component(path: &Path) -> Result<()> {
+    let module = std::fs::read(cache().join("service.wasm")).context("run guests/build first")?;
+    let encoder = wit_component::ComponentEncoder::default().module(&module)?;
+    let mut encoder = encoder.adapter(
+        WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+        WASI_SNAPSHOT_PREVIEW1_PROXY_ADAPTER,
+    )?;
+    Ok(std::fs::write(path, encoder.encode()?)?)
+}
+
 impl Server {
     fn start(folder: &Path, options: &[&str]) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("wasmheat"));
+        let mut command = wasmheat()?;
         command
             .args(["serve", "--addr", "0"])
             .args(options)

@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use wasmheat::pgo::{self, Instrumentation, Instrumenter, Profile, ProfileBuilder, Storage};
-use wasmheat::{CounterMemories, Wasm};
+use wasmheat::Wasm;
+use wasmheat::pgo::{
+    self, CounterMemories, Instrumentation, Instrumenter, Profile, ProfileBuilder, Storage,
+};
 use wasmtime::Config;
 
 use super::instrument::Strategy;

@@ -189,7 +189,10 @@ fn real_programs_compute_the_same_and_free_what_they_allocate() {
         let profile = sandbox.profile();
         let summary = HeapSummary::of(&profile).unwrap();
         assert_eq!(profile.notes, [""; 0]);
-        assert!(summary.in_use.unwrap().1 < 10_000, "{name}: {summary:?}");
+        assert!(
+            summary.in_use.unwrap().bytes < 10_000,
+            "{name}: {summary:?}"
+        );
         assert!((100_000..summary.linear_memory.unwrap()).contains(&summary.peak.unwrap()));
     }
 }

@@ -133,7 +133,10 @@ fn the_heap_is_labelled_and_ends_with_each_instance_and_paths_are_bounded() {
     (0..600).for_each(|number| drop(get(&address, &format!("/page-{number}"))));
     service.stop();
     let profile = sandbox.profile();
-    assert_eq!(HeapSummary::of(&profile).unwrap().in_use, Some((0, 0)));
+    assert_eq!(
+        HeapSummary::of(&profile).unwrap().in_use,
+        Some(Default::default())
+    );
     let routes = by_route(&profile, "alloc_objects", "incoming_handler");
     assert!(
         routes.len() == 501 && routes.contains_key("GET other"),

@@ -2,7 +2,7 @@
 
 use wasmtime::{FrameInfo, StoreContextMut, WasmBacktrace};
 
-use crate::guest::GuestTable;
+use crate::guests::GuestTable;
 use crate::raw::{Marker, RawFrame};
 
 /// What Wasmtime keeps when the engine sets no limit.

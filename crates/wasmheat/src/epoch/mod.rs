@@ -9,15 +9,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use wasmtime::{Engine, EngineWeak};
-
 use self::account::{Account, Ledger};
 use crate::Error;
-use crate::builder::Settings;
-use crate::guest::Guests;
+use crate::engines::Engines;
+use crate::guests::Guests;
 use crate::raw::RawProfile;
 use crate::sampling::Collect;
 use crate::schedule::Schedule;
+use crate::settings::Settings;
 use crate::sync::lock;
 use crate::worker::Worker;
 
@@ -27,7 +26,7 @@ pub(crate) struct Collector {
     origin: Instant,
     /// Counts our own ticks, as others may advance the same engine's epoch.
     ticks: AtomicU64,
-    engines: Mutex<Vec<EngineWeak>>,
+    engines: Engines,
     state: Mutex<State>,
 }
 
@@ -46,7 +45,7 @@ impl Collector {
             guests: guests.clone(),
             origin: Instant::now(),
             ticks: AtomicU64::new(0),
-            engines: Mutex::default(),
+            engines: Engines::default(),
             state: Mutex::default(),
         })
     }
@@ -55,21 +54,9 @@ impl Collector {
         self.origin.elapsed().as_nanos() as u64
     }
 
-    fn watch(&self, engine: &Engine) {
-        let mut engines = lock(&self.engines);
-        engines.retain(|known| {
-            known
-                .upgrade()
-                .is_some_and(|known| !Engine::same(&known, engine))
-        });
-        engines.push(engine.weak());
-    }
-
     fn tick(&self, count: u64) {
         self.ticks.fetch_add(count, Relaxed);
-        for engine in lock(&self.engines).iter().filter_map(EngineWeak::upgrade) {
-            engine.increment_epoch();
-        }
+        self.engines.for_each(|engine| engine.increment_epoch());
     }
 }
 

@@ -46,14 +46,15 @@ impl Collector {
                  Builder::configure"
             ))
         };
-        if !store.engine().get_epoch_interruption() {
-            return Err(missing("epoch interruption"));
-        }
+        let engine = store.engine();
+        self.engines.admit(engine, || {
+            (engine.get_epoch_interruption().then_some(()))
+                .ok_or_else(|| missing("epoch interruption"))
+        })?;
         let fuel_left = match self.settings.event {
             Event::Fuel => store.get_fuel().map_err(|_| missing("fuel metering"))?,
             _ => 0,
         };
-        self.watch(store.engine());
         let now = self.now();
         let probe = Arc::new(Probe {
             collector: self.clone(),

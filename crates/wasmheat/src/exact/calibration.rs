@@ -6,11 +6,12 @@ use wasmheat_rewrite::probes::abi::{MEMORY_BYTES, MEMORY_PAGES};
 use wasmtime::{Engine, Instance, Store};
 
 use super::{Collector, Programs, memory};
-use crate::builder::Settings;
+use crate::compiled::Compiled;
 use crate::filter::Filter;
-use crate::guest::{Compiled, Guests};
+use crate::guests::Guests;
 use crate::raw::RawFrame;
 use crate::sampling::Collect;
+use crate::settings::Settings;
 use crate::{Error, Wasm};
 
 const CALLS: u32 = 4000;

@@ -13,8 +13,11 @@ use super::calibration::{self, Overhead};
 use super::costs::FuelCosts;
 use super::stopwatch::Stopwatch;
 use super::store::Tenancy;
-use crate::builder::Settings;
-use crate::guest::{Compiled, Guest, GuestId, Guests};
+use crate::compiled::Compiled;
+use crate::engines::Engines;
+use crate::guest::Guest;
+use crate::guests::{GuestId, GuestTable, Guests};
+use crate::settings::Settings;
 use crate::stores::{PerStore, StoreKey};
 use crate::sync::lock;
 use crate::{Error, Event, Wasm};
@@ -23,6 +26,8 @@ pub(crate) struct Programs {
     pub(super) settings: Arc<Settings>,
     pub(super) stopwatch: Stopwatch,
     pub(super) overhead: OnceLock<Overhead>,
+    /// Those that can run probes.
+    engines: Engines,
     costs: FuelCosts,
     catalogue: Mutex<Catalogue>,
     stores: PerStore<Tenancy>,
@@ -75,6 +80,7 @@ impl Programs {
                     .filter(|_| settings.event == Event::Calls),
             ),
             overhead: OnceLock::new(),
+            engines: Engines::default(),
             costs: FuelCosts((*settings.operator_cost).clone()),
             catalogue: Mutex::default(),
             stores: PerStore::default(),
@@ -97,7 +103,8 @@ impl Programs {
         wasm: &Wasm,
         guests: &Guests,
     ) -> Result<Compiled, Error> {
-        calibration::check_engine(engine, self)?;
+        (self.engines).admit(engine, || calibration::check_engine(engine, self))?;
+        lock(&self.catalogue).forget_removed(&guests.read());
         if self.settings.event == Event::Calls
             && self.settings.clock.is_none()
             && self.overhead.get().is_none()
@@ -134,7 +141,7 @@ impl Programs {
             compiled = self.stopwatch.install(compiled, &probed).map_err(failed)?;
         }
 
-        let guest = guests.add(Guest::rewritten(compiled.clone(), wasm));
+        let guest = guests.add(Guest::unmapped(compiled.clone(), wasm));
         let modules = probed.into_iter().enumerate().map(|(position, probed)| {
             let instantiation_fuel = match self.settings.event {
                 Event::Fuel => self
@@ -248,6 +255,17 @@ impl Programs {
     pub(super) fn tenancy<T>(&self, store: &Store<T>) -> Result<Arc<Tenancy>, Error> {
         let make = || Tenancy::new(store.engine(), self);
         self.stores.get_or_make(StoreKey::of(store), make)
+    }
+}
+
+impl Catalogue {
+    fn forget_removed(&mut self, guests: &GuestTable) {
+        let is_gone = |module: &mut Module| guests.find(module.guest).is_none();
+        for Module { probed, .. } in self.modules.extract_if(.., is_gone) {
+            let ids = probed.ids.start..=probed.ids.end;
+            self.used_ids.retain(|used| !used.contains(ids.start()));
+            self.functions.retain(|id, _| !ids.contains(id));
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! The clock that times calls.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,18 +8,11 @@ use wasmheat_rewrite::probes::ProbedModule;
 use wasmheat_rewrite::probes::abi::CLOCK_PLACEHOLDER;
 use wasmtime::ModuleFunction;
 
-use crate::guest::Compiled;
+use crate::compiled::Compiled;
 use crate::patch::patch;
 
 /// An embedder's clock, in nanoseconds.
-#[derive(Clone)]
-pub(crate) struct CustomClock(pub Arc<dyn Fn() -> u64 + Send + Sync>);
-
-impl fmt::Debug for CustomClock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("CustomClock")
-    }
-}
+pub(crate) type CustomClock = Arc<dyn Fn() -> u64 + Send + Sync>;
 
 pub(super) enum Stopwatch {
     Custom(CustomClock),
@@ -40,7 +32,7 @@ impl Stopwatch {
 
     pub fn ticks(&self) -> u64 {
         match self {
-            Self::Custom(clock) => clock.0(),
+            Self::Custom(clock) => clock(),
             Self::Monotonic(origin) => origin.elapsed().as_nanos() as u64,
             Self::Cycles(..) => cycles(),
         }

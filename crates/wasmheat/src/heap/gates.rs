@@ -9,7 +9,7 @@ use wasmheat_rewrite::heap::{Hook, ProbedModule};
 use wasmtime::{ModuleFunction, bail};
 
 use super::hooks;
-use crate::guest::Compiled;
+use crate::compiled::Compiled;
 use crate::patch::patch;
 
 /// Declares functions in the calling convention that gates use, which is Wasmtime's on Windows too.

@@ -2,6 +2,7 @@
 //!
 //! [`wasmheat_rewrite::heap`] describes the probes.
 
+mod allocator_map;
 mod allocators;
 mod blocks;
 mod gates;
@@ -23,18 +24,19 @@ use std::sync::{Arc, Mutex};
 
 use wasmtime::Store;
 
+pub(crate) use self::allocator_map::AllocatorMap;
 pub(crate) use self::allocators::check_description;
 use self::ledger::{Ledger, Totals};
 pub(crate) use self::programs::{Programs, configure};
 pub(crate) use self::raw::RawHeap;
 use self::sampling::Rate;
-pub use self::summary::HeapSummary;
+pub use self::summary::{Blocks, HeapSummary};
 pub(crate) use self::summary::{SIZE_LABEL, add_memory_sample};
 use self::tenancy::Tenancy;
 use self::tracked::Tracked;
 pub(crate) use self::visit::watch;
 use self::visit::{Scratch, Visit};
-use crate::guest::Guests;
+use crate::guests::Guests;
 use crate::labels::LabelSet;
 use crate::sync::lock;
 
@@ -93,6 +95,8 @@ impl Collector {
         self.tracked.reset(false);
         let ledger = guard.take();
         drop(guard);
+        // Each keeps the guests that it has seen.
+        lock(&self.spare_scratch).clear();
         self.export(ledger.map(|it| it.totals).unwrap_or_default())
     }
 

@@ -9,9 +9,12 @@ use wasmtime::{Config, Engine, FuncType};
 use super::allocators::{Family, Known};
 use super::survey::{Coverage, Survey};
 use super::tenancy::Tenancy;
-use super::{gates, trial};
-use crate::builder::Settings;
-use crate::guest::{Compiled, Guest, Guests, Role};
+use super::{AllocatorMap, gates, trial};
+use crate::compiled::Compiled;
+use crate::engines::Engines;
+use crate::guest::{Guest, Role};
+use crate::guests::Guests;
+use crate::settings::Settings;
 use crate::stores::PerStore;
 use crate::sync::lock;
 use crate::{Error, Wasm};
@@ -19,10 +22,10 @@ use crate::{Error, Wasm};
 pub(crate) struct Programs {
     pub(super) settings: Arc<Settings>,
     pub(super) stores: PerStore<Tenancy>,
+    /// Those that have passed the trial.
+    engines: Engines,
     known: OnceLock<Vec<Known>>,
     findings: Mutex<Findings>,
-    /// Keeps the type of each store's marker registered, which spares each the engine's lock.
-    marker_type: OnceLock<FuncType>,
 }
 
 #[derive(Default)]
@@ -42,9 +45,9 @@ impl Programs {
         Arc::new(Self {
             settings: settings.clone(),
             stores: PerStore::default(),
+            engines: Engines::default(),
             known: OnceLock::new(),
             findings: Mutex::default(),
-            marker_type: OnceLock::new(),
         })
     }
 
@@ -55,9 +58,7 @@ impl Programs {
         wasm: &Wasm,
         guests: &Guests,
     ) -> Result<Compiled, Error> {
-        trial::check_engine(engine)?;
-        self.marker_type
-            .get_or_init(|| FuncType::new(engine, [], []));
+        self.engines.admit(engine, || trial::check_engine(engine))?;
         let survey = Survey::of(wasm, self.known());
         let (rewritten, modules) = heap::instrument(wasm.bytes(), &survey.plans(&self.settings))
             .map_err(|cause| wasm.error(cause.to_string()))?;
@@ -74,7 +75,9 @@ impl Programs {
             None => (Role::Ordinary, function),
         };
         let offsets = Some(rewritten.offsets);
-        let guest = Guest::with_roles(compiled.clone(), wasm, offsets, role);
+        let mut guest = Guest::unmapped(compiled.clone(), wasm).mapped(offsets, role);
+        guest.allocators = AllocatorMap::of(&guest);
+        guest.marker_type = Some(FuncType::new(engine, [], []));
         guests.add(guest.with_language(&self.settings));
 
         let found = survey.coverage(&modules);
@@ -82,7 +85,9 @@ impl Programs {
         findings.described.extend(survey.described(&modules));
         findings.coverage.sees_allocations |= found.sees_allocations;
         findings.coverage.misses_frees |= found.misses_frees;
-        findings.coverage.notes.extend(found.notes);
+        let notes = &mut findings.coverage.notes;
+        notes.retain(|note| !found.notes.contains(note));
+        notes.extend(found.notes);
         Ok(compiled)
     }
 

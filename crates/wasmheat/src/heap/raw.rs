@@ -5,7 +5,8 @@ use wasmheat_profile::ValueType;
 use super::ledger::{Site, Totals};
 use super::sampling::{Rate, UNIT};
 use super::survey::Coverage;
-use crate::guest::{GuestTable, Role};
+use crate::guest::Role;
+use crate::guests::GuestTable;
 use crate::raw::{NodeId, RawFrame, RawProfile};
 
 const SAMPLE_TYPES: [(&str, &str); 6] = [
@@ -119,9 +120,10 @@ impl RawHeap {
 
 /// A stack ends at the line that asked for memory. Where the host asked, it ends in the allocator.
 fn with_allocator(stacks: &mut RawProfile, site: &Site, guests: &GuestTable) -> NodeId {
+    let function_at = |guest, offset| guests.find(guest)?.function_at(offset);
     let has_guest_caller = match stacks.node(site.stack) {
         Some((_, RawFrame::Native(guest, offset))) => {
-            (guests.get(guest).function_at(offset)).is_some_and(|it| it.role != Role::Adapter)
+            function_at(guest, offset).is_some_and(|it| it.role != Role::Adapter)
         }
         None | Some((_, RawFrame::Labels(_))) => false,
         Some(_) => true,
@@ -130,7 +132,7 @@ fn with_allocator(stacks: &mut RawProfile, site: &Site, guests: &GuestTable) -> 
         .allocator
         .filter(|_| !has_guest_caller)
         .map(RawFrame::from)
-        && let Some(body) = (guests.get(guest).function_at(offset)).and_then(|it| it.body.as_ref())
+        && let Some(body) = function_at(guest, offset).and_then(|it| it.body.as_ref())
     {
         return stacks.child(site.stack, RawFrame::Wasm(guest, body.start));
     }

@@ -2,16 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use wasmheat_symbols::languages::{Machine, Moment, Outcome};
 
-use crate::guest::{Guest, GuestId, GuestTable, Guests, Role, TextOffset};
+use crate::guest::{Guest, TextOffset};
+use crate::guests::{GuestId, GuestTable, Guests};
 use crate::instance::{LinearMemory, word};
 use crate::language::{Restacker, Runtime, WasmStack};
 use crate::raw::{Marker, PackedFrame, RawFrame};
 
-/// Machine code is looked up in pieces of 2 to this power, to pass most frames with one test.
-const PIECE_BITS: u32 = 7;
 const ENTRIES: usize = 32;
 /// Some processors keep a signature in the upper bits of a return address.
 const ADDRESS_BITS: usize = usize::MAX >> if cfg!(target_arch = "aarch64") { 16 } else { 0 };
@@ -63,11 +63,9 @@ impl Caller {
 /// The guests as one walker knows them, which spares it their lock.
 #[derive(Default)]
 pub(super) struct Walker {
-    pub guests: GuestTable,
-    /// For each guest, a bit for each piece of its code that has part of an allocator in it.
-    allocator_pieces: Vec<Vec<u64>>,
+    guests: GuestTable,
     /// The guest that was walked last, and its code.
-    current: Option<(GuestId, Range<usize>)>,
+    current: Option<(GuestId, Range<usize>, Arc<Guest>)>,
     /// The records of entries into the guest that had no guest beyond them, and what they held.
     /// Each fiber's stack has its own.
     outermost_entries: [(usize, [usize; 2]); ENTRIES],
@@ -108,8 +106,9 @@ impl Walker {
         let call = |saved: [usize; 2]| (saved[1] & ADDRESS_BITS).wrapping_sub(1);
         // Each turn takes the frames of one guest.
         loop {
-            if let Some((guest, text)) = self.current.clone() {
-                let pieces = self.allocator_pieces[guest.0 as usize].as_slice();
+            if let Some((id, text, guest)) = &self.current {
+                let (id, text) = (*id, text.clone());
+                let is_in_allocator = guest.allocators.test(guest);
                 // Out of `self`, its length can stay in a register.
                 let mut frames = std::mem::take(&mut self.frames);
                 let has_ended = loop {
@@ -118,12 +117,9 @@ impl Walker {
                     if offset >= text.len() {
                         break false;
                     }
-                    let (piece, offset) = (offset >> PIECE_BITS, TextOffset(offset as u32));
+                    let offset = TextOffset(offset as u32);
                     // The first frame is the probe's or the allocator's.
-                    if pieces[piece / 64] >> (piece % 64) & 1 != 0
-                        && !frames.is_empty()
-                        && is_in_allocator(self.guests.get(guest), offset)
-                    {
+                    if !frames.is_empty() && is_in_allocator(offset) {
                         has_met_allocator = true;
                         if at_allocator == AtAllocator::GiveUp {
                             break true;
@@ -135,7 +131,7 @@ impl Walker {
                         frames.push(RawFrame::Marker(Marker::Truncated).into());
                         break true;
                     }
-                    frames.push(RawFrame::Native(guest, offset).into());
+                    frames.push(RawFrame::Native(id, offset).into());
                     record = saved[0];
                 };
                 self.frames = frames;
@@ -165,7 +161,9 @@ impl Walker {
             Some(_) => return Outcome::Idle,
             None => offset,
         };
-        let guest = self.guests.get(id);
+        let Some(guest) = self.guests.find(id) else {
+            return Outcome::Idle;
+        };
         let Some(machine) = (guest.runtime.as_ref()).and_then(|it| caller.machine(it, offset))
         else {
             return Outcome::Idle;
@@ -196,29 +194,14 @@ impl Walker {
     /// Makes the guest whose code holds `pc` the current one. Returns whether there is one.
     #[cold]
     fn find_guest(&mut self, pc: usize, guests: &Guests) -> bool {
-        if self.guests.at(pc).is_none() {
-            self.learn(&guests.read());
+        if self.guests.at(pc).is_none() && guests.update(&mut self.guests) {
+            self.current = None;
         }
-        let found = self.guests.at(pc);
-        self.current = found.clone().or(self.current.take());
-        found.is_some()
-    }
-
-    fn learn(&mut self, guests: &GuestTable) {
-        let known = self.allocator_pieces.len();
-        for guest in guests.iter().skip(known) {
-            let mut pieces = vec![0_u64; (guest.compiled.text().len() >> PIECE_BITS) / 64 + 1];
-            for function in guest.functions().iter().filter(|it| allocates(it.role)) {
-                let text = &function.text;
-                for piece in text.start.0 >> PIECE_BITS..=text.end.0 >> PIECE_BITS {
-                    pieces[piece as usize / 64] |= 1 << (piece % 64);
-                }
-            }
-            self.allocator_pieces.push(pieces);
-        }
-        if self.allocator_pieces.len() > known {
-            self.guests = guests.clone();
-        }
+        let Some((id, text)) = self.guests.at(pc) else {
+            return false;
+        };
+        self.current = Some((id, text, self.guests.get(id).clone()));
+        true
     }
 
     /// The host may have been called by a guest in turn. Its frames take far longer to cross, so
@@ -242,15 +225,6 @@ impl Walker {
     }
 }
 
-#[cold]
-fn is_in_allocator(guest: &Guest, offset: TextOffset) -> bool {
-    (guest.function_at(offset)).is_some_and(|function| allocates(function.role))
-}
-
 fn entry_slot(record: usize) -> usize {
     ((record as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % ENTRIES
-}
-
-fn allocates(role: Role) -> bool {
-    matches!(role, Role::Allocator | Role::Reporter)
 }

@@ -13,14 +13,23 @@ const STACK_LABEL: &str = "shadow_stack";
 const RATE_LABEL: &str = "heap_rate";
 const MEMORY_FRAME: &str = "[linear memory]";
 
+/// Some blocks of the heap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Blocks {
+    /// How many there are.
+    pub objects: i64,
+    /// The sum of their sizes.
+    pub bytes: i64,
+}
+
 /// A heap profile, summed up. What could not be seen is `None`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HeapSummary {
-    /// All objects and bytes that were allocated.
-    pub allocated: Option<(i64, i64)>,
-    /// The objects and bytes in use at the end.
-    pub in_use: Option<(i64, i64)>,
+    /// All that was allocated.
+    pub allocated: Option<Blocks>,
+    /// What was in use at the end.
+    pub in_use: Option<Blocks>,
     /// The most bytes that were in use at once.
     pub peak: Option<i64>,
     /// The bytes that `memory.grow` added.
@@ -31,17 +40,23 @@ pub struct HeapSummary {
     pub shadow_stack: Option<i64>,
     /// The mean bytes between two samples. `None` if every allocation was recorded.
     pub rate: Option<i64>,
-    /// The objects and bytes allocated, by the power of two that their sizes round up to.
-    pub sizes: BTreeMap<i64, (i64, i64)>,
+    /// What was allocated, by the power of two that the sizes round up to.
+    pub sizes: BTreeMap<i64, Blocks>,
 }
 
 impl HeapSummary {
     /// `None` unless `profile` is one of the heap. It may have been stored and opened again.
     pub fn of(profile: &Profile) -> Option<Self> {
         let total = |name| Some(profile.total(profile.sample_type(name)?));
+        let blocks = |objects, bytes| {
+            Some(Blocks {
+                objects: total(objects)?,
+                bytes: total(bytes)?,
+            })
+        };
         let mut summary = Self {
-            allocated: total("alloc_objects").zip(total("alloc_space")),
-            in_use: total("inuse_objects").zip(total("inuse_space")),
+            allocated: blocks("alloc_objects", "alloc_space"),
+            in_use: blocks("inuse_objects", "inuse_space"),
             peak: total("peak_space"),
             grown: total("grown_space")?,
             linear_memory: None,
@@ -66,8 +81,8 @@ impl HeapSummary {
                     (RATE_LABEL, _) => summary.rate = summary.rate.max(Some(number)),
                     (SIZE_LABEL, Some((objects, bytes))) => {
                         let class = summary.sizes.entry(number).or_default();
-                        class.0 = class.0.saturating_add(sample.values[objects]);
-                        class.1 = class.1.saturating_add(sample.values[bytes]);
+                        class.objects = class.objects.saturating_add(sample.values[objects]);
+                        class.bytes = class.bytes.saturating_add(sample.values[bytes]);
                     }
                     _ => {}
                 }

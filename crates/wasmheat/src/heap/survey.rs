@@ -7,7 +7,7 @@ use wasmheat_symbols::NamedFunction;
 
 use super::allocators::{Family, Known, may_be_built_in};
 use crate::Wasm;
-use crate::builder::Settings;
+use crate::settings::Settings;
 use crate::sync::lock;
 
 /// What can be seen of the heaps of some guests.

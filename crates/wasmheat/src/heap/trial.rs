@@ -6,7 +6,7 @@ use wasmtime::{Engine, Inlining, Instance, Store, bail};
 
 use super::gates::{self, gate_functions};
 use crate::Error;
-use crate::guest::Compiled;
+use crate::compiled::Compiled;
 
 /// Calls an allocator twice, so that the second call shows what the hook returned to the first.
 const MODULE: &str = r#"(module (memory 0)

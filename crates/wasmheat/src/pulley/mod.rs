@@ -10,7 +10,8 @@ use wasmtime::Engine;
 
 use self::layout::Layout;
 use crate::Error;
-use crate::guest::{GuestTable, TextOffset};
+use crate::guest::TextOffset;
+use crate::guests::GuestTable;
 use crate::raw::{Marker, RawFrame};
 
 /// Reads a word, unless its address is not readable.

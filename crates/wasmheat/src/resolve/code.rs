@@ -6,9 +6,10 @@ use std::ops::Range;
 use wasmheat_profile::{Code, InstructionSet, Location, Profile, StackId};
 
 use super::{Position, Resolved};
-use crate::builder::Settings;
-use crate::guest::{CompiledFunction, Guest, GuestId, GuestTable, TextOffset};
+use crate::guest::{CompiledFunction, Guest, TextOffset};
+use crate::guests::{GuestId, GuestTable};
 use crate::raw::{RawFrame, RawProfile};
+use crate::settings::Settings;
 
 /// A node that has samples, the stack that it is shown at, and its instruction.
 type Leaf = (usize, StackId, TextOffset);

@@ -8,7 +8,8 @@ use wasmheat_symbols::{Callee, FileOffset, Frame};
 
 use super::machine_code::{MachineCode, Place};
 use crate::filter::Filter;
-use crate::guest::{GuestId, GuestTable, TextOffset};
+use crate::guest::TextOffset;
+use crate::guests::{GuestId, GuestTable};
 use crate::sync::lock;
 
 /// An instruction of a guest.
@@ -47,6 +48,11 @@ impl<'a> Locations<'a> {
             shims: HashMap::default(),
             mappings: HashMap::default(),
         }
+    }
+
+    /// The other methods must only be given a guest that is known.
+    pub fn knows(&self, guest: GuestId) -> bool {
+        self.guests.find(guest).is_some()
     }
 
     pub fn place(&mut self, guest: GuestId, offset: TextOffset) -> Place {

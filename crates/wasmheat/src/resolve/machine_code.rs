@@ -8,7 +8,8 @@ use foldhash::fast::RandomState;
 use object::{Object, ObjectSymbol, SymbolKind};
 use wasmheat_symbols::FileOffset;
 
-use crate::guest::{Guest, GuestId, GuestTable, Role, TextOffset};
+use crate::guest::{Guest, Role, TextOffset};
+use crate::guests::{GuestId, GuestTable};
 
 /// What a piece of a guest's machine code is.
 #[derive(Clone, Debug)]

@@ -1,8 +1,8 @@
 //! How a profile shows what was lost, cut or unknown.
 
-use crate::builder::Settings;
 use crate::guest::Guest;
 use crate::raw::Marker;
+use crate::settings::Settings;
 use crate::{Event, Sampler};
 
 /// Below this many samples, even a function with half of them is off by more than ten points.

@@ -11,11 +11,11 @@ use wasmheat_profile::{LocationId, Profile, StackId};
 use self::locations::{Exit, Locations, Site};
 use self::machine_code::Place;
 use crate::Event;
-use crate::builder::Settings;
-use crate::guest::GuestTable;
+use crate::guests::GuestTable;
 use crate::heap::RawHeap;
 use crate::labels::{LabelSet, LabelSets, Labeller};
 use crate::raw::{Marker, RawFrame, RawProfile};
+use crate::settings::Settings;
 use crate::sync::lock;
 
 /// A raw stack, as the profile shows it.
@@ -184,6 +184,13 @@ impl Resolved {
 
     fn with_frame(self, frame: RawFrame, locations: &mut Locations<'_>) -> Self {
         match frame {
+            RawFrame::Wasm(guest, _)
+            | RawFrame::Interpreted(guest, _)
+            | RawFrame::Native(guest, _)
+                if !locations.knows(guest) =>
+            {
+                self.with_marker(Marker::Unregistered, locations)
+            }
             RawFrame::Wasm(guest, offset) => self.with_instruction((guest, offset), locations),
             RawFrame::Interpreted(guest, frame) => {
                 let location = locations.interpreted(guest, frame);

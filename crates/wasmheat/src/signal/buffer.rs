@@ -8,11 +8,11 @@ use wasmheat_symbols::languages::Moment;
 
 use super::excerpt::Excerpts;
 use super::sample::Sample;
-use crate::builder::Settings;
-use crate::guest::GuestTable;
+use crate::guests::GuestTable;
 use crate::labels::LabelSet;
 use crate::language::{Restacker, WasmStack, runtime_in};
 use crate::raw::{Marker, RawFrame, RawProfile, Values};
+use crate::settings::Settings;
 
 /// How long the worker that empties the buffer may be held up before samples are lost.
 const HEADROOM: Duration = Duration::from_millis(500);

@@ -1,5 +1,6 @@
 //! The timer and the samples of one thread in one collector.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
@@ -14,19 +15,26 @@ use super::timer::Timer;
 use super::unwind::{HostImages, Memory, Walker, thread_stack};
 use super::weight::{CpuScale, Usage};
 use super::{Collector, arch, handler, kernel, restack};
-use crate::builder::Settings;
-use crate::guest::Guests;
+use crate::guests::Guests;
 use crate::raw::{Marker, RawFrame};
 use crate::schedule::Schedule;
+use crate::settings::Settings;
 use crate::sync::lock;
 use crate::{Error, Event, clock};
 
 /// How much later the handler tries again when another thread has what it needs.
 const RETRY_NANOSECONDS: u64 = 100_000;
-/// Ticks this close behind a sample join it, so that the guest always gets to run.
+/// Ticks this close behind a sample join it, as do those within the time that it took.
 const MIN_GAP_NANOSECONDS: u64 = 20_000;
+/// A sample that took longer was preempted.
+const MAX_GAP_NANOSECONDS: u64 = 1_000_000;
 /// CPU time that samples keep missing is shown as such, and not blamed on what runs much later.
 const MAX_OWED_PERIODS: u64 = 16;
+
+thread_local! {
+    /// No lane takes a sample before this, so the guest gets half of its thread whatever they cost.
+    static QUIET_UNTIL: Cell<u64> = const { Cell::new(0) };
+}
 
 pub(super) struct Lane {
     settings: Arc<Settings>,
@@ -101,6 +109,7 @@ impl Lane {
         self.due.load(Relaxed) > clock::monotonic()
     }
 
+    /// Sets the timer going, unless the recording has just ended.
     pub fn arm(&self, collector: &Collector) -> Result<(), Error> {
         let mut guard = lock(&self.sampling);
         // Checked under the lock, so that no timer is made after `disarm` has passed.
@@ -162,10 +171,15 @@ impl Lane {
         if now < sampling.schedule.due() {
             return self.set_timer(sampling);
         }
+        if now < QUIET_UNTIL.get() {
+            return kernel::set_timer(sampling.timer.0, QUIET_UNTIL.get());
+        }
         let mut memory = Memory::new(&self.stack, arch::interrupted_registers(context).sp);
         (sampling.camera).take(context, anchors, scope, &guests, &mut memory);
         let is_blocked = arch::was_blocked(context, &mut memory);
-        let ticks = (sampling.schedule).advance(clock::monotonic() + MIN_GAP_NANOSECONDS);
+        let taken = clock::monotonic();
+        QUIET_UNTIL.set(taken + (taken - now).clamp(MIN_GAP_NANOSECONDS, MAX_GAP_NANOSECONDS));
+        let ticks = sampling.schedule.advance(QUIET_UNTIL.get());
         let weight = match self.settings.event {
             Event::Cpu => {
                 let usage = Usage {

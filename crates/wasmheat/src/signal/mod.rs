@@ -35,10 +35,10 @@ use self::unwind::HostImages;
 #[cfg(feature = "http")]
 pub(crate) use self::visit::Visit;
 use self::visit::Wait;
-use crate::builder::Settings;
-use crate::guest::Guests;
+use crate::guests::{GuestTable, Guests};
 use crate::raw::RawProfile;
 use crate::sampling::Collect;
+use crate::settings::Settings;
 use crate::sync::lock;
 use crate::worker::Worker;
 use crate::{Error, clock};
@@ -119,11 +119,6 @@ impl Collector {
             .clone()
     }
 
-    /// Sets the lane's timer going, unless the recording has just ended.
-    fn arm(&self, lane: &Lane) -> Result<(), Error> {
-        lane.arm(self)
-    }
-
     /// A library that the host loads later has unwind tables of its own.
     fn refresh_images(&self) {
         if self.images().are_current() {
@@ -148,11 +143,12 @@ impl Collector {
 
 impl State {
     fn drain(&mut self, collector: &Collector) {
+        // A copy, as a language may take long, and a waiting writer would stall the handler.
+        let mut guests = GuestTable::default();
         self.lanes.retain(|lane| {
             let is_needed = has_a_thread(lane);
             lane.move_samples(&mut self.drained);
-            // A copy, as a language may take long, and a waiting writer would stall the handler.
-            let guests = collector.guests.read().clone();
+            collector.guests.update(&mut guests);
             (self.drained).drain_into(
                 &mut self.raw,
                 lane.thread_id,
@@ -195,7 +191,7 @@ impl Collect for Collector {
         }
         self.is_recording.store(true, SeqCst);
         let mut visited = state.lanes.iter().filter(|lane| lane.is_visited());
-        let armed = visited.try_for_each(|lane| self.arm(lane));
+        let armed = visited.try_for_each(|lane| lane.arm(&self));
         drop(state);
         if armed.is_err() {
             self.stop();

@@ -9,7 +9,7 @@ use wasmheat_symbols::languages::Moment;
 use super::arch::{self, Registers};
 use super::machine::{Finder, Place};
 use super::unwind::{HostImages, Memory, Walker, thread_stack};
-use crate::guest::GuestTable;
+use crate::guests::GuestTable;
 use crate::language::{Restacker, WasmStack, runtime_in};
 use crate::raw::RawFrame;
 use crate::stores::StorePlace;

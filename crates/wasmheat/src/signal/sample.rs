@@ -8,7 +8,7 @@ use super::excerpt::Excerpts;
 use super::machine::{Finder, Place};
 use super::scope::{Anchors, Scope};
 use super::unwind::{HostImages, Memory, Walker};
-use crate::guest::GuestTable;
+use crate::guests::GuestTable;
 use crate::labels::LabelSet;
 use crate::language::runtime_in;
 use crate::raw::RawFrame;

@@ -51,7 +51,7 @@ impl Collector {
         if self.is_recording.load(SeqCst) {
             let lane = self.lane();
             if !lane.is_ticking() {
-                self.arm(&lane)?;
+                lane.arm(self)?;
             }
         }
         Ok(Visit {
@@ -107,7 +107,7 @@ impl Visit {
             let _visit = lane.enter();
             if collector.is_recording.load(SeqCst)
                 && !lane.is_ticking()
-                && let Err(cause) = collector.arm(&lane)
+                && let Err(cause) = lane.arm(collector)
             {
                 (collector.failure).get_or_init(|| format!("a thread went unsampled: {cause}"));
             }

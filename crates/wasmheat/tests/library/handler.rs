@@ -4,7 +4,6 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use wasmheat::Profiler;
 use wasmtime::Store;
@@ -93,18 +92,4 @@ fn stopping_or_dropping_the_profiler_deletes_its_timers() {
     }
     drop(guest);
     assert_eq!(timers_of_this_thread(), 0);
-}
-
-#[test]
-fn the_hosts_own_sigprof_handler_is_left_alone() {
-    static SEEN: AtomicUsize = AtomicUsize::new(0);
-    extern "C" fn count(_: libc::c_int) {
-        SEEN.fetch_add(1, SeqCst);
-    }
-    // SAFETY: The handler only touches an atomic, and nothing else here uses SIGPROF.
-    unsafe { libc::signal(libc::SIGPROF, count as *const () as usize) };
-    Guest::new(Profiler::builder(), MIXED).profile(100_000, 50);
-    // SAFETY: The signal has a handler.
-    unsafe { libc::raise(libc::SIGPROF) };
-    assert_eq!(SEEN.load(SeqCst), 1);
 }

@@ -17,6 +17,9 @@ mod pgo;
 mod pulley;
 #[cfg(signal_sampler)]
 mod python;
+mod removal;
+#[cfg(signal_sampler)]
+mod soak;
 #[cfg(signal_sampler)]
 mod stacks;
 mod support;

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use wasmheat_rewrite::pgo::Profile;
 
-use super::workloads::{ENVIRONMENT, Workload, cache, folders, root};
+use super::workloads::{ENVIRONMENT, Workload, folders};
 use crate::linux::paired::median;
+use crate::linux::programs::{cache, root};
 
 /// Winliner on its defaults, with our counts, which are better than its cheap strategy's.
 pub fn winliner(profile: &Profile, wasm: &[u8]) -> Result<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! The programs, each with one input to train on and another to measure on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Profile, Storage, Strategy};
@@ -10,6 +10,7 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
 use crate::linux::paired::thread_cpu;
+use crate::linux::programs::{cache, root};
 
 pub struct Workload {
     pub name: &'static str,
@@ -207,12 +208,4 @@ pub fn folders() -> [(&'static str, PathBuf); 4] {
         ("/documents", cache().join("pgo")),
         ("/python", cache().join("cpython")),
     ]
-}
-
-pub fn root() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
-}
-
-pub fn cache() -> PathBuf {
-    std::env::var_os("WASMHEAT_GUESTS").map_or_else(|| root().join(".cache/guests"), PathBuf::from)
 }

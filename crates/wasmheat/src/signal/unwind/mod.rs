@@ -16,7 +16,8 @@ pub(super) use self::memory::{Memory, thread_stack};
 pub(super) use self::rule::{Rule, Saved};
 use super::arch::{self, Registers};
 use super::scope::Anchors;
-use crate::guest::{GuestTable, TextOffset};
+use crate::guest::TextOffset;
+use crate::guests::GuestTable;
 use crate::pulley::Interpreter;
 use crate::raw::{Marker, RawFrame};
 

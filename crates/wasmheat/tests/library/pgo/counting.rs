@@ -1,7 +1,7 @@
 //! What each strategy counts, against what the program must have done.
 
 use serde_json::json;
-use wasmheat::CounterMemories;
+use wasmheat::pgo::CounterMemories;
 use wasmheat::pgo::{
     Action, FeedbackCounters, Instrumentation, Instrumenter, Optimizer, Profile, Storage, Strategy,
 };

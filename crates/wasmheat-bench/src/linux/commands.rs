@@ -1,0 +1,140 @@
+//! What the command costs as a whole, on the smallest and the largest modules. The cache is warm.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::paired::{Variant, compare, median};
+use super::process::{Measured, measure, wasmheat};
+use super::programs::{Program, cache, root};
+use super::{Options, print_heading, print_row};
+
+const EVENTS: [&str; 5] = ["cpu", "wall", "fuel", "calls", "heap"];
+const TRIALS: usize = 3;
+
+/// A chain of multipliers, for Yosys to lower to gates.
+const DESIGN: &str = "module chain(input clock, input [15:0] seed, output [15:0] result);
+  wire [15:0] stages [0:6];
+  assign stages[0] = seed;
+  for (genvar i = 0; i < 6; i = i + 1) begin : stage
+    reg [15:0] held;
+    always @(posedge clock) held <= stages[i] * (stages[i] ^ (i + 3)) + held;
+    assign stages[i + 1] = held;
+  end
+  assign result = stages[6];
+endmodule";
+const SYNTHESIS: &str =
+    "read_verilog -sv design.v; proc; opt; alumacc; techmap; opt -full; write_json";
+
+pub fn startup(options: &Options) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let columns = [&["Module", "`wasmtime run`", "The same again"][..], &EVENTS].concat();
+    print_heading("Elapsed time of a run that does next to nothing", &columns);
+    let lua = [cache().join("lua.wasm"), "/dev/null".into()];
+    for (name, words) in [
+        (
+            "raytrace",
+            [root().join("examples/raytrace.wasm"), "1".into()],
+        ),
+        ("lua", lua),
+    ] {
+        let time = |mut command: Command, options: &[&str]| {
+            command
+                .args(["run", "--dir", "/dev"])
+                .args(options)
+                .args(&words);
+            Ok(measure(command.current_dir(&folder))?.elapsed)
+        };
+        let theirs = || time(Command::new("wasmtime"), &[]);
+        let ours = EVENTS.map(|event| move || time(wasmheat()?, &["-e", event]));
+        let variants = [&theirs as Variant<'_>]
+            .into_iter()
+            .chain(ours.iter().map(|it| it as Variant<'_>));
+        let comparison = compare(options.rounds, &theirs, &Vec::from_iter(variants))?;
+        let baseline = comparison.baseline / 1e6;
+        let added = comparison
+            .ratios
+            .iter()
+            .map(|ratio| format!("{:+.1} ms", (ratio - 1.0) * baseline));
+        print_row(name, [format!("{baseline:.1} ms")].into_iter().chain(added));
+    }
+    Ok(())
+}
+
+pub fn scale() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    let programs = ["cpython", "yosys"].map(|name| Program::built(name, None, 0));
+    print_heading(
+        "A run that only prints its version: time and peak memory, and both for each MB of code",
+        &["Event", "CPython", "A MB", "Yosys", "A MB"],
+    );
+    for event in ["none"].into_iter().chain(EVENTS) {
+        let mut cells = Vec::new();
+        for program in programs {
+            let (seconds, memory) = typical(|| run(folder, event, program.name, &["-V"]))?;
+            let code = program.code_megabytes()?;
+            cells.push(format!("{seconds:.2} s, {memory:.0} MB"));
+            cells.push(format!(
+                "{:.0} ms, {:.1} MB",
+                1e3 * seconds / code,
+                memory / code
+            ));
+        }
+        print_row(event, cells);
+    }
+
+    print_heading(
+        "Yosys lowers a design to gates",
+        &["Event", "Time", "Peak memory"],
+    );
+    std::fs::write(folder.join("design.v"), DESIGN)?;
+    let synthesize = |event| run(folder, event, "yosys", &["-q", "-p", SYNTHESIS]);
+    let expected = synthesize("none")?.stdout;
+    for event in ["none"].into_iter().chain(EVENTS) {
+        let (seconds, memory) = typical(|| {
+            let measured = synthesize(event)?;
+            ensure!(
+                !expected.is_empty() && measured.stdout == expected,
+                "the result differs under {event}"
+            );
+            Ok(measured)
+        })?;
+        print_row(
+            event,
+            [format!("{seconds:.2} s"), format!("{memory:.0} MB")],
+        );
+    }
+    Ok(())
+}
+
+fn run(folder: &Path, event: &str, program: &str, arguments: &[&str]) -> Result<Measured> {
+    let mut command = wasmheat()?;
+    let share = format!("{}::/share", cache().join("yosys-share").display());
+    command.args([
+        "run",
+        "--native",
+        "-e",
+        event,
+        "--dir",
+        ".",
+        "--dir",
+        ".::/tmp",
+        "--read-only-dir",
+        &share,
+    ]);
+    command
+        .arg(cache().join(format!("{program}.wasm")))
+        .args(arguments);
+    measure(command.current_dir(folder))
+}
+
+/// The median seconds and megabytes, after a run that fills the cache.
+fn typical(run: impl Fn() -> Result<Measured>) -> Result<(f64, f64)> {
+    run()?;
+    let trials = (0..TRIALS).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    let of =
+        |value: fn(&Measured) -> u64| median(trials.iter().map(|it| value(it) as f64).collect());
+    Ok((of(|it| it.elapsed) / 1e9, of(|it| it.peak_memory) / 1e6))
+}
