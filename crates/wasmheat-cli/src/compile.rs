@@ -14,6 +14,13 @@ use crate::terminal;
 /// What compiles sooner than this needs no word.
 const PATIENCE: Duration = Duration::from_secs(1);
 const DEFAULT_WASM_STACK: usize = 512 << 10;
+/// The Pulley that this machine can run.
+const PULLEY_TARGET: &str = match (usize::BITS, cfg!(target_endian = "big")) {
+    (64, false) => "pulley64",
+    (64, true) => "pulley64be",
+    (_, false) => "pulley32",
+    (_, true) => "pulley32be",
+};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Backend {
@@ -23,26 +30,24 @@ pub enum Backend {
     Pulley,
 }
 
-/// An engine with Wasmtime's defaults, and what the profiler needs besides.
-pub fn engine(
-    profiler: &wasmheat::Builder,
-    backend: Backend,
-    has_probes: bool,
-    use_cache: bool,
-    adjust: impl FnOnce(&mut Config),
-) -> Result<Engine> {
-    let mut config = Config::new();
-    adjust(&mut config);
-    if backend == Backend::Pulley {
-        config.target(crate::sources::PULLEY_TARGET)?;
+impl Backend {
+    /// Wasmtime's defaults, for this backend.
+    pub fn config(self) -> Result<Config> {
+        let mut config = Config::new();
+        if self == Self::Pulley {
+            config.target(PULLEY_TARGET)?;
+        }
+        Ok(config)
     }
+}
+
+pub fn engine(mut config: Config, has_probes: bool, use_cache: bool) -> Result<Engine> {
     if has_probes {
         // Probes make frames larger, which must not overflow a stack that would have held.
         config
             .max_wasm_stack(4 * DEFAULT_WASM_STACK)
             .async_stack_size(8 * DEFAULT_WASM_STACK);
     }
-    profiler.configure(&mut config);
     if use_cache {
         match Cache::from_file(None) {
             Ok(cache) => drop(config.cache(Some(cache))),

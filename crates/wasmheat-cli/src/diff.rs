@@ -50,16 +50,14 @@ struct Limit {
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
-    compare(arguments).unwrap_or_else(|error| {
-        terminal::error(&error);
-        ExitCode::from(TROUBLE_STATUS)
-    })
+    compare(arguments).unwrap_or_else(|error| terminal::fail(&error, TROUBLE_STATUS.into()))
 }
 
 fn compare(arguments: &Arguments) -> Result<ExitCode> {
     let view = &arguments.view;
     let inputs = [arguments.base.as_path(), &arguments.new];
-    let report = (arguments.output.as_ref()).map(|path| outputs::check_report(path, &inputs));
+    let report = (arguments.output.as_ref())
+        .map(|path| outputs::check_report(path, &inputs, &arguments.sources));
     let report = report.transpose()?;
     let base = view.selection.open(&arguments.base)?;
     let new = view.selection.open(&arguments.new)?;

@@ -1,7 +1,6 @@
 //! `--listen` and `--push`: profiles of a guest that is still running.
 
 use std::net::{TcpListener, ToSocketAddrs};
-use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -90,7 +89,7 @@ impl Live {
         let Some((listener, token)) = self.listener.take() else {
             return Ok(());
         };
-        let pprof = Pprof::new(profiler).command_line(options.guest.words());
+        let pprof = Pprof::new(profiler).command_line(&options.guest.command);
         let pprof = token.iter().fold(pprof, |pprof, token| pprof.token(token));
         let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -138,9 +137,7 @@ pub fn bind(address: &str) -> Result<TcpListener> {
 
 fn push(url: &str, options: &options::Options) -> Result<Push> {
     let named = options.label.iter().rfind(|(key, _)| key == "service_name");
-    let module = Path::new(&options.guest.words()[0])
-        .file_stem()
-        .unwrap_or_default();
+    let module = options.guest.module().file_stem().unwrap_or_default();
     let application = named.map_or(module.to_string_lossy(), |(_, name)| name.into());
     let mut push = Push::new(url, &application);
     push = options

@@ -2,11 +2,14 @@
 
 mod annotate;
 mod compile;
+mod completions;
 mod convert;
 mod diff;
+mod ending;
 mod guest;
 mod live;
 mod merge;
+mod misplaced;
 mod options;
 mod outputs;
 mod pgo;
@@ -25,7 +28,7 @@ mod wzprof;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// See where a WebAssembly program spends its time, fuel and memory.
 #[derive(Parser)]
@@ -56,6 +59,8 @@ enum Command {
     /// Make a module faster, by a profile of a training run
     #[command(subcommand)]
     Pgo(Box<pgo::Command>),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -64,10 +69,7 @@ fn main() -> ExitCode {
         true => wzprof::run(&words),
         false => dispatch(Cli::parse().command),
     };
-    status.unwrap_or_else(|error| {
-        terminal::error(&error);
-        ExitCode::FAILURE
-    })
+    status.unwrap_or_else(|error| terminal::fail(&error, ExitCode::FAILURE))
 }
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
@@ -81,5 +83,6 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(arguments) => Ok(diff::run(&arguments)),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Pgo(command) => pgo::run(*command),
+        Command::Completions(arguments) => completions::run(&arguments, Cli::command()),
     }
 }

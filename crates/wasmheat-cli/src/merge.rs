@@ -1,6 +1,6 @@
 //! `wasmheat merge`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -24,9 +24,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let inputs: Vec<&Path> = arguments.profiles.iter().map(PathBuf::as_path).collect();
-    let outputs = outputs::check(&arguments.output, &inputs, &arguments.sources)?;
-    let mut sum = Profile::open(inputs[0])?;
+    let inputs = &arguments.profiles;
+    let outputs = outputs::check(&arguments.output, inputs, &arguments.sources)?;
+    let mut sum = Profile::open(&inputs[0])?;
     for path in &inputs[1..] {
         (sum.merge(&Profile::open(path)?))
             .with_context(|| format!("cannot add {} to {}", path.display(), inputs[0].display()))?;

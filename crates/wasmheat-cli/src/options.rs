@@ -8,7 +8,6 @@ use clap::{Args, ValueEnum};
 use wasmheat::{Builder, Profiler, Wasm};
 
 use crate::compile::Backend;
-use crate::run::DEFAULT_OUTPUT;
 use crate::values::{bytes, duration, ratio};
 use crate::{guest, live, outputs, sources};
 
@@ -22,7 +21,7 @@ pub struct Options {
     #[arg(short, long, value_enum, default_value = "cpu", value_delimiter = ',')]
     event: Vec<Event>,
 
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT, help = outputs::HELP)]
+    #[arg(short, long, value_name = "FILE", default_value = outputs::DEFAULT, help = format!("{}. {}", outputs::HELP, outputs::TEMPLATE_HELP))]
     pub output: Vec<PathBuf>,
 
     /// What runs the guest

@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use wasmheat::Profile;
-use wasmheat::profile::{Destination, Error, Format, ValueType};
+use wasmheat::profile::{Destination, Error, Format, ValueType, printable};
 use wasmheat_report::write_html;
 
 use crate::sources::Sources;
 
+pub const DEFAULT: &str = "wasmheat.pb.gz";
 /// The help of an option that takes an output.
 pub const HELP: &str = "Where to write, in the format that the ending picks: .pb.gz or .pprof, \
     .html, .svg, .folded, .speedscope.json, .json (Firefox Profiler), .callgrind, .data (Pulley). \
     Repeatable";
+pub const TEMPLATE_HELP: &str = "{name} stands for the module's name, and {pid} for the process id";
 
 pub struct Output {
     destination: Destination,
@@ -25,7 +27,11 @@ pub struct Output {
 
 impl Output {
     /// A pprof file of any name, with only those of `columns` that a profile has.
-    pub fn pprof(path: &Path, inputs: &[&Path], columns: &'static [(&str, &str)]) -> Result<Self> {
+    pub fn pprof(
+        path: &Path,
+        inputs: &[PathBuf],
+        columns: &'static [(&str, &str)],
+    ) -> Result<Self> {
         Ok(Self {
             destination: destination(path, inputs)?,
             format: Some(Format::Pprof),
@@ -53,7 +59,17 @@ impl Output {
 }
 
 /// Outputs that can be written, and are none of the `inputs`. Reports list from `sources`.
-pub fn check(paths: &[PathBuf], inputs: &[&Path], sources: &Sources) -> Result<Vec<Output>> {
+pub fn check(
+    paths: &[PathBuf],
+    inputs: &[impl AsRef<Path>],
+    sources: &Sources,
+) -> Result<Vec<Output>> {
+    let inputs = &Vec::from_iter(
+        inputs
+            .iter()
+            .map(AsRef::as_ref)
+            .chain(sources.input_files()),
+    );
     let check = |path: &PathBuf| {
         Ok(Output {
             format: (!is_report(path))
@@ -68,9 +84,29 @@ pub fn check(paths: &[PathBuf], inputs: &[&Path], sources: &Sources) -> Result<V
 }
 
 /// A file for a report that is not of one profile alone.
-pub fn check_report(path: &Path, inputs: &[&Path]) -> Result<Destination> {
+pub fn check_report(path: &Path, inputs: &[&Path], sources: &Sources) -> Result<Destination> {
     ensure!(is_report(path), "{} must end with .html", path.display());
-    destination(path, inputs)
+    let inputs = inputs.iter().copied().chain(sources.input_files());
+    destination(path, &Vec::from_iter(inputs))
+}
+
+/// Gives each of the runs that share one command line a file of its own, as under Cargo.
+pub fn fill_in(template: &Path, module: &Path) -> PathBuf {
+    let Some(template) = template.to_str() else {
+        return template.to_owned();
+    };
+    let name = module.file_stem().unwrap_or_default().to_string_lossy();
+    let with_pid = template.replace("{pid}", &std::process::id().to_string());
+    with_pid.replace("{name}", &name).into()
+}
+
+pub fn has_known_ending(path: &Path) -> bool {
+    is_report(path) || Format::of_path(path).is_ok()
+}
+
+/// The line that says where a result went.
+pub fn receipt(path: &Path) -> String {
+    format!("wrote {}\n", printable(&path.to_string_lossy()))
 }
 
 /// `None` if the profile has none of them.
@@ -101,13 +137,18 @@ fn is_report(path: &Path) -> bool {
         .is_some_and(|ending| ending.eq_ignore_ascii_case("html"))
 }
 
-fn destination(path: &Path, inputs: &[&Path]) -> Result<Destination> {
-    let mut inputs = inputs.iter().filter_map(|input| input.canonicalize().ok());
+/// A file of any kind that can be written, and is neither one of the `inputs` nor stdin.
+pub fn destination(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<Destination> {
+    let inputs = inputs
+        .iter()
+        .map(AsRef::as_ref)
+        .chain([Path::new("/dev/stdin")]);
+    let mut inputs = inputs.filter_map(|input| input.canonicalize().ok());
     let is_input =
         (path.canonicalize()).is_ok_and(|existing| inputs.any(|input| input == existing));
     ensure!(
         !is_input,
-        "{} is an input; write the profile elsewhere",
+        "{} is an input; write the result elsewhere",
         path.display()
     );
     Ok(Destination::new(path)?)

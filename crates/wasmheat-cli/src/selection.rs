@@ -1,8 +1,10 @@
 //! Opening the part of a profile that the user has asked for.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use regex::Regex;
 use wasmheat::Profile;
@@ -28,6 +30,11 @@ pub struct Selection {
 impl Selection {
     /// The chosen sample type becomes the default one.
     pub fn open(&self, path: &Path) -> Result<Profile> {
+        ensure!(
+            !file_start(path).starts_with(b"\0asm"),
+            "{0} is a module, not a profile; record one with `wasmheat run {0}`",
+            path.display()
+        );
         let mut profile = Profile::open(path)?;
         if let Some(name) = &self.sample_type {
             let position = profile.sample_type(name).with_context(|| {
@@ -62,6 +69,16 @@ impl Selection {
         }
         Ok(profile)
     }
+}
+
+/// The first bytes of a regular file. Of a pipe there are none, as they would be missing afterwards.
+pub fn file_start(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        // Whoever reads it next says what is wrong.
+        let _ = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    }
+    start
 }
 
 pub fn print_notes(profile: &Profile) {

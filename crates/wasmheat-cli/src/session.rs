@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use wasmheat::http::PushCounts;
-use wasmheat::profile::{self, Format, printable};
+use wasmheat::profile::{self, Format};
 use wasmheat::{Profile, Profiler};
 use wasmtime::{Config, Engine};
 
@@ -33,7 +33,7 @@ pub struct Outcome {
 pub fn outputs(options: &Options) -> Result<Vec<Output>> {
     if !options.records() {
         ensure!(
-            options.output == [crate::run::DEFAULT_OUTPUT].map(std::path::Path::new),
+            options.output == [outputs::DEFAULT].map(std::path::Path::new),
             "--event none writes no profile"
         );
         return Ok(Vec::new());
@@ -43,11 +43,9 @@ pub fn outputs(options: &Options) -> Result<Vec<Output>> {
         module: Vec::new(),
         symbols: options.guest.symbols.clone(),
     };
-    outputs::check(
-        &options.output,
-        &Vec::from_iter(options.guest.input_files()),
-        &sources,
-    )
+    let module = options.guest.module();
+    let paths = Vec::from_iter(options.output.iter().map(|it| outputs::fill_in(it, module)));
+    outputs::check(&paths, &options.guest.input_files(), &sources)
 }
 
 impl<'a> Session<'a> {
@@ -66,14 +64,11 @@ impl<'a> Session<'a> {
             !writes(Format::Pulley) || has_bytecode && options.sampler != Some(Sampler::Epoch),
             "a .data file needs --engine pulley, and cpu or wall with the signal sampler"
         );
+        let mut config = options.engine.config()?;
+        adjust(&mut config);
+        builder.configure(&mut config);
         Ok(Self {
-            engine: compile::engine(
-                &builder,
-                options.engine,
-                has_probes,
-                !options.no_cache,
-                adjust,
-            )?,
+            engine: compile::engine(config, has_probes, !options.no_cache)?,
             profiler: builder.build()?,
             live: Live::prepare(options)?,
             options,
@@ -142,10 +137,7 @@ impl Outcome {
         for (output, result) in self.written {
             match result {
                 Ok(()) if self.quiet => {}
-                Ok(()) => terminal::say(&format!(
-                    "wrote {}\n",
-                    printable(&output.path().to_string_lossy())
-                )),
+                Ok(()) => terminal::say(&outputs::receipt(output.path())),
                 Err(error) => {
                     terminal::error(&error.into());
                     is_written = false;

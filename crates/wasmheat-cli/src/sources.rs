@@ -8,7 +8,9 @@ use clap::Args;
 use wasmheat::Wasm;
 use wasmheat::profile::{Code, InstructionSet};
 use wasmheat_report::{Finder, Toolchain};
-use wasmtime::{Config, Engine, Module};
+use wasmtime::{Engine, Module};
+
+use crate::compile::Backend;
 
 const HEADING: &str = "Listing options";
 
@@ -38,6 +40,13 @@ pub struct Folders {
 }
 
 impl Sources {
+    pub fn input_files(&self) -> impl Iterator<Item = &Path> {
+        self.module
+            .iter()
+            .chain(&self.symbols)
+            .map(PathBuf::as_path)
+    }
+
     pub fn finder(&self) -> Finder {
         let mut finder = Finder::default();
         finder.folders.extend(std::env::current_dir());
@@ -83,11 +92,12 @@ impl Toolchain for Wasmtime {
 }
 
 fn compile(module: &[u8], functions: &[u32], target: InstructionSet) -> Result<Vec<Code>> {
-    let mut config = Config::new();
-    if target.is_pulley() {
-        config.target(PULLEY_TARGET)?;
-    }
-    let module = Module::from_binary(&Engine::new(&config)?, module)?;
+    let backend = if target.is_pulley() {
+        Backend::Pulley
+    } else {
+        Backend::Cranelift
+    };
+    let module = Module::from_binary(&Engine::new(&backend.config()?)?, module)?;
     let ranges: HashMap<_, _> = (module.functions())
         .map(|function| {
             (
@@ -108,11 +118,3 @@ fn compile(module: &[u8], functions: &[u32], target: InstructionSet) -> Result<V
     };
     functions.iter().map(code).collect()
 }
-
-/// The Pulley that this machine can run.
-pub const PULLEY_TARGET: &str = match (usize::BITS, cfg!(target_endian = "big")) {
-    (64, false) => "pulley64",
-    (64, true) => "pulley64be",
-    (_, false) => "pulley32",
-    (_, true) => "pulley32be",
-};

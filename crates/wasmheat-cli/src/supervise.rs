@@ -11,20 +11,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::ending::Ending;
+use crate::guest::Outcome;
+
 /// As much as a main thread has, which is where other runners put the guest.
 const STACK_BYTES: usize = 8 << 20;
 const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-pub enum Ending<T> {
-    Finished(T),
-    TimedOut,
-    Signalled(c_int),
-}
-
-pub fn supervise<T: Send + 'static>(
+pub fn supervise(
     timeout: Option<Duration>,
-    guest: impl FnOnce() -> T + Send + 'static,
-) -> Result<Ending<T>> {
+    guest: impl FnOnce() -> Outcome + Send + 'static,
+) -> Result<Ending> {
     let Signals(signal) = Signals::catch()?;
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (finish, finished) = mpsc::channel();
@@ -38,10 +35,12 @@ pub fn supervise<T: Send + 'static>(
             at.saturating_duration_since(Instant::now())
         });
         let ending = match finished.recv_timeout(left.min(SIGNAL_CHECK_INTERVAL)) {
-            Ok(value) => return Ok(Ending::Finished(value)),
+            Ok(outcome) => return outcome.map(Ending::Finished),
             Err(mpsc::RecvTimeoutError::Disconnected) => bail!("the guest's thread panicked"),
             Err(_) if signal.load(SeqCst) != 0 => Ending::Signalled(signal.load(SeqCst) as c_int),
-            Err(_) if left <= SIGNAL_CHECK_INTERVAL => Ending::TimedOut,
+            Err(_) if left <= SIGNAL_CHECK_INTERVAL => {
+                Ending::TimedOut(timeout.unwrap_or_default())
+            }
             Err(_) => continue,
         };
         silence_stdout();

@@ -1,50 +1,75 @@
 //! What we print. Text from modules and profiles is escaped here.
 
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
 
 use anyhow::Context;
 use wasmheat::profile::printable;
+
+/// What a shell gives a program that has died of SIGPIPE.
+const CLOSED_PIPE_STATUS: u8 = 141;
 
 /// Writes to stderr, which is ours. If that is closed, there is nowhere left to say so.
 pub fn say(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// What follows the first "; " in a note is advice, and gets a line of its own.
 pub fn warning(text: &str) {
     let text = printable(text);
-    match text
-        .split_once("; ")
-        .filter(|(_, advice)| !advice.starts_with("see "))
-    {
-        Some((problem, advice)) => say(&format!("warning: {problem}\n  help: {advice}\n")),
-        None => say(&format!("warning: {text}\n")),
-    }
+    let (problem, help) = split_advice(&text);
+    say(&format!("warning: {problem}\n{help}"));
 }
 
 pub fn error(error: &anyhow::Error) {
-    let mut text = String::new();
+    let (mut text, mut all_help) = (String::new(), String::new());
     for (depth, cause) in error.chain().enumerate() {
         text += if depth == 0 { "error: " } else { "  cause: " };
         // Backtraces and syntax errors have lines. Indented, they cannot pass for our own.
         let cause = cause.to_string();
         let lines: Vec<_> = cause.lines().map(printable).collect();
-        text += &lines.join("\n    ");
+        match &lines[..] {
+            [line] => {
+                let (problem, help) = split_advice(line);
+                text += problem;
+                all_help += &help;
+            }
+            _ => text += &lines.join("\n    "),
+        }
         text.push('\n');
     }
-    say(&text);
+    say(&(text + &all_help));
 }
 
-/// Writes a command's result to stdout. A reader that has seen enough is no error.
-pub fn print(text: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to stdout"),
+/// What follows the first "; " in a message is advice, and gets a line of its own.
+fn split_advice(text: &str) -> (&str, String) {
+    match text.split_once("; ") {
+        Some((problem, advice)) if !advice.starts_with("see ") => {
+            (problem, format!("  help: {advice}\n"))
+        }
+        _ => (text, String::new()),
     }
+}
+
+/// Reports the error that ends a command, and returns the command's status.
+///
+/// As with other tools, a reader such as `head` that has seen enough gets a status and no message.
+pub fn fail(cause: &anyhow::Error, status: ExitCode) -> ExitCode {
+    let io = cause.downcast_ref::<io::Error>();
+    if io.is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) {
+        return CLOSED_PIPE_STATUS.into();
+    }
+    error(cause);
+    status
+}
+
+/// Writes a command's result to stdout.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    write_result(&mut io::stdout().lock(), text.as_bytes())
+}
+
+/// The same, where `stdout` is what it was before the guest's output was turned aside.
+pub fn write_result(stdout: &mut dyn Write, bytes: &[u8]) -> anyhow::Result<()> {
+    (stdout.write_all(bytes).and_then(|()| stdout.flush())).context("cannot write to stdout")
 }
 
 /// `None` unless stdout is a terminal.

@@ -13,7 +13,7 @@ use crate::terminal;
 #[derive(Args)]
 pub struct Arguments {
     /// A pprof file, collapsed stacks, or Pulley's .data
-    #[arg(default_value = crate::run::DEFAULT_OUTPUT)]
+    #[arg(default_value = crate::outputs::DEFAULT)]
     profile: PathBuf,
 
     #[command(flatten)]

@@ -1,7 +1,6 @@
 //! `wasmheat view`
 
 use std::ffi::OsString;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use clap::Args;
 use wasmheat::profile::printable;
 use wasmheat_report::{write_html, write_html_diff};
 
-use crate::selection::{Selection, print_notes};
+use crate::selection::{Selection, file_start, print_notes};
 use crate::sources::Sources;
 use crate::{outputs, terminal};
 
@@ -21,7 +20,7 @@ const LAUNCH_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Args)]
 pub struct Arguments {
     /// A pprof file, collapsed stacks, Pulley's .data, or a report
-    #[arg(default_value = crate::run::DEFAULT_OUTPUT)]
+    #[arg(default_value = crate::outputs::DEFAULT)]
     profile: PathBuf,
 
     /// Show what has changed since this profile
@@ -62,12 +61,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn is_report(path: &Path) -> bool {
-    let mut start = Vec::new();
-    // What is read from a pipe would be missing afterwards.
-    path.is_file()
-        && (std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)))
-            .is_ok()
-        && start.starts_with(b"<!DOCTYPE html>")
+    let start = file_start(path);
+    start.starts_with(b"<!DOCTYPE html>")
         && String::from_utf8_lossy(&start).contains(r#"content="wasmheat""#)
 }
 
@@ -96,7 +91,7 @@ fn write_report(arguments: &Arguments) -> Result<PathBuf> {
     let temporary = temporary.map(|file| file.into_temp_path());
     let path = (arguments.output.as_deref().or(temporary.as_deref())).context("no output")?;
     let (path, finder) = (path.to_owned(), arguments.sources.finder());
-    outputs::check_report(&path, &inputs)?.replace(|out| match &base {
+    outputs::check_report(&path, &inputs, &arguments.sources)?.replace(|out| match &base {
         Some(base) => write_html_diff(base, &profile, &finder, out),
         None => write_html(&profile, &finder, out),
     })?;

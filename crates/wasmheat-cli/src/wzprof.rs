@@ -83,16 +83,22 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     } else {
         &MEMORY[..2]
     };
-    let files = [(&flags.cpu_profile, CPU), (&flags.memory_profile, memory)].into_iter();
-    let outputs = files.filter_map(|(path, columns)| {
-        Some(Output::pprof(path.as_ref()?.as_ref(), &[module], columns))
-    });
-    let outputs = outputs.collect::<Result<_>>()?;
-
     let wasm = Wasm::from_file(module)?;
     let command = Options::augment_args(clap::Command::new("wasmheat").no_binary_name(true));
     let options =
         Options::from_arg_matches(&command.try_get_matches_from(flags.translate(&wasm)?)?)?;
+    let inputs = options.guest.input_files();
+    let files = [(&flags.cpu_profile, CPU), (&flags.memory_profile, memory)].into_iter();
+    let outputs = files.filter_map(|(path, columns)| {
+        Some(Output::pprof(path.as_ref()?.as_ref(), &inputs, columns))
+    });
+    let outputs = outputs.collect::<Result<Vec<_>>>()?;
+    if outputs.is_empty() && flags.address.is_none() {
+        terminal::warning(&format!(
+            "no profile was asked for; use `wasmheat run {}`, or put -cpuprofile FILE before the module",
+            module.display()
+        ));
+    }
     run::run_with(options, &wasm, outputs)
 }
 

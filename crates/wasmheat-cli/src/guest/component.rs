@@ -1,6 +1,6 @@
 //! Running a component on WASI p2.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use wasmtime::Store;
 use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::wasm_wave::untyped::UntypedFuncCall;
@@ -34,15 +34,17 @@ impl ComponentProgram {
     pub fn new(component: Component, arguments: &Arguments) -> Result<Self> {
         let mut linker = Linker::new(component.engine());
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
-        if arguments.stub_imports {
-            linker.define_unknown_imports_as_traps(&component)?;
-        }
-        let linked = (linker
-            .instantiate_pre(&component)
-            .map_err(anyhow::Error::from))
-        .context(
-            "cannot link the component; --stub-imports stands in for imports other than WASI's",
-        )?;
+        let exports_interface = |prefix: &str| {
+            (component.component_type().exports(component.engine()))
+                .any(|(name, _)| name.starts_with(prefix))
+        };
+        ensure!(
+            arguments.invoke.is_some()
+                || exports_interface("wasi:cli/run")
+                || !exports_interface("wasi:http/"),
+            "the component is a wasi:http service, not a command; use `wasmheat serve`"
+        );
+        let linked = link_component(linker, &component, arguments)?;
 
         let Some(call) = &arguments.invoke else {
             let command = CommandPre::new(linked).ok().with_context(|| {
@@ -98,6 +100,21 @@ impl ComponentProgram {
             }
         }
     }
+}
+
+/// `linker` has WASI.
+pub fn link_component<T>(
+    mut linker: Linker<T>,
+    component: &Component,
+    arguments: &Arguments,
+) -> Result<InstancePre<T>> {
+    if arguments.stub_imports {
+        linker.define_unknown_imports_as_traps(component)?;
+    }
+    (linker
+        .instantiate_pre(component)
+        .map_err(anyhow::Error::from))
+    .context("cannot link the component; --stub-imports stands in for imports other than WASI p2's")
 }
 
 impl Export {

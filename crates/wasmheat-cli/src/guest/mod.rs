@@ -2,6 +2,7 @@
 
 mod component;
 mod fixed_clock;
+mod imports;
 mod module;
 mod stubs;
 mod wasi;
@@ -9,12 +10,13 @@ mod wasi;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, ValueHint};
 use wasmheat::{Profiler, Wasm};
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module, Store};
 
 use self::component::ComponentProgram;
+pub use self::component::link_component;
 pub use self::module::Hooks;
 use self::module::ModuleProgram;
 pub use self::stubs::Stubs;
@@ -62,21 +64,28 @@ pub struct Arguments {
     pub symbols: Option<PathBuf>,
 
     /// The module or component (.wasm or .wat), then its own arguments
-    #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARGS"], num_args = 1.., help_heading = None::<&str>)]
+    #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARGS"], num_args = 1.., value_hint = ValueHint::AnyPath, help_heading = None::<&str>)]
     pub command: Vec<String>,
 }
 
 impl Arguments {
-    pub fn input_files(&self) -> impl Iterator<Item = &Path> {
-        let preloads = self.preload.iter().map(|(_, path)| Path::new(path));
-        preloads
-            .chain([self.module()])
-            .chain(self.symbols.as_deref())
-    }
-
-    /// The module and its arguments.
-    pub fn words(&self) -> &[String] {
-        &self.command
+    /// Those that we read, and those that the guest's arguments name in its folders.
+    pub fn input_files(&self) -> Vec<PathBuf> {
+        let preloads = self.preload.iter().map(|(_, path)| path);
+        let own = preloads.chain(&self.command[..1]).map(PathBuf::from);
+        let folders = self.dir.iter().chain(&self.read_only_dir);
+        let named = folders
+            .map(|it| wasi::host_and_guest(it))
+            .flat_map(|(host, guest)| {
+                self.command[1..].iter().map(move |word| {
+                    let word = Path::new(
+                        word.split_once('=')
+                            .map_or(word.as_str(), |(_, value)| value),
+                    );
+                    Path::new(host).join(word.strip_prefix(guest).unwrap_or(word))
+                })
+            });
+        own.chain(self.symbols.clone()).chain(named).collect()
     }
 
     /// The first option that only means something for a guest that is run once.
@@ -120,7 +129,7 @@ enum Program {
 }
 
 /// The outer error is ours: the guest could not be linked. The inner result is the guest's own.
-type Outcome = Result<wasmtime::Result<()>>;
+pub type Outcome = Result<wasmtime::Result<()>>;
 
 impl Guest {
     pub fn load(
@@ -234,11 +243,18 @@ impl Compiler<'_> {
 
 /// Names the functions that could be invoked.
 fn list_exports(names: impl Iterator<Item = String>) -> String {
-    const SHOWN: usize = 12;
-    let names: Vec<_> = names.take(SHOWN + 1).collect();
-    match names.len() {
-        0 => "it exports no functions".to_owned(),
-        1..=SHOWN => format!("it exports {}", names.join(", ")),
-        _ => format!("it exports {} and more", names[..SHOWN].join(", ")),
+    match listing(names).as_str() {
+        "" => "it exports no functions".to_owned(),
+        names => format!("it exports {names}"),
+    }
+}
+
+/// The first few of `names`.
+fn listing(mut names: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 8;
+    let shown = Vec::from_iter(names.by_ref().take(SHOWN)).join(", ");
+    match names.count() {
+        0 => shown,
+        others => format!("{shown} and {others} more"),
     }
 }

@@ -7,7 +7,7 @@ use wasmtime::{
 use wasmtime_wasi::I32Exit;
 
 use super::wasi::Host;
-use super::{Arguments, Outcome, Stubs};
+use super::{Arguments, Outcome, Stubs, imports};
 use crate::terminal;
 
 /// What a command adds to the run of a core module.
@@ -57,9 +57,7 @@ impl ModuleProgram {
             Ok(linked) => Ok(self.call(&linked, store)),
             // A preloaded module has run by now, and may have ended the program.
             Err(error) if error.is::<Trap>() || error.is::<I32Exit>() => Ok(Err(error)),
-            Err(error) if error.is::<wasmtime::UnknownImportError>() => Err(anyhow::Error::from(error)).context(
-                "cannot link the module; give what it imports with --preload NAME=FILE, or stand in for it with --stub-imports",
-            ),
+            Err(error) if error.is::<imports::Missing>() => Err(error.into()),
             Err(error) => Err(anyhow::Error::from(error).context("cannot link the module")),
         }
     }
@@ -71,15 +69,17 @@ impl ModuleProgram {
         if let Some(hooks) = &self.hooks {
             hooks.link(&mut self.linker)?;
         }
+        let provide =
+            |linker: &mut Linker<Host>, store: &mut Store<Host>, module: &Module| match &self.stubs
+            {
+                Some(stubs) => stubs.define(linker, store, module),
+                None => Ok(imports::check(linker, store, module)?),
+            };
         for (name, module) in &self.preloads {
-            if let Some(stubs) = &self.stubs {
-                stubs.define(&mut self.linker, store, module)?;
-            }
+            provide(&mut self.linker, store, module)?;
             self.linker.module(&mut *store, name, module)?;
         }
-        if let Some(stubs) = &self.stubs {
-            stubs.define(&mut self.linker, store, &self.module)?;
-        }
+        provide(&mut self.linker, store, &self.module)?;
         self.linker.instantiate_pre(&self.module)
     }
 
@@ -97,6 +97,12 @@ impl ModuleProgram {
             initialize.call(&mut *store, &[], &mut [])?;
         }
         let entry = self.entry.as_ref();
+        if entry.is_none() {
+            terminal::warning(&format!(
+                "the module has no `_start`, so it was only instantiated; name a function with --invoke: {}",
+                exports(&self.module)
+            ));
+        }
         let Some((function, arguments)) = entry
             .and_then(|(name, arguments)| Some((instance.get_func(&mut *store, name)?, arguments)))
         else {
@@ -114,29 +120,27 @@ impl ModuleProgram {
 
 fn entry(module: &Module, arguments: &Arguments) -> Result<Option<(String, Vec<Val>)>> {
     let function = |name: &str| Some((name.to_owned(), module.get_export(name)?.func()?.clone()));
-    let exports = || {
-        let functions = module
-            .exports()
-            .filter(|export| matches!(export.ty(), ExternType::Func(_)));
-        super::list_exports(functions.map(|export| export.name().to_owned()))
+    let found = match &arguments.invoke {
+        Some(name) => Some(function(name).with_context(|| {
+            format!(
+                "the module exports no function `{name}`; {}",
+                exports(module)
+            )
+        })?),
+        None => function("").or_else(|| function("_start")),
     };
-    let found =
-        match &arguments.invoke {
-            Some(name) => Some(function(name).with_context(|| {
-                format!("the module exports no function `{name}`; {}", exports())
-            })?),
-            None => function("").or_else(|| function("_start")),
-        };
     let Some((name, ty)) = found else {
-        terminal::warning(&format!(
-            "the module has no `_start`, so it is only instantiated; name a function with --invoke: {}",
-            exports()
-        ));
         return Ok(None);
     };
     let values = parse_arguments(&ty, &arguments.command[1..])
         .with_context(|| format!("cannot call `{name}`"))?;
     Ok(Some((name, values)))
+}
+
+fn exports(module: &Module) -> String {
+    let functions = (module.exports()).filter(|export| matches!(export.ty(), ExternType::Func(_)));
+    let names = functions.map(|export| export.name().to_owned());
+    super::list_exports(names.filter(|name| name != "_initialize"))
 }
 
 fn parse_arguments(ty: &FuncType, texts: &[String]) -> Result<Vec<Val>> {

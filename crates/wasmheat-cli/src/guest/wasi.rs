@@ -54,7 +54,7 @@ pub fn world(arguments: &Arguments) -> Result<(WasiCtxBuilder, Option<FixedClock
         .iter()
         .map(|it| (it, FsPerms::ReadOnly));
     for (folder, permissions) in writable.chain(readable) {
-        let (host, guest) = folder.split_once("::").unwrap_or((folder, folder));
+        let (host, guest) = host_and_guest(folder);
         (builder.preopened_dir(host, guest, permissions))
             .map_err(anyhow::Error::from)
             .with_context(|| format!("cannot open the folder {host}"))?;
@@ -72,6 +72,11 @@ pub fn world(arguments: &Arguments) -> Result<(WasiCtxBuilder, Option<FixedClock
             .insecure_random_seed(seed.into());
     }
     Ok((builder, fixed_clock))
+}
+
+/// The two names of a folder that is given as `HOST[::GUEST]`.
+pub fn host_and_guest(folder: &str) -> (&str, &str) {
+    folder.split_once("::").unwrap_or((folder, folder))
 }
 
 impl WasiView for Host {

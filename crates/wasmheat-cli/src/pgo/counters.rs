@@ -7,7 +7,7 @@ use clap::Args;
 use wasmheat::pgo::{FeedbackCounter, FeedbackCounters};
 use wasmtime::Config;
 
-use super::files::{Destination, read_json};
+use super::files::{Destination, is_json, read_json};
 use super::training::{self, Source, read_global};
 use crate::terminal;
 
@@ -33,10 +33,10 @@ pub fn run(Arguments { training }: Arguments) -> Result<()> {
         }
         Ok(())
     };
-    let content = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    if content.trim_ascii_start().starts_with(b"{") {
+    if is_json(path) {
         let paths = training.guest.command.iter().map(Path::new);
-        let mut destination = Destination::new(training.output.as_deref(), paths.clone())?;
+        let mut destination =
+            Destination::new(training.output.as_deref(), &training.guest.command)?;
         return write(merge(path, paths.skip(1))?, &mut destination);
     }
 

@@ -1,18 +1,33 @@
 //! Reading JSON, and writing a result to a file or to stdout.
 
 use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Write};
+use std::io::{self, BufReader, IsTerminal, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use wasmheat::profile::{self, printable};
+use wasmheat::profile;
+
+use crate::selection::file_start;
+use crate::{outputs, terminal};
+
+const MAX_JSON_BYTES: u64 = 256 << 20;
+
+pub fn is_json(path: &Path) -> bool {
+    file_start(path).trim_ascii_start().starts_with(b"{")
+}
 
 pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_reader(BufReader::new(file))
-        .with_context(|| format!("{} is not {what}", path.display()))
+    let mut limited = BufReader::new(file.take(MAX_JSON_BYTES));
+    let value = serde_json::from_reader(&mut limited);
+    ensure!(
+        limited.get_ref().limit() > 0,
+        "{} is too large: JSON can have 256 MiB",
+        path.display()
+    );
+    value.with_context(|| format!("{} is not {what}", path.display()))
 }
 
 pub fn read_profile(path: &Path) -> Result<wasmheat::pgo::Profile> {
@@ -29,27 +44,14 @@ pub enum Destination {
 }
 
 impl Destination {
-    pub fn new<'a>(
-        path: Option<&Path>,
-        inputs: impl IntoIterator<Item = &'a Path>,
-    ) -> Result<Self> {
-        let Some(path) = path else {
-            return Ok(Self::Stdout(Box::new(io::stdout())));
-        };
-        let existing = path.canonicalize().ok();
-        let is_input = |input: &Path| existing.is_some() && input.canonicalize().ok() == existing;
-        ensure!(
-            !inputs.into_iter().any(is_input),
-            "{} is an input; write the result elsewhere",
-            path.display()
-        );
-        Ok(Self::File(profile::Destination::new(path)?))
+    pub fn new(path: Option<&Path>, inputs: &[impl AsRef<Path>]) -> Result<Self> {
+        Ok(match path {
+            Some(path) => Self::File(outputs::destination(path, inputs)?),
+            None => Self::Stdout(Box::new(io::stdout())),
+        })
     }
 
-    pub fn for_wasm<'a>(
-        path: Option<&Path>,
-        inputs: impl IntoIterator<Item = &'a Path>,
-    ) -> Result<Self> {
+    pub fn for_wasm(path: Option<&Path>, inputs: &[&Path]) -> Result<Self> {
         ensure!(
             path.is_some() || !io::stdout().is_terminal(),
             "stdout is a terminal, and a module is not text; name a file with -o"
@@ -76,8 +78,7 @@ impl Destination {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         match self {
             Self::File(file) => Ok(file.replace(|out| out.write_all(bytes))?),
-            Self::Stdout(stdout) => (stdout.write_all(bytes).and_then(|()| stdout.flush()))
-                .context("cannot write to stdout"),
+            Self::Stdout(stdout) => terminal::write_result(stdout, bytes),
         }
     }
 
@@ -88,7 +89,7 @@ impl Destination {
     /// A line that says where the result went, if that needs saying.
     pub fn receipt(&self) -> String {
         match self {
-            Self::File(file) => format!("wrote {}\n", printable(&file.path().to_string_lossy())),
+            Self::File(file) => outputs::receipt(file.path()),
             Self::Stdout(_) => String::new(),
         }
     }

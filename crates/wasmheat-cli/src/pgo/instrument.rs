@@ -77,7 +77,7 @@ impl From<Strategy> for pgo::Strategy {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let path = arguments.module.as_path();
-    let mut destination = Destination::for_wasm(arguments.output.as_deref(), [path])?;
+    let mut destination = Destination::for_wasm(arguments.output.as_deref(), &[path])?;
     let mut instrumenter = pgo::Instrumenter::new();
     instrumenter.strategy(arguments.strategy.into());
     if let Some(storage) = arguments.storage {

@@ -20,8 +20,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let inputs = arguments.profiles.iter().map(PathBuf::as_path);
-    let mut destination = Destination::new(arguments.output.as_deref(), inputs.clone())?;
+    let inputs = &arguments.profiles;
+    let mut destination = Destination::new(arguments.output.as_deref(), inputs)?;
     let mut sum = Profile::default();
     for path in inputs {
         (sum.merge(&read_profile(path)?))

@@ -90,8 +90,8 @@ enum Pass {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (module, symbols) = (arguments.module.as_path(), arguments.symbols.as_deref());
-    let inputs = [module, &arguments.profile].into_iter().chain(symbols);
-    let mut destination = Destination::for_wasm(arguments.output.as_deref(), inputs)?;
+    let inputs = Vec::from_iter([module, &arguments.profile].into_iter().chain(symbols));
+    let mut destination = Destination::for_wasm(arguments.output.as_deref(), &inputs)?;
     let optimizer = arguments.optimizer()?;
     let (profile, wasm) = (read_profile(&arguments.profile)?, Wasm::from_file(module)?);
     let mut report = Report::new(&wasm, module, symbols)?;

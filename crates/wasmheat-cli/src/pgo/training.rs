@@ -7,17 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use wasmheat::{Profiler, Wasm};
-use wasmtime::{Cache, Config, Engine, Instance, Linker, Store, Val};
+use wasmtime::{Config, Instance, Linker, Store, Val};
 
 use super::files::Destination;
 use crate::guest::{self, Guest, Hooks, Host};
-use crate::run::report_ending;
-use crate::supervise::{Ending, supervise};
-use crate::terminal;
+use crate::supervise::supervise;
 use crate::values::duration;
-
-/// Counters make frames larger, which must not overflow a stack that would have held.
-const WASM_STACK_BYTES: usize = 2 << 20;
+use crate::{compile, terminal};
 
 #[derive(Args)]
 #[group(skip)]
@@ -77,7 +73,7 @@ pub enum Source<T> {
 
 impl Arguments {
     pub fn destination(&self) -> Result<Destination> {
-        Destination::new(self.output.as_deref(), self.guest.input_files())
+        Destination::new(self.output.as_deref(), &self.guest.input_files())
     }
 
     /// Runs `wasm` as `wasmheat run` would, passes its counts to `write`, and exits as it did.
@@ -92,8 +88,8 @@ impl Arguments {
             self.timeout.is_none() || matches!(source, Source::Outside { .. }),
             "--timeout would lose the counts, as globals cannot be read until the guest ends"
         );
-        let mut destination = self.destination()?;
         self.guest.dir.append(&mut self.mapdir);
+        let mut destination = self.destination()?;
         if self.inherit_env {
             let variables = std::env::vars_os();
             let texts = variables.filter_map(|(name, value)| {
@@ -104,47 +100,25 @@ impl Arguments {
         // It is never started, and only serves to load the guest as `run` does.
         let (builder, mut config) = (Profiler::builder(), config);
         builder.configure(&mut config);
-        let (engine, profiler) = (self.engine(config)?, builder.build()?);
+        let engine = compile::engine(config, true, !self.no_cache)?;
+        let profiler = builder.build()?;
         let mut guest = Guest::load(&self.guest, wasm, &engine, &profiler, self.quiet)?;
         let (read, stubs) = (attach(source, &mut guest), guest.stubs());
 
         destination.reserve_stdout()?;
-        let ending = match supervise(self.timeout, move || guest.run(&profiler))? {
-            Ending::Finished(result) => Ending::Finished(result?),
-            Ending::TimedOut => Ending::TimedOut,
-            Ending::Signalled(signal) => Ending::Signalled(signal),
-        };
+        let ending = supervise(self.timeout, move || guest.run(&profiler))?;
         let written = read().and_then(|counts| write(counts, &mut destination));
-        let (mut status, signal) = report_ending(ending, self.timeout);
-        stubs
-            .warning()
-            .iter()
-            .for_each(|note| terminal::warning(note));
-        match written {
-            Ok(()) if self.quiet => {}
-            Ok(()) => terminal::say(&destination.receipt()),
-            Err(error) => {
-                terminal::error(&error);
-                status = if status == 0 { 1 } else { status };
+        ending.exit(|| {
+            if let Some(warning) = stubs.warning() {
+                terminal::warning(&warning);
             }
-        }
-        if let Some(signal) = signal {
-            signal_hook::low_level::emulate_default_handler(signal)?;
-        }
-        std::process::exit(status)
-    }
-
-    fn engine(&self, mut config: Config) -> Result<Engine> {
-        config
-            .max_wasm_stack(WASM_STACK_BYTES)
-            .async_stack_size(2 * WASM_STACK_BYTES);
-        if !self.no_cache {
-            match Cache::from_file(None) {
-                Ok(cache) => drop(config.cache(Some(cache))),
-                Err(cause) => terminal::warning(&format!("compiling without a cache: {cause:#}")),
+            match &written {
+                Ok(()) if self.quiet => {}
+                Ok(()) => terminal::say(&destination.receipt()),
+                Err(error) => terminal::error(error),
             }
-        }
-        Ok(Engine::new(&config)?)
+            written.is_ok()
+        })
     }
 }
 

@@ -18,7 +18,7 @@ use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::routes::Routes;
-use crate::guest::world;
+use crate::guest::{link_component, world};
 use crate::options::Options;
 use crate::terminal;
 
@@ -53,15 +53,7 @@ impl Handler {
         let mut linker = Linker::new(component.engine());
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        if options.guest.stub_imports {
-            linker.define_unknown_imports_as_traps(component)?;
-        }
-        let linked = (linker
-            .instantiate_pre(component)
-            .map_err(anyhow::Error::from))
-        .context(
-            "cannot link the component; --stub-imports stands in for imports other than WASI's",
-        )?;
+        let linked = link_component(linker, component, &options.guest)?;
         let proxy = (ProxyPre::new(linked).map_err(anyhow::Error::from))
             .context("the component does not export wasi:http/incoming-handler; for a command, use `wasmheat run`")?;
         Ok(Self {

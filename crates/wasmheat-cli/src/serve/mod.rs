@@ -61,10 +61,10 @@ pub fn run(
     }
     let outputs = session::outputs(&options)?;
     let wasm = options.guest.read_wasm()?;
-    let name = options.guest.words()[0].clone();
+    let name = options.guest.command[0].clone();
     ensure!(
         wasm.is_component(),
-        "{name} is a core module; serve takes a wasi:http component"
+        "{name} is a core module, and serve takes a wasi:http component; use `wasmheat run`, or build for wasm32-wasip2"
     );
     options.adapt(&wasm, true);
     let uses_epochs = options.sampler == Some(Sampler::Epoch)

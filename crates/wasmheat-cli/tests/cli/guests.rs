@@ -107,11 +107,7 @@ fn a_reactor_is_initialized_and_invoked() {
     let finished = sandbox.succeed(&["run", "--invoke", "add", "app.wat", "0x2", "-1.5"]);
     assert_eq!(finished.stdout, "42\n-1.5\n");
     assert!(finished.stderr.contains("too few to trust"));
-    sandbox.fail(
-        &["run", "--invoke", "sub", "app.wat"],
-        1,
-        "it exports _initialize, add",
-    );
+    sandbox.fail(&["run", "--invoke", "sub", "app.wat"], 1, "it exports add");
     sandbox.fail(
         &["run", "--invoke", "add", "app.wat", "1"],
         1,

@@ -1,5 +1,6 @@
 //! The command, as a user runs it. The ignored tests need the programs of `guests/build`.
 
+mod advice;
 mod cases;
 mod compare;
 mod endings;
@@ -9,6 +10,8 @@ mod heap;
 mod languages;
 #[cfg(target_os = "linux")]
 mod listen;
+#[cfg(target_os = "linux")]
+mod manual;
 mod pgo;
 #[cfg(target_os = "linux")]
 mod pulley;
@@ -20,6 +23,9 @@ mod reports;
 mod serve;
 #[cfg(unix)]
 mod service;
+mod shell;
 mod support;
 mod top;
+#[cfg(target_os = "linux")]
+mod writing;
 mod wzprof;

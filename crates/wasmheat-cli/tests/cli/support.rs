@@ -32,7 +32,26 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_wasmheat"));
+        self.program(env!("CARGO_BIN_EXE_wasmheat"), arguments)
+    }
+
+    /// Runs a script in bash, with the command on its PATH.
+    #[cfg(unix)]
+    pub fn shell(&self, script: &str) -> Finished {
+        finish(&mut self.bash(script))
+    }
+
+    #[cfg(unix)]
+    pub fn bash(&self, script: &str) -> Command {
+        let folder = Path::new(env!("CARGO_BIN_EXE_wasmheat")).parent().unwrap();
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let mut command = self.program("bash", &["-c", script]);
+        command.env("PATH", path);
+        command
+    }
+
+    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(arguments)
             .current_dir(self.0.path())

@@ -1,0 +1,61 @@
+//! How a guest has ended, and ending the process in the same way.
+
+use std::ffi::c_int;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use wasmtime::Trap;
+use wasmtime_wasi::I32Exit;
+
+use crate::terminal;
+
+/// What Wasmtime exits with after a trap: the status of an abort.
+const TRAP_STATUS: i32 = if cfg!(windows) { 3 } else { 134 };
+
+pub enum Ending {
+    Finished(wasmtime::Result<()>),
+    TimedOut(Duration),
+    Signalled(c_int),
+}
+
+impl Ending {
+    /// Says why the guest ended, unless it chose to, then calls `report`, and exits as the guest
+    /// did. If `report` says that an output is missing, a status of 0 becomes 1.
+    pub fn exit(self, report: impl FnOnce() -> bool) -> ! {
+        let signal = match self {
+            Self::Signalled(signal) => Some(signal),
+            _ => None,
+        };
+        let status = self.explain();
+        let is_written = report();
+        if let Some(signal) = signal {
+            // A shell can only tell that we were interrupted if we die of the signal.
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+        std::process::exit(if status == 0 && !is_written {
+            1
+        } else {
+            status
+        })
+    }
+
+    fn explain(self) -> i32 {
+        match self {
+            Self::Finished(Ok(())) => 0,
+            Self::Finished(Err(error)) => {
+                if let Some(exit) = error.downcast_ref::<I32Exit>() {
+                    return exit.0;
+                }
+                let status = if error.is::<Trap>() { TRAP_STATUS } else { 1 };
+                terminal::error(&anyhow::Error::from(error).context("the guest failed"));
+                status
+            }
+            Self::TimedOut(timeout) => {
+                let timeout = humantime::format_duration(timeout);
+                terminal::error(&anyhow!("the guest timed out after {timeout}"));
+                TRAP_STATUS
+            }
+            Self::Signalled(signal) => 128 + signal,
+        }
+    }
+}

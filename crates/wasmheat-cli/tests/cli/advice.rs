@@ -1,0 +1,110 @@
+//! Common slips get advice.
+
+use crate::support::Sandbox;
+
+const COMMAND: &str = r#"(module (func (export "_start")))"#;
+
+#[test]
+fn our_option_after_the_module_gets_a_warning() {
+    let sandbox = Sandbox::with("app.wat", COMMAND);
+    let warns = |words: &str| {
+        let words = Vec::from_iter(["run"].into_iter().chain(words.split(' ')));
+        sandbox
+            .succeed(&words)
+            .stderr
+            .contains("so it goes to the guest\n  help: put wasmheat's")
+    };
+    for words in [
+        "app.wat -e fuel",
+        "app.wat in.txt --event=cpu,heap",
+        "app.wat -o x.html",
+        "app.wat --dir .",
+    ] {
+        assert!(warns(words), "{words}");
+    }
+    for words in [
+        "app.wat -e print(1)",
+        "app.wat -o a.out",
+        "app.wat --skip x -q",
+        "-- app.wat -e fuel",
+        "-e fuel app.wat",
+    ] {
+        assert!(!warns(words), "{words}");
+    }
+}
+
+#[test]
+fn missing_imports_are_listed_with_the_way_out() {
+    for (import, advice) in [
+        (
+            r#""env" "log""#,
+            "does not have: env.log, host.other\n  help: give it with --preload",
+        ),
+        (
+            r#""./app_bg.js" "__wbg_alert_1""#,
+            "help: build with --target wasm32-wasip1",
+        ),
+        (
+            r#""gojs" "runtime.wasmExit""#,
+            "help: build with GOOS=wasip1",
+        ),
+        (r#""env" "emscripten_resize_heap""#, "-sSTANDALONE_WASM"),
+        (r#""env" "abort""#, "made for a browser"),
+        (r#""wasi:io/poll@0.2.0" "poll""#, "wasm-tools component new"),
+    ] {
+        let text = format!(
+            r#"(module (import {import} (func)) (import "host" "other" (func)) (func (export "go")))"#
+        );
+        let sandbox = Sandbox::with("app.wat", text);
+        let finished = sandbox.run(&["run", "app.wat"]);
+        assert_eq!(finished.status, Some(1));
+        assert!(
+            finished.stderr.starts_with("error: ") && finished.stderr.contains(advice),
+            "{}",
+            finished.stderr
+        );
+        sandbox.succeed(&["run", "--stub-imports", "--invoke", "go", "app.wat"]);
+    }
+}
+
+#[test]
+fn a_reactor_lists_what_can_be_invoked() {
+    let text = r#"(module (func (export "_initialize")) (func (export "handle")))"#;
+    let advice = "help: name a function with --invoke: it exports handle\n";
+    Sandbox::with("app.wat", text).fail(&["run", "app.wat"], 0, advice);
+}
+
+#[test]
+fn what_is_given_for_a_module_is_named() {
+    let precompiled =
+        wasmtime::Engine::default().precompile_module(&wat::parse_str(COMMAND).unwrap());
+    let sandbox = Sandbox::with("app.cwasm", precompiled.unwrap())
+        .and("app.js", "import('./app.wasm')")
+        .and("app.wasm", wat::parse_str(COMMAND).unwrap());
+    sandbox.succeed(&["run", "-o", "cpu.pb.gz", "app.wasm"]);
+    for (words, status, advice) in [
+        (
+            ["run", "app.cwasm"],
+            1,
+            "precompiled\n  help: give the .wasm file",
+        ),
+        (["run", "app.js"], 1, "it is for a browser"),
+        (
+            ["run", env!("CARGO_BIN_EXE_wasmheat")],
+            1,
+            "a native program",
+        ),
+        (["run", "cpu.pb.gz"], 1, "wasmheat top"),
+        (["top", "app.wasm"], 1, "wasmheat run"),
+        (["serve", "app.wasm"], 1, "wasmheat run"),
+        (["app.wasm", "input"], 0, "no profile was asked for"),
+    ] {
+        sandbox.fail(&words, status, advice);
+    }
+}
+
+#[test]
+fn a_service_is_sent_to_serve() {
+    let text = r#"(component (instance $handler) (export "wasi:http/incoming-handler@0.2.0" (instance $handler)))"#;
+    Sandbox::with("app.wat", text).fail(&["run", "app.wat"], 1, "help: use `wasmheat serve`");
+}
