@@ -56,6 +56,15 @@ need_zig() {
   need_python zig ziglang==0.15.2
 }
 
+need_go() {
+  need_conda go go-nocgo=1.26
+}
+
+# need_componentize VERSION
+need_componentize() {
+  need_python "componentize-py-$1" "componentize-py==$1"
+}
+
 # need_npm FOLDER PACKAGE...: installs packages of npm under $tools/FOLDER.
 need_npm() {
   local prefix=$tools/$1
@@ -64,6 +73,10 @@ need_npm() {
   mkdir -p "$prefix"
   npm install --silent --no-audit --no-fund --force --prefix "$prefix" "$@" >&2
   touch "$prefix/.complete"
+}
+
+need_assemblyscript() {
+  need_npm assemblyscript assemblyscript@0.28.20 @assemblyscript/wasi-shim@0.1.0
 }
 
 # crate_source NAME VERSION: prints the folder of a crate's files.
@@ -75,19 +88,36 @@ crate_source() {
   echo "${folders[0]}"
 }
 
-# Runs `cargo build --release` for wasm32-wasip1, building its standard library if rustup has none.
-cargo_wasi() {
-  local build=(cargo build -q --release --locked --target wasm32-wasip1 "$@")
-  if [[ -d $(rustc --print target-libdir --target wasm32-wasip1) ]]; then
-    "${build[@]}"
+# c_program NAME ARGUMENT...: links $cache/NAME.wasm. Each `emulated` feature stands in for
+# something that WASI lacks.
+c_program() {
+  local name=$1 feature flags=()
+  shift
+  need_clang
+  for feature in signal mman getpid process-clocks; do
+    flags+=("-D_WASI_EMULATED_$(tr 'a-z-' 'A-Z_' <<<"$feature")" "-lwasi-emulated-$feature")
+  done
+  clang-19 --target=wasm32-wasi -O2 -g -w -Wl,-z,stack-size=1048576 "$@" "${flags[@]}" \
+    -o "$cache/$name.wasm"
+}
+
+# cargo_for TARGET ARGUMENT...: runs Cargo, which builds TARGET's standard library if rustup has none.
+cargo_for() {
+  local target=$1 version libc=/usr/lib/wasm32-wasi
+  shift
+  if [[ -d $(rustc --print target-libdir --target "$target") ]]; then
+    command cargo "$@"
     return
   fi
-  local version libc=/usr/lib/wasm32-wasi
   version=$(rustc -V | cut -d' ' -f2)
-  need_clang
+  [[ $target != wasm32-* ]] || need_clang
   need_conda "rust-src-$version" --no-deps "rust-src=$version"
   RUSTC_BOOTSTRAP=1 \
     __CARGO_TESTS_ONLY_SRC_ROOT=$tools/rust-src-$version/lib/rustlib/src/rust/library \
     CARGO_TARGET_WASM32_WASIP1_RUSTFLAGS="-Clink-self-contained=no -Lnative=$libc -Clink-arg=$libc/crt1-command.o" \
-    "${build[@]}" -Zbuild-std=std,panic_abort
+    command cargo -Zbuild-std=std,panic_abort "$@"
+}
+
+cargo_wasi() {
+  cargo_for wasm32-wasip1 build -q --release --locked --target wasm32-wasip1 "$@"
 }
