@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use wasmheat::{Blocks, HeapSummary, Profile};
+use wasmheat::{Allocations, HeapSummary, Profile};
 use wasmheat_report::{Grouping, Top, format_value};
 
 use crate::terminal;
@@ -48,7 +48,7 @@ fn sizes(heap: &HeapSummary) -> String {
     );
     for (
         limit,
-        Blocks {
+        Allocations {
             objects,
             bytes: space,
         },
@@ -71,7 +71,7 @@ fn totals(heap: &HeapSummary) -> String {
         ),
         _ => String::new(),
     };
-    let blocks = |Blocks {
+    let blocks = |Allocations {
                       objects,
                       bytes: space,
                   }| {

@@ -13,6 +13,7 @@ mod present {
     use std::future::poll_fn;
     use std::pin::{Pin, pin};
     use std::sync::Arc;
+    use std::sync::atomic::Ordering::SeqCst;
     use std::task::{Context, Poll};
 
     use wasmtime::Store;
@@ -54,6 +55,14 @@ mod present {
 
         pub fn samplings(&self) -> impl Iterator<Item = &Arc<Sampling>> {
             self.samplings.iter().flatten()
+        }
+
+        pub fn expect_requests(&self) {
+            for sampling in self.samplings() {
+                if let Collector::Signal(collector) = &sampling.collector {
+                    collector.may_be_asked.store(true, SeqCst);
+                }
+            }
         }
 
         /// An engine that they cannot sample must not keep the profiler's own event from working.
@@ -131,6 +140,9 @@ mod absent {
         ) -> impl Iterator<Item = &std::sync::Arc<crate::sampling::Sampling>> {
             std::iter::empty()
         }
+
+        #[cfg(feature = "http")]
+        pub fn expect_requests(&self) {}
 
         pub fn visit<T>(&self, _: &Store<T>, _: Option<LabelSet>) -> Self {
             Self {}

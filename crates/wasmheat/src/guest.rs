@@ -50,8 +50,7 @@ pub(crate) struct Guest {
     pub runtime: Option<Runtime>,
     /// Empty without heap probes.
     pub allocators: AllocatorMap,
-    /// Keeps the type of the heap's marker in each store registered, which spares each the
-    /// engine's lock.
+    /// The type of the function that the heap puts in each store, which is slow to register anew.
     pub marker_type: Option<FuncType>,
     /// In the order of the machine code. What lies between them is trampolines.
     functions: Vec<CompiledFunction>,

@@ -75,7 +75,7 @@ mod worker;
 
 pub use builder::{Builder, Event, Sampler};
 pub use error::Error;
-pub use heap::{Blocks, HeapSummary};
+pub use heap::{Allocations, HeapSummary};
 pub use profiler::Profiler;
 pub use wasm::Wasm;
 pub use wasmheat_profile::{self as profile, Profile};

@@ -88,7 +88,7 @@ pub(crate) struct Recording {
     /// `None` if only the heap is recorded.
     main: Option<Arc<Sampling>>,
     heap: Option<Arc<heap::Collector>>,
-    companions: Companions,
+    pub companions: Companions,
     started: Mutex<Option<(Since, Option<Share>)>>,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
+use foldhash::fast::RandomState;
 use wasmtime::Store;
 
 use crate::sync::lock;
@@ -42,7 +43,7 @@ impl StorePlace {
 }
 
 /// Finds a store's value again. Something in the store must hold the value.
-pub(crate) struct PerStore<V>(Mutex<HashMap<StoreKey, Weak<V>>>);
+pub(crate) struct PerStore<V>(Mutex<HashMap<StoreKey, Weak<V>, RandomState>>);
 
 impl<V> Default for PerStore<V> {
     fn default() -> Self {

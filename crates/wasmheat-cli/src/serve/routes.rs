@@ -1,6 +1,6 @@
 //! The labels of a request. Clients choose methods and paths, so only so many are told apart.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use hyper::Method;
@@ -15,7 +15,7 @@ const METHODS: [&str; 9] = [
 
 pub struct Routes {
     profiler: Profiler,
-    labelled: RwLock<HashMap<(&'static str, String), Profiler>>,
+    labelled: RwLock<BTreeMap<(&'static str, String), Profiler>>,
 }
 
 impl Routes {
@@ -58,8 +58,11 @@ fn pattern(path: &str) -> String {
         let digits = segment.bytes().filter(u8::is_ascii_digit).count();
         digits > 0 && digits == segment.len() || digits > 1 && segment.len() >= SHORTEST_TOKEN
     };
-    let segments = path.split('/').map(|it| if is_id(it) { ":id" } else { it });
-    let pattern = Vec::from_iter(segments).join("/");
+    let mut pattern = String::with_capacity(path.len() + 1);
+    for segment in path.split('/') {
+        pattern.extend([if is_id(segment) { ":id" } else { segment }, "/"]);
+    }
+    pattern.pop();
     if pattern.len() > MAX_PATH_BYTES {
         OTHER.to_owned()
     } else {

@@ -1,42 +1,49 @@
 //! Which of a guest's machine code belongs to an allocator.
 
+use std::ops::Range;
+
 use crate::guest::{Guest, Role, TextOffset};
 
 /// Machine code is looked up in pieces of 2 to this power, to pass most frames with one test.
 const PIECE_BITS: u32 = 7;
 
-/// A bit for each piece of the code that has part of an allocator in it.
 #[derive(Default)]
-pub(crate) struct AllocatorMap(Vec<u64>);
+pub(crate) struct AllocatorMap {
+    /// A bit for each piece of the code that has part of an allocator in it.
+    pieces: Vec<u64>,
+    /// Ascending.
+    functions: Vec<Range<TextOffset>>,
+}
 
 impl AllocatorMap {
     pub(super) fn of(guest: &Guest) -> Self {
+        let functions = guest
+            .functions()
+            .iter()
+            .filter(|it| matches!(it.role, Role::Allocator | Role::Reporter));
+        let functions = Vec::from_iter(functions.map(|function| function.text.clone()));
         let mut pieces = vec![0_u64; (guest.compiled.text().len() >> PIECE_BITS) / 64 + 1];
-        for function in guest.functions().iter().filter(|it| allocates(it.role)) {
-            let text = &function.text;
+        for text in &functions {
             for piece in text.start.0 >> PIECE_BITS..=text.end.0 >> PIECE_BITS {
                 pieces[piece as usize / 64] |= 1 << (piece % 64);
             }
         }
-        Self(pieces)
+        Self { pieces, functions }
     }
 
-    /// A test of offsets in `guest`, which must be the one that this was made of.
+    /// Whether an offset in the guest's code is in an allocator.
     #[inline]
-    pub(super) fn test<'a>(&'a self, guest: &'a Guest) -> impl Fn(TextOffset) -> bool + 'a {
-        let pieces = self.0.as_slice();
+    pub(super) fn test(&self) -> impl Fn(TextOffset) -> bool + '_ {
+        let pieces = self.pieces.as_slice();
         move |offset| {
             let piece = (offset.0 >> PIECE_BITS) as usize;
-            pieces[piece / 64] >> (piece % 64) & 1 != 0 && is_in_allocator(guest, offset)
+            pieces[piece / 64] >> (piece % 64) & 1 != 0 && self.holds(offset)
         }
     }
-}
 
-#[cold]
-fn is_in_allocator(guest: &Guest, offset: TextOffset) -> bool {
-    (guest.function_at(offset)).is_some_and(|function| allocates(function.role))
-}
-
-fn allocates(role: Role) -> bool {
-    matches!(role, Role::Allocator | Role::Reporter)
+    #[cold]
+    fn holds(&self, offset: TextOffset) -> bool {
+        let position = self.functions.partition_point(|text| text.end <= offset);
+        (self.functions.get(position)).is_some_and(|text| text.contains(&offset))
+    }
 }

@@ -30,7 +30,7 @@ use self::ledger::{Ledger, Totals};
 pub(crate) use self::programs::{Programs, configure};
 pub(crate) use self::raw::RawHeap;
 use self::sampling::Rate;
-pub use self::summary::{Blocks, HeapSummary};
+pub use self::summary::{Allocations, HeapSummary};
 pub(crate) use self::summary::{SIZE_LABEL, add_memory_sample};
 use self::tenancy::Tenancy;
 use self::tracked::Tracked;
@@ -69,7 +69,7 @@ impl Collector {
     }
 
     pub fn visit<T>(self: &Arc<Self>, store: &mut Store<T>, labels: Option<LabelSet>) -> Visit {
-        Visit::new(self.clone(), Tenancy::of(store, &self.programs), labels)
+        Visit::new(self.clone(), Tenancy::of(store, self), labels)
     }
 
     pub fn start(&self) {

@@ -15,7 +15,7 @@ const MEMORY_FRAME: &str = "[linear memory]";
 
 /// Some blocks of the heap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Blocks {
+pub struct Allocations {
     /// How many there are.
     pub objects: i64,
     /// The sum of their sizes.
@@ -27,9 +27,9 @@ pub struct Blocks {
 #[non_exhaustive]
 pub struct HeapSummary {
     /// All that was allocated.
-    pub allocated: Option<Blocks>,
+    pub allocated: Option<Allocations>,
     /// What was in use at the end.
-    pub in_use: Option<Blocks>,
+    pub in_use: Option<Allocations>,
     /// The most bytes that were in use at once.
     pub peak: Option<i64>,
     /// The bytes that `memory.grow` added.
@@ -41,7 +41,7 @@ pub struct HeapSummary {
     /// The mean bytes between two samples. `None` if every allocation was recorded.
     pub rate: Option<i64>,
     /// What was allocated, by the power of two that the sizes round up to.
-    pub sizes: BTreeMap<i64, Blocks>,
+    pub sizes: BTreeMap<i64, Allocations>,
 }
 
 impl HeapSummary {
@@ -49,7 +49,7 @@ impl HeapSummary {
     pub fn of(profile: &Profile) -> Option<Self> {
         let total = |name| Some(profile.total(profile.sample_type(name)?));
         let blocks = |objects, bytes| {
-            Some(Blocks {
+            Some(Allocations {
                 objects: total(objects)?,
                 bytes: total(bytes)?,
             })

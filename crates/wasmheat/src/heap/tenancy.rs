@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use wasmtime::{Func, Store};
+use wasmtime::{Engine, Func, FuncType, Store};
 
-use super::{Collector, Programs};
+use super::Collector;
 use crate::stores::StoreKey;
 use crate::sync::lock;
 
@@ -19,18 +19,20 @@ pub(super) struct Tenancy {
 }
 
 impl Tenancy {
-    pub fn of<T>(store: &mut Store<T>, programs: &Programs) -> Arc<Self> {
+    pub fn of<T>(store: &mut Store<T>, collector: &Collector) -> Arc<Self> {
         let key = StoreKey::of(store);
         let make = || {
             let tenancy = Arc::new(Self::default());
             // A store keeps its functions to the end, and its hooks are left to the embedder.
             let held = tenancy.clone();
-            Func::wrap(store, move || {
+            let ty = marker_type(store.engine(), collector);
+            Func::new(store, ty, move |_, _, _| {
                 let _held = &held;
+                Ok(())
             });
             Ok::<_, Infallible>(tenancy)
         };
-        let Ok(tenancy) = programs.stores.get_or_make(key, make);
+        let Ok(tenancy) = collector.programs.stores.get_or_make(key, make);
         tenancy
     }
 
@@ -46,6 +48,14 @@ impl Tenancy {
         });
         memories.push((Arc::downgrade(collector), memory));
     }
+}
+
+fn marker_type(engine: &Engine, collector: &Collector) -> FuncType {
+    let guests = collector.guests.read();
+    let mut kept = guests.iter().filter_map(|guest| guest.marker_type.as_ref());
+    let kept = kept.find(|ty| Engine::same(ty.engine(), engine));
+    kept.cloned()
+        .unwrap_or_else(|| FuncType::new(engine, [], []))
 }
 
 impl Drop for Tenancy {

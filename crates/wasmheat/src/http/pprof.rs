@@ -52,7 +52,11 @@ struct Refusal(StatusCode, String);
 
 impl Pprof {
     /// A handler that anyone may ask.
+    ///
+    /// Unless the profiler's own event is wall, an async guest that is suspended now is in wall
+    /// profiles only from when it next runs.
     pub fn new(profiler: &Profiler) -> Self {
+        profiler.recording.companions.expect_requests();
         Self {
             profiler: profiler.clone(),
             token: None,

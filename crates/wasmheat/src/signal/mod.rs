@@ -27,6 +27,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
+
 use self::buffer::Buffer;
 use self::lane::Lane;
 pub(crate) use self::outer::{outer_frames, restack};
@@ -55,6 +57,8 @@ pub(crate) struct Collector {
     settings: Arc<Settings>,
     guests: Arc<Guests>,
     is_recording: AtomicBool,
+    /// Whether anything exists that can start a companion. Until then, its waits are not noted.
+    pub may_be_asked: AtomicBool,
     images: Mutex<Option<Arc<HostImages>>>,
     worker: Mutex<Option<Thread>>,
     /// Why some thread could not be sampled.
@@ -67,7 +71,7 @@ struct State {
     raw: RawProfile,
     lanes: Vec<Arc<Lane>>,
     /// The async visits that are suspended, in a wall profile.
-    waits: HashMap<u64, Wait>,
+    waits: HashMap<u64, Wait, RandomState>,
     next_wait: u64,
     drained: Buffer,
 }
@@ -78,6 +82,7 @@ impl Collector {
             settings: settings.clone(),
             guests: guests.clone(),
             is_recording: AtomicBool::new(false),
+            may_be_asked: AtomicBool::new(false),
             images: Mutex::default(),
             worker: Mutex::default(),
             failure: OnceLock::new(),

@@ -73,7 +73,8 @@ impl Visit {
         future: Pin<&mut F>,
         context: &mut Context<'_>,
     ) -> Poll<F::Output> {
-        if self.collector.settings.event != Event::Wall {
+        let is_unwanted = self.role.is_companion && !self.collector.may_be_asked.load(SeqCst);
+        if self.collector.settings.event != Event::Wall || is_unwanted {
             return self.run(|| future.poll(context));
         }
         self.end_wait();

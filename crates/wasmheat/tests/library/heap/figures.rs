@@ -44,7 +44,8 @@ fn a_leak_a_spike_and_growth_are_told_apart() {
         (128, (1, 100)),
         (1 << 18, (1, 200_000)),
     ];
-    let sizes = sizes.map(|(limit, (objects, bytes))| (limit, wasmheat::Blocks { objects, bytes }));
+    let sizes =
+        sizes.map(|(limit, (objects, bytes))| (limit, wasmheat::Allocations { objects, bytes }));
     assert_eq!(summary.sizes, BTreeMap::from(sizes));
 }
 
