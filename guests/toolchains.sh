@@ -112,10 +112,10 @@ cargo_for() {
   version=$(rustc -V | cut -d' ' -f2)
   [[ $target != wasm32-* ]] || need_clang
   need_conda "rust-src-$version" --no-deps "rust-src=$version"
-  RUSTC_BOOTSTRAP=1 \
+  RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_abort \
     __CARGO_TESTS_ONLY_SRC_ROOT=$tools/rust-src-$version/lib/rustlib/src/rust/library \
     CARGO_TARGET_WASM32_WASIP1_RUSTFLAGS="-Clink-self-contained=no -Lnative=$libc -Clink-arg=$libc/crt1-command.o" \
-    command cargo -Zbuild-std=std,panic_abort "$@"
+    command cargo "$@"
 }
 
 cargo_wasi() {
