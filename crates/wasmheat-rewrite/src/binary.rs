@@ -1,77 +1,126 @@
 //! Finding the core modules of a file, and putting the rewritten ones back.
 
 use wasm_encoder::ComponentSectionId;
-use wasmparser::{Encoding, Parser, Payload, ValidPayload, Validator};
+use wasmparser::{BinaryReader, Encoding, Parser, Payload, Validator};
 
 use crate::module::Module;
-use crate::{Error, Rewritten, features};
+use crate::output::Output;
+use crate::{Error, Rewritten, features, limits};
 
-/// Validates `wasm` and replaces each of its core modules, in the order of the file, by what `pass`
-/// makes of it. The pass must validate the function bodies.
-pub(crate) fn rewrite(
-    wasm: &[u8],
-    pass: impl FnMut(Module<'_>) -> Result<Rewritten, Error>,
-) -> Result<Rewritten, Error> {
-    if u32::try_from(wasm.len()).is_err() {
-        return Err(Error::Unsupported("more than 4 GiB"));
-    }
-    walk(wasm, pass).map_err(|error| features::explain(wasm, error))
+/// A file that is valid, apart from its function bodies. Those are left to a pass.
+pub(crate) struct Binary<'a> {
+    /// In the order of the file.
+    pub modules: Vec<Module<'a>>,
+    parts: Vec<Part<'a>>,
 }
 
-fn walk(
-    wasm: &[u8],
-    mut pass: impl FnMut(Module<'_>) -> Result<Rewritten, Error>,
-) -> Result<Rewritten, Error> {
-    let mut validator = Validator::new_with_features(features::supported());
-    let mut open_components: Vec<Rewritten> = Vec::new();
-    let mut open_module = None;
-    for payload in Parser::new(0).parse_all(wasm) {
-        let payload = payload?;
-        let validated = validator.payload(&payload)?;
-        let (id, finished) = match (payload, &mut open_module) {
-            (
+enum Part<'a> {
+    /// By its position.
+    Module(usize),
+    /// With its header.
+    ComponentStart(&'a [u8]),
+    /// One of a component's that holds no module.
+    Section(u8, &'a [u8]),
+    ComponentEnd,
+}
+
+impl<'a> Binary<'a> {
+    pub fn parse(wasm: &'a [u8]) -> Result<Self, Error> {
+        check_limits(wasm)?;
+        Self::validate(wasm).map_err(|cause| features::explain(wasm, cause))
+    }
+
+    fn validate(wasm: &'a [u8]) -> wasmparser::Result<Self> {
+        let mut validator = Validator::new_with_features(features::supported());
+        let (mut modules, mut parts) = (Vec::new(), Vec::new());
+        let mut open_module: Option<Module<'a>> = None;
+        for payload in Parser::new(0).parse_all(wasm) {
+            let payload = payload?;
+            let validated = validator.payload(&payload)?;
+            if let Some(module) = &mut open_module {
+                module.add(&payload, validated)?;
+                if let Payload::End(_) = payload {
+                    parts.push(Part::Module(modules.len()));
+                    modules.extend(open_module.take());
+                }
+                continue;
+            }
+            match payload {
                 Payload::Version {
                     encoding, range, ..
+                } => match encoding {
+                    Encoding::Module => {
+                        open_module = Some(Module::new(wasm, range, modules.last()))
+                    }
+                    Encoding::Component => parts.push(Part::ComponentStart(&wasm[range])),
                 },
-                _,
-            ) => {
-                match encoding {
-                    Encoding::Module => open_module = Some(Module::new(wasm, range)),
-                    Encoding::Component => open_components.push(Rewritten {
-                        bytes: wasm[range].to_vec(),
-                        ..Rewritten::default()
-                    }),
-                }
-                continue;
-            }
-            (Payload::End(end), _) => match open_module.take() {
-                Some(module) => (ComponentSectionId::CoreModule, pass(module.ending_at(end))?),
-                None => (
-                    ComponentSectionId::Component,
-                    open_components.pop().unwrap_or_default(),
+                Payload::End(_) => parts.push(Part::ComponentEnd),
+                Payload::ModuleSection { .. } | Payload::ComponentSection { .. } => {}
+                _ => parts.extend(
+                    (payload.as_section()).map(|(id, range)| Part::Section(id, &wasm[range])),
                 ),
-            },
-            (payload, Some(module)) => {
-                match validated {
-                    ValidPayload::Func(function, body) => module.functions.push((function, body)),
-                    _ => module.add_section(&payload)?,
-                }
-                continue;
             }
-            (Payload::ModuleSection { .. } | Payload::ComponentSection { .. }, None) => continue,
-            (payload, None) => {
-                if let Some(((id, range), component)) =
-                    payload.as_section().zip(open_components.last_mut())
-                {
-                    component.append_raw_section(id, &wasm[range]);
+        }
+        Ok(Self { modules, parts })
+    }
+
+    /// The file with each core module replaced by what `pass` writes for it.
+    pub fn rewrite<'s>(
+        &'s self,
+        mut pass: impl FnMut(&'s Module<'a>, &mut Output<'s>) -> Result<(), Error>,
+    ) -> Result<Rewritten, Error> {
+        let mut out = Output::default();
+        // The section that holds each open component. The outermost is in none.
+        let mut components = Vec::new();
+        for part in &self.parts {
+            let is_nested = !components.is_empty();
+            match *part {
+                Part::Module(position) => {
+                    let section = is_nested.then(|| out.open(ComponentSectionId::CoreModule));
+                    let start = out.len();
+                    pass(&self.modules[position], &mut out)?;
+                    limits::MODULE_BYTES.check_output("a module", out.len() - start)?;
+                    section.into_iter().for_each(|section| out.close(section));
                 }
-                continue;
+                Part::ComponentStart(header) => {
+                    components.push(is_nested.then(|| out.open(ComponentSectionId::Component)));
+                    out.push(header);
+                }
+                Part::Section(id, content) => out.push_section(id, content),
+                Part::ComponentEnd => {
+                    let section = components.pop().flatten();
+                    section.into_iter().for_each(|section| out.close(section));
+                }
             }
-        };
-        match open_components.last_mut() {
-            Some(parent) => parent.append_section(id, &finished),
-            None => return Ok(finished),
+            limits::FILE_BYTES.check_output("the file", out.len())?;
+        }
+        Ok(out.finish())
+    }
+}
+
+/// Comes before any validation, as that is what these limits protect.
+fn check_limits(wasm: &[u8]) -> Result<(), Error> {
+    limits::FILE_BYTES.check_input(wasm.len())?;
+    if !Parser::is_component(wasm) {
+        return Ok(());
+    }
+    let (mut parts, mut depth) = (0, 0);
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload.map_err(Error::invalid)? {
+            Payload::Version { encoding, .. } => {
+                (parts, depth) = (parts + 1, depth + 1);
+                limits::PARTS.check_input(parts)?;
+                if encoding == Encoding::Component {
+                    limits::COMPONENT_DEPTH.check_input(depth)?;
+                }
+            }
+            Payload::End(_) => depth -= 1,
+            Payload::ComponentTypeSection(types) => {
+                let range = types.range();
+                limits::check_type_depth(BinaryReader::new(&wasm[range.clone()], range.start))?;
+            }
+            _ => {}
         }
     }
-    unreachable!("the parser gives an error or the end of the outermost item")
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Which proposals can be rewritten.
 
-use wasmparser::{Validator, WasmFeatures};
+use wasmparser::{BinaryReaderError, Validator, WasmFeatures};
 
 use crate::Error;
 
@@ -28,17 +28,17 @@ pub(crate) fn supported() -> WasmFeatures {
 }
 
 /// Names the proposal behind a failure to validate, if one is.
-pub(crate) fn explain(wasm: &[u8], error: Error) -> Error {
+pub(crate) fn explain(wasm: &[u8], cause: BinaryReaderError) -> Error {
     let is_valid_with = |features| {
         Validator::new_with_features(features)
             .validate_all(wasm)
             .is_ok()
     };
-    if !matches!(error, Error::Invalid(_)) || !is_valid_with(WasmFeatures::all()) {
-        return error;
+    let is_needed = |&(feature, _): &_| !is_valid_with(WasmFeatures::all() - feature);
+    let needed =
+        is_valid_with(WasmFeatures::all()).then(|| UNSUPPORTED.into_iter().find(is_needed));
+    match needed.flatten() {
+        Some((_, name)) => Error::unsupported(name),
+        None => Error::invalid(cause),
     }
-    let needed = UNSUPPORTED
-        .into_iter()
-        .find(|(feature, _)| !is_valid_with(WasmFeatures::all() - *feature));
-    needed.map_or(error, |(_, name)| Error::Unsupported(name))
 }

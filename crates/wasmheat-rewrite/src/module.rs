@@ -1,90 +1,85 @@
-//! One core module: what a pass needs to know of it, and how it is written out again.
+//! What the passes need to know of one core module.
 
-use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
-use wasm_encoder::{
-    BranchHint, BranchHints, ConstExpr, Encode, GlobalType, MemoryType, Section, SectionId, ValType,
-};
-use wasmparser::{BinaryReader, ExternalKind, FuncValidatorAllocations, Payload, TypeRef};
-
-use crate::body::{Body, Function, NewBody};
-use crate::{Error, Rewritten};
-
-/// The order in which sections must come.
-const ORDER: [SectionId; 13] = {
-    use SectionId::*;
-    [
-        Type, Import, Function, Table, Memory, Tag, Global, Export, Start, Element, DataCount,
-        Code, Data,
-    ]
+use wasmparser::{
+    CompositeInnerType, ConstExpr, Element, Export, FuncType, FuncValidatorAllocations, GlobalType,
+    MemoryType, Payload, TypeRef, ValidPayload,
 };
 
-/// Custom sections are left out, but for the names: most others point at code that has moved.
+use crate::body::{Body, Function};
+use crate::{Error, features};
+
+#[derive(Default)]
 pub(crate) struct Module<'a> {
     pub file: &'a [u8],
     pub range: Range<usize>,
-    pub functions: Vec<Function<'a>>,
+    /// Its position among the core modules of the file.
+    pub position: usize,
+    /// How many bodies the modules before it have.
+    pub first_body: u32,
+    pub header: &'a [u8],
+    pub sections: Vec<Section<'a>>,
+    /// `None` for a type that is not a function's.
+    pub types: Vec<Option<FuncType>>,
     pub imported_functions: u32,
-    pub exported_functions: HashSet<u32>,
-    pub memories: Vec<wasmparser::MemoryType>,
+    /// Those with a body.
+    pub functions: Vec<Function<'a>>,
+    pub imported_tables: u32,
+    pub memories: Vec<MemoryType>,
     pub globals: Vec<Global<'a>>,
+    pub has_tags: bool,
+    pub exports: Vec<Export<'a>>,
     pub start: Option<u32>,
-    header: Range<usize>,
-    sections: BTreeMap<u8, Range<usize>>,
-    names: Option<Range<usize>>,
-    type_count: u32,
-    function_count: u32,
-    /// For each section, how many entries are appended to it and their bytes.
-    additions: BTreeMap<u8, (u32, Vec<u8>)>,
-    new_bodies: Vec<NewBody>,
-    appended_bodies: Vec<NewBody>,
+    pub elements: Vec<Element<'a>>,
+}
+
+pub(crate) enum Section<'a> {
+    Standard { id: u8, content: &'a [u8] },
+    Custom { name: &'a str, data: &'a [u8] },
 }
 
 pub(crate) struct Global<'a> {
-    pub ty: wasmparser::GlobalType,
+    pub ty: GlobalType,
     /// `None` if it is imported.
-    pub initial: Option<wasmparser::ConstExpr<'a>>,
+    pub initial: Option<ConstExpr<'a>>,
 }
 
 impl<'a> Module<'a> {
-    pub fn new(file: &'a [u8], header: Range<usize>) -> Self {
+    pub fn new(file: &'a [u8], header: Range<usize>, previous: Option<&Self>) -> Self {
         Self {
             file,
-            range: header.clone(),
-            functions: Vec::new(),
-            imported_functions: 0,
-            exported_functions: HashSet::new(),
-            memories: Vec::new(),
-            globals: Vec::new(),
-            start: None,
-            header,
-            sections: BTreeMap::new(),
-            names: None,
-            type_count: 0,
-            function_count: 0,
-            additions: BTreeMap::new(),
-            new_bodies: Vec::new(),
-            appended_bodies: Vec::new(),
+            header: &file[header.clone()],
+            range: header,
+            position: previous.map_or(0, |module| module.position + 1),
+            first_body: previous.map_or(0, Self::end_of_bodies),
+            ..Self::default()
         }
     }
 
-    pub fn add_section(&mut self, payload: &Payload<'a>) -> Result<(), Error> {
+    pub fn add(
+        &mut self,
+        payload: &Payload<'a>,
+        validated: ValidPayload<'a>,
+    ) -> wasmparser::Result<()> {
+        if let ValidPayload::Func(context, body) = validated {
+            self.functions.push(Function::new(context, body));
+            return Ok(());
+        }
         match payload {
             Payload::TypeSection(groups) => {
                 for group in groups.clone() {
-                    self.type_count += group?.types().len() as u32;
+                    let types = group?.into_types().map(|ty| match ty.composite_type.inner {
+                        CompositeInnerType::Func(ty) => Some(ty),
+                        _ => None,
+                    });
+                    self.types.extend(types);
                 }
             }
             Payload::ImportSection(imports) => {
                 for import in imports.clone().into_imports() {
-                    match import?.ty {
-                        TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions += 1,
-                        TypeRef::Memory(memory) => self.memories.push(memory),
-                        TypeRef::Global(ty) => self.globals.push(Global { ty, initial: None }),
-                        _ => {}
-                    }
+                    self.add_import(import?.ty);
                 }
             }
             Payload::MemorySection(memories) => {
@@ -99,175 +94,76 @@ impl<'a> Module<'a> {
                     self.globals.push(Global { ty, initial });
                 }
             }
+            Payload::TagSection(tags) => self.has_tags |= tags.count() > 0,
             Payload::ExportSection(exports) => {
-                for export in exports.clone() {
-                    let export = export?;
-                    self.exported_functions
-                        .extend((export.kind == ExternalKind::Func).then_some(export.index));
-                }
+                self.exports = exports.clone().into_iter().collect::<Result<_, _>>()?;
             }
             Payload::StartSection { func, .. } => self.start = Some(*func),
-            Payload::CustomSection(section) if section.name() == "name" => {
-                self.names = Some(section.range())
+            Payload::ElementSection(elements) => {
+                self.elements = elements.clone().into_iter().collect::<Result<_, _>>()?;
             }
+            Payload::CustomSection(section) => {
+                let (name, data) = (section.name(), section.data());
+                self.sections.push(Section::Custom { name, data });
+                return Ok(());
+            }
+            Payload::End(end) => self.range.end = *end,
             _ => {}
         }
-        self.sections.extend(payload.as_section());
+        if let Some((id, range)) = payload.as_section() {
+            // The code section is announced before it has been read, and may yet end early.
+            let content = self.file.get(range).unwrap_or_default();
+            self.sections.push(Section::Standard { id, content });
+        }
         Ok(())
     }
 
-    pub fn ending_at(mut self, end: usize) -> Self {
-        self.range.end = end;
-        self.function_count = self.imported_functions + self.functions.len() as u32;
-        self
+    fn add_import(&mut self, ty: TypeRef) {
+        match ty {
+            TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions += 1,
+            TypeRef::Table(_) => self.imported_tables += 1,
+            TypeRef::Memory(memory) => self.memories.push(memory),
+            TypeRef::Global(ty) => self.globals.push(Global { ty, initial: None }),
+            TypeRef::Tag(_) => self.has_tags = true,
+        }
     }
 
-    pub fn append_memory(&mut self, memory: MemoryType) -> u32 {
-        let earlier = self.append(SectionId::Memory, |bytes| memory.encode(bytes));
-        self.memories.len() as u32 + earlier
+    /// With the imports.
+    pub fn function_count(&self) -> u32 {
+        self.imported_functions + self.functions.len() as u32
     }
 
-    /// Appends a mutable 64-bit global. Returns its index.
-    pub fn append_global(&mut self, initial: u64) -> u32 {
-        let ty = GlobalType {
-            val_type: ValType::I64,
-            mutable: true,
-            shared: false,
-        };
-        let earlier = self.append(SectionId::Global, |bytes| {
-            ty.encode(bytes);
-            ConstExpr::i64_const(initial as i64).encode(bytes);
-        });
-        self.globals.len() as u32 + earlier
+    /// How many bodies it and the modules before it have.
+    pub fn end_of_bodies(&self) -> u32 {
+        self.first_body + self.functions.len() as u32
     }
 
-    /// Appends a function. Returns its index.
-    pub fn append_function(
-        &mut self,
-        parameters: &[ValType],
-        results: &[ValType],
-        body: wasm_encoder::Function,
-    ) -> u32 {
-        const FUNCTION_TYPE: u8 = 0x60;
-        let ty = self.type_count
-            + self.append(SectionId::Type, |bytes| {
-                bytes.push(FUNCTION_TYPE);
-                parameters.encode(bytes);
-                results.encode(bytes);
-            });
-        let function = self.declare_function(ty);
-        self.define_function(function, body.into());
-        function
+    /// `None` unless the function has a body.
+    pub fn function(&self, index: u32) -> Option<&Function<'a>> {
+        (self.functions).get(index.checked_sub(self.imported_functions)? as usize)
     }
 
-    /// Appends a function whose body comes later. Returns its index.
-    pub fn declare_function(&mut self, ty: u32) -> u32 {
-        self.appended_bodies.push(NewBody::default());
-        self.function_count + self.append(SectionId::Function, |bytes| ty.encode(bytes))
+    pub fn type_of(&self, function: &Function<'_>) -> &FuncType {
+        let ty = self.types[function.type_index() as usize].as_ref();
+        ty.expect("the validator has checked that it is a function's type")
     }
 
-    pub fn define_function(&mut self, function: u32, body: NewBody) {
-        self.appended_bodies[(function - self.function_count) as usize] = body;
-    }
-
-    /// Returns how many entries had been appended before.
-    fn append(&mut self, section: SectionId, write: impl FnOnce(&mut Vec<u8>)) -> u32 {
-        let (count, bytes) = self.additions.entry(section.into()).or_default();
-        write(bytes);
-        *count += 1;
-        *count - 1
-    }
-
-    /// Rewrites every function, in parallel. `edit` gives the validator back for its allocations.
-    pub fn rewrite_functions(
-        &mut self,
-        edit: impl Fn(Body<'a>) -> Result<(NewBody, FuncValidatorAllocations), Error> + Sync,
-    ) -> Result<(), Error> {
-        let functions = std::mem::take(&mut self.functions).into_par_iter();
-        let bodies = functions.map_init(
+    /// Reads every body, in parallel.
+    pub fn map_bodies<T: Send>(
+        &self,
+        read: impl Fn(&Function<'a>, &mut Body<'a>) -> wasmparser::Result<T> + Sync,
+    ) -> Result<Vec<T>, Error> {
+        let results = self.functions.par_iter().map_init(
             FuncValidatorAllocations::default,
             |allocations, function| {
-                let body;
-                (body, *allocations) = edit(Body::open(function, std::mem::take(allocations))?)?;
-                Ok(body)
+                let mut body = function.open(std::mem::take(allocations))?;
+                let result = read(function, &mut body);
+                *allocations = body.validator.into_allocations();
+                result
             },
         );
         // Gathered first, so that it is always the first of several errors that is reported.
-        self.new_bodies = bodies
-            .collect::<Vec<_>>()
-            .into_iter()
-            .collect::<Result<_, Error>>()?;
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<Rewritten, Error> {
-        self.new_bodies.append(&mut self.appended_bodies);
-        let mut out = Rewritten::default();
-        out.bytes.extend_from_slice(&self.file[self.header.clone()]);
-        for id in ORDER {
-            let original = self
-                .sections
-                .get(&id.into())
-                .map(|range| &self.file[range.clone()]);
-            let nothing = (0, Vec::new());
-            let (added, addition) = self.additions.get(&id.into()).unwrap_or(&nothing);
-            let mut content = Rewritten::default();
-            match (id, original) {
-                (SectionId::Start, _) if self.start.is_some() => self
-                    .start
-                    .iter()
-                    .for_each(|start| start.encode(&mut content.bytes)),
-                (SectionId::Code, _) => {
-                    self.write_branch_hints(&mut out);
-                    content.bytes.reserve(
-                        self.new_bodies
-                            .iter()
-                            .map(|body| body.code.bytes.len() + 5)
-                            .sum::<usize>()
-                            + 5,
-                    );
-                    self.new_bodies.len().encode(&mut content.bytes);
-                    self.new_bodies
-                        .iter()
-                        .for_each(|body| content.append_sized(&body.code));
-                }
-                (_, None) if *added == 0 => continue,
-                (_, Some(original)) if *added == 0 => {
-                    out.append_raw_section(id, original);
-                    continue;
-                }
-                (_, original) => {
-                    let original = original.unwrap_or(&[0]);
-                    let mut reader = BinaryReader::new(original, 0);
-                    (reader.read_var_u32()? + added).encode(&mut content.bytes);
-                    content
-                        .bytes
-                        .extend_from_slice(&original[reader.current_position()..]);
-                }
-            }
-            content.bytes.extend_from_slice(addition);
-            out.append_section(id, &content);
-        }
-        if let Some(names) = self.names {
-            out.append_raw_section(SectionId::Custom, &self.file[names]);
-        }
-        Ok(out)
-    }
-
-    fn write_branch_hints(&self, out: &mut Rewritten) {
-        let mut hints = BranchHints::new();
-        for (function, body) in (self.imported_functions..).zip(&self.new_bodies) {
-            if body.unlikely.is_empty() {
-                continue;
-            }
-            let unlikely = |offset: &u32| BranchHint {
-                branch_func_offset: *offset,
-                branch_hint_value: 0,
-            };
-            hints.function_hints(function, body.unlikely.iter().map(unlikely));
-        }
-        if !hints.is_empty() {
-            hints.append_to(&mut out.bytes);
-        }
+        let results: wasmparser::Result<_> = results.collect::<Vec<_>>().into_iter().collect();
+        results.map_err(|cause| features::explain(self.file, cause))
     }
 }

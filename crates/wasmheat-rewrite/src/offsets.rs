@@ -1,87 +1,40 @@
-//! Output that remembers where its instructions came from.
-
-use std::ops::Range;
-
-use wasm_encoder::Encode;
-
-/// A rewritten module or component.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Rewritten {
-    /// The new file.
-    pub bytes: Vec<u8>,
-    /// The way back to the old one.
-    pub offsets: OffsetMap,
-}
+//! Where the instructions of a rewritten file came from.
 
 /// From offsets in a rewritten file to offsets in the original.
 #[derive(Clone, Debug, Default)]
-pub struct OffsetMap(Vec<Stretch>);
+pub struct OffsetMap {
+    /// The start of each body that has any stretches, and those.
+    bodies: Vec<(usize, Box<[Stretch]>)>,
+}
 
 /// Bytes that were copied.
 #[derive(Clone, Copy, Debug)]
-struct Stretch {
-    new: usize,
-    old: u32,
-    length: u32,
+pub(crate) struct Stretch {
+    /// From the start of the new body.
+    pub new: u32,
+    /// From the start of the original file.
+    pub old: u32,
+    pub length: u32,
 }
 
 impl OffsetMap {
-    pub(crate) fn reserve(&mut self, stretches: usize) {
-        self.0.reserve(stretches);
+    pub(crate) fn push(&mut self, start: usize, stretches: Vec<Stretch>) {
+        if !stretches.is_empty() {
+            self.bodies.push((start, stretches.into()));
+        }
     }
 
     /// Where the instruction at `offset` was in the original. `None` for inserted code.
     pub fn original(&self, offset: usize) -> Option<usize> {
-        let stretch = self.0[..self.0.partition_point(|stretch| stretch.new <= offset)].last()?;
-        let within = offset - stretch.new;
+        let (start, stretches) = last_of(&self.bodies, |&(start, _)| start <= offset)?;
+        let stretch = last_of(stretches, |stretch| stretch.new as usize <= offset - start)?;
+        let within = offset - start - stretch.new as usize;
         (within < stretch.length as usize).then(|| stretch.old as usize + within)
     }
 }
 
-impl Rewritten {
-    /// Appends instructions of the original file.
-    pub(crate) fn copy(&mut self, file: &[u8], range: Range<usize>) {
-        if !range.is_empty() {
-            self.offsets.0.push(Stretch {
-                new: self.bytes.len(),
-                old: range.start as u32,
-                length: range.len() as u32,
-            });
-            self.bytes.extend_from_slice(&file[range]);
-        }
-    }
-
-    /// What is appended next stands for the instruction, or the start of a body, at `old`.
-    pub(crate) fn stand_in_for(&mut self, old: usize) {
-        self.offsets.0.push(Stretch {
-            new: self.bytes.len(),
-            old: old as u32,
-            length: 1,
-        });
-    }
-
-    /// Appends `part` with its length before it.
-    pub(crate) fn append_sized(&mut self, part: &Self) {
-        part.bytes.len().encode(&mut self.bytes);
-        let shift = self.bytes.len();
-        let moved = part.offsets.0.iter().map(|at| Stretch {
-            new: at.new + shift,
-            ..*at
-        });
-        self.offsets.0.extend(moved);
-        self.bytes.extend_from_slice(&part.bytes);
-    }
-
-    pub(crate) fn append_section(&mut self, id: impl Into<u8>, content: &Self) {
-        self.bytes.push(id.into());
-        self.append_sized(content);
-    }
-
-    pub(crate) fn append_raw_section(&mut self, id: impl Into<u8>, content: &[u8]) {
-        self.bytes.push(id.into());
-        content.encode(&mut self.bytes);
-    }
+fn last_of<T>(sorted: &[T], is_early: impl FnMut(&T) -> bool) -> Option<&T> {
+    sorted[..sorted.partition_point(is_early)].last()
 }
 
 #[cfg(test)]

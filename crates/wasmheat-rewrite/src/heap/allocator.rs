@@ -4,6 +4,7 @@ use wasmparser::{FuncType, ValType};
 
 /// What one of an allocator's parameters is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Parameter {
     /// Of no interest, such as an alignment.
     Other,
@@ -19,6 +20,7 @@ pub enum Parameter {
 
 /// What an allocator does beyond what its parameters say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Convention {
     /// It returns the new block, or 0. Resizing to no bytes with a result of 0 has freed the block.
     C,

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use wasm_encoder::{BlockType, InstructionSink, ValType};
-use wasmparser::{FrameKind, FuncType, FuncValidatorAllocations, Operator};
+use wasmparser::{FrameKind, FuncType, Operator};
 
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
 use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
-use crate::Error;
-use crate::body::{Body, Edits, NewBody, pass_instructions};
+use crate::body::Body;
+use crate::edition::NewBody;
+use crate::edits::Edits;
 
 const GLOBAL_SET: u8 = 0x24;
 const MEMORY_GROW: u8 = 0x40;
@@ -20,7 +21,7 @@ const GO_STACK_POINTER: u32 = 0;
 
 pub(super) struct Probed<'a> {
     pub allocator: &'a Allocator,
-    pub ty: FuncType,
+    pub ty: &'a FuncType,
     pub functions: ProbedAllocator,
 }
 
@@ -31,29 +32,20 @@ pub(super) struct Probes<'a> {
     pub watches_every_frame: bool,
 }
 
-/// The function's new body, and the index and body of its copy if it has one.
-type Bodies = (NewBody, Option<(u32, NewBody)>, FuncValidatorAllocations);
-
-pub(super) fn unchanged(
-    file: &[u8],
-    mut body: Body<'_>,
-) -> Result<(NewBody, FuncValidatorAllocations), Error> {
-    pass_instructions(file, &mut body.operators, &mut body.validator, |_| true)?;
-    body.operators.finish()?;
-    let new_body = body.edits.finish(file, &[], &[]);
-    Ok((new_body, body.validator.into_allocations()))
-}
+/// A function's new body if it changes, and the index and body of its copy if it has one.
+type Bodies = (Option<NewBody>, Option<(u32, NewBody)>);
 
 impl Probes<'_> {
-    pub fn instrument(&self, mut body: Body<'_>) -> Result<Bodies, Error> {
-        let probed = self.allocators.get(&body.index);
+    pub fn instrument(&self, index: u32, body: &mut Body<'_>) -> wasmparser::Result<Bodies> {
+        let mut edits = Edits::new(body);
+        let probed = self.allocators.get(&index);
         let stack = self.runtime.stack.filter(|_| self.watches_every_frame);
         let mut needs_go_probe =
             probed.is_some_and(|it| it.allocator.convention == Convention::GoStack);
         let (mut last_constant, mut pointer_local) = (0, None);
         loop {
             if probed.is_none() {
-                pass_instructions(self.file, &mut body.operators, &mut body.validator, |op| {
+                body.pass_instructions(|op| {
                     op != MEMORY_GROW && (op != GLOBAL_SET || stack.is_none())
                 })?;
             }
@@ -64,26 +56,26 @@ impl Probes<'_> {
             let instruction = offset..body.operators.original_position();
             body.validator.op(offset, &operator)?;
             match operator {
-                Operator::MemoryGrow { mem } => body.edits.substitute(instruction, |code| {
+                Operator::MemoryGrow { mem } => edits.substitute(instruction, |code| {
                     code.call(self.runtime.growers[mem as usize]);
                 }),
                 Operator::Call { .. } | Operator::ReturnCall { .. } => {
-                    self.bypass_probes(&mut body.edits, probed, &operator, instruction)
+                    self.bypass_probes(&mut edits, probed, &operator, instruction)
                 }
                 Operator::I32Const { value } => last_constant = value as u32,
                 Operator::GlobalSet { global_index }
-                    if needs_go_probe && global_index == GO_STACK_POINTER && !is_in_if(&body) =>
+                    if needs_go_probe && global_index == GO_STACK_POINTER && !is_in_if(body) =>
                 {
                     needs_go_probe = false;
-                    self.enter_go_allocator(&mut body.edits, instruction.end, last_constant);
+                    self.enter_go_allocator(&mut edits, instruction.end, last_constant);
                 }
                 Operator::GlobalSet { global_index }
                     if let Some(stack) = stack.filter(|stack| stack.pointer == global_index)
                         && !self.pops_a_frame(offset) =>
                 {
                     let local = *pointer_local
-                        .get_or_insert_with(|| body.edits.add_local(integer(stack.is_64_bit)));
-                    check_depth(&mut body.edits, offset, stack, local);
+                        .get_or_insert_with(|| edits.add_local(integer(stack.is_64_bit)));
+                    check_depth(&mut edits, offset, stack, local);
                 }
                 _ => {}
             }
@@ -91,21 +83,21 @@ impl Probes<'_> {
         body.operators.finish()?;
 
         let copy = probed.and_then(|probed| probed.functions.copy);
-        let copy = copy.map(|copy| (copy, body.edits.clone().finish(self.file, &[], &[])));
+        let copy = copy.map(|copy| (copy, edits.clone().finish(&[], &[])));
         let mut prologue = Vec::new();
         let unlikely = match probed.filter(|_| copy.is_some()) {
-            Some(probed) => self.enter(&mut prologue, &mut body.edits, probed),
+            Some(probed) => self.enter(&mut prologue, &mut edits, probed),
             None => Vec::new(),
         };
-        let new_body = body.edits.finish(self.file, &prologue, &unlikely);
-        Ok((new_body, copy, body.validator.into_allocations()))
+        let is_changed = !prologue.is_empty() || !edits.is_empty();
+        Ok((is_changed.then(|| edits.finish(&prologue, &unlikely)), copy))
     }
 
     /// An allocator that calls another of its kind calls the copy. The host would pass over the
     /// inner allocation anyway, but only after a look at the stack.
     fn bypass_probes(
         &self,
-        edits: &mut Edits,
+        edits: &mut Edits<'_>,
         caller: Option<&Probed<'_>>,
         call: &Operator<'_>,
         instruction: Range<usize>,
@@ -135,7 +127,7 @@ impl Probes<'_> {
     }
 
     /// Writes an allocator's prologue. Returns where its rare branches are.
-    fn enter(&self, bytes: &mut Vec<u8>, edits: &mut Edits, probed: &Probed<'_>) -> Vec<usize> {
+    fn enter(&self, bytes: &mut Vec<u8>, edits: &mut Edits<'_>, probed: &Probed<'_>) -> Vec<usize> {
         let Probed { allocator, ty, .. } = probed;
         let runtime = self.runtime;
         let Some(reporter) = probed.functions.reporter else {
@@ -171,7 +163,7 @@ impl Probes<'_> {
 
     /// A function of Go is entered again after a goroutine switch, and starts over after its
     /// stack has grown. It makes its frame only once, so the probe comes after that.
-    fn enter_go_allocator(&self, edits: &mut Edits, offset: usize, frame_bytes: u32) {
+    fn enter_go_allocator(&self, edits: &mut Edits<'_>, offset: usize, frame_bytes: u32) {
         const RETURN_ADDRESS_BYTES: u64 = 8;
         let [size, cost] = [ValType::I64; 2].map(|ty| edits.add_local(ty));
         let countdown = self.runtime.countdown;
@@ -206,7 +198,7 @@ fn is_in_if(body: &Body<'_>) -> bool {
     (body.validator.get_control_frame(0)).is_some_and(|frame| frame.kind == FrameKind::If)
 }
 
-fn check_depth(edits: &mut Edits, offset: usize, stack: ShadowStack, local: u32) {
+fn check_depth(edits: &mut Edits<'_>, offset: usize, stack: ShadowStack, local: u32) {
     edits.insert(offset, |code| {
         widen(code.local_tee(local).local_get(local), stack.is_64_bit);
         code.global_get(stack.lowest).i64_lt_u();

@@ -12,15 +12,13 @@ mod function;
 mod runtime;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
-
-use wasmparser::{CompositeInnerType, FuncType, WasmModuleResources};
 
 pub use self::allocator::{Allocator, Convention, Parameter};
 use self::function::{Probed, Probes};
 use self::runtime::Runtime;
-use crate::module::Module;
-use crate::{Error, Rewritten, binary};
+use crate::binary::Binary;
+use crate::edition::Edition;
+use crate::{Error, Rewritten};
 
 /// The block of an allocation whose address cannot be seen.
 pub const UNKNOWN_BLOCK: u64 = u64::MAX;
@@ -93,35 +91,37 @@ pub struct ProbedAllocator {
 /// Custom sections other than names are dropped. The result needs tail calls.
 pub fn instrument(wasm: &[u8], plans: &[Plan]) -> Result<(Rewritten, Vec<ProbedModule>), Error> {
     let mut modules = Vec::new();
-    let rewritten = binary::rewrite(wasm, |mut module| {
-        let plan = plans.get(modules.len()).cloned().unwrap_or_default();
-        modules.push(instrument_module(&mut module, &plan)?);
-        module.finish()
+    let rewritten = Binary::parse(wasm)?.rewrite(|module, out| {
+        let (mut edition, nothing) = (Edition::new(module), Plan::default());
+        let plan = plans.get(module.position).unwrap_or(&nothing);
+        modules.push(instrument_module(&mut edition, plan)?);
+        edition.write_stripped(out)
     })?;
     Ok((rewritten, modules))
 }
 
-fn instrument_module(module: &mut Module<'_>, plan: &Plan) -> Result<ProbedModule, Error> {
-    let file = module.file;
+fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedModule, Error> {
+    let module = edition.module;
     if module.memories.is_empty() {
-        module.rewrite_functions(|body| function::unchanged(file, body))?;
+        module.map_bodies(|_, body| body.pass_all_instructions())?;
         return Ok(ProbedModule::default());
     }
-    let runtime = Runtime::append(module, plan.stack_pointer);
+    let runtime = Runtime::append(edition, plan.stack_pointer);
     let mut allocators = BTreeMap::new();
     for (&function, ways) in &plan.allocators {
-        let Some((type_index, ty)) = function_type(module, function) else {
+        let Some(defined) = module.function(function) else {
             continue;
         };
-        let Some(way) = (ways.iter()).position(|way| way.fits(&ty, runtime.memory.memory64)) else {
+        let (type_index, ty) = (defined.type_index(), module.type_of(defined));
+        let Some(way) = (ways.iter()).position(|way| way.fits(ty, runtime.memory.memory64)) else {
             continue;
         };
         let allocator = &ways[way];
         let is_plain = allocator.convention != Convention::GoStack;
-        let copy = is_plain.then(|| module.declare_function(type_index));
+        let copy = is_plain.then(|| edition.declare_function(type_index));
         let reporter = copy.filter(|_| allocator.allocates()).map(|copy| {
-            let reporter = module.declare_function(type_index);
-            module.define_function(reporter, runtime.reporter(allocator, &ty, copy).into());
+            let reporter = edition.declare_function(type_index);
+            edition.set_body(reporter, runtime.reporter(allocator, ty, copy).into());
             reporter
         });
         let functions = ProbedAllocator {
@@ -139,36 +139,19 @@ fn instrument_module(module: &mut Module<'_>, plan: &Plan) -> Result<ProbedModul
     }
 
     let probes = Probes {
-        file,
+        file: module.file,
         runtime: &runtime,
         allocators: &allocators,
         watches_every_frame: plan.watches_every_frame,
     };
-    let copies = Mutex::new(Vec::new());
-    module.rewrite_functions(|body| {
-        let (new_body, copy, allocations) = probes.instrument(body)?;
-        if let Some(copy) = copy {
-            let mut copies = copies.lock().unwrap_or_else(PoisonError::into_inner);
-            copies.push(copy);
-        }
-        Ok((new_body, allocations))
-    })?;
-    for (function, body) in copies.into_inner().unwrap_or_else(PoisonError::into_inner) {
-        module.define_function(function, body);
+    let bodies = module.map_bodies(|function, body| probes.instrument(function.index(), body))?;
+    let (bodies, copies): (Vec<_>, Vec<_>) = bodies.into_iter().unzip();
+    edition.set_bodies(bodies);
+    for (function, body) in copies.into_iter().flatten() {
+        edition.set_body(function, body);
     }
     Ok(ProbedModule {
         hooks: runtime.hooks.to_vec(),
         allocators: allocators.values().map(|each| each.functions).collect(),
     })
-}
-
-/// `None` unless the function has a body.
-fn function_type(module: &Module<'_>, function: u32) -> Option<(u32, FuncType)> {
-    let defined = function.checked_sub(module.imported_functions)?;
-    let (function, _) = module.functions.get(defined as usize)?;
-    let ty = function.resources.sub_type_at(function.ty)?;
-    match &ty.composite_type.inner {
-        CompositeInnerType::Func(ty) => Some((function.ty, ty.clone())),
-        _ => None,
-    }
 }

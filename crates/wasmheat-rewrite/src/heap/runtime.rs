@@ -4,7 +4,7 @@ use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
 use wasmparser::{FuncType, MemoryType, Operator};
 
 use super::{Allocator, Convention, Hook, Parameter};
-use crate::module::Module;
+use crate::edition::Edition;
 
 pub(super) struct Runtime {
     /// The first memory, which is the one that allocators are taken to manage.
@@ -27,18 +27,18 @@ pub(super) struct ShadowStack {
 }
 
 impl Runtime {
-    pub fn append(module: &mut Module<'_>, stack_pointer: Option<u32>) -> Self {
-        let hooks = Hook::ALL.map(|hook| append_hook(module, hook));
-        let memories = (0..).zip(module.memories.clone());
+    pub fn append(edition: &mut Edition<'_>, stack_pointer: Option<u32>) -> Self {
+        let hooks = Hook::ALL.map(|hook| append_hook(edition, hook));
+        let memories = (0..).zip(edition.module.memories.iter().copied());
         let grown = hooks[Hook::Grown as usize];
         let deepened = hooks[Hook::Deepened as usize];
         Self {
-            memory: module.memories[0],
-            countdown: module.append_global(0),
+            memory: edition.module.memories[0],
+            countdown: edition.add_global(ValType::I64, 0),
             hooks,
-            growers: (memories.map(|(index, ty)| append_grower(module, index, ty, grown)))
+            growers: (memories.map(|(index, ty)| append_grower(edition, index, ty, grown)))
                 .collect(),
-            stack: stack_pointer.and_then(|pointer| append_deepen(module, pointer, deepened)),
+            stack: stack_pointer.and_then(|pointer| append_deepen(edition, pointer, deepened)),
         }
     }
 
@@ -119,7 +119,7 @@ impl Runtime {
 }
 
 /// Only the length of the body matters. The host needs room for its own machine code.
-fn append_hook(module: &mut Module<'_>, hook: Hook) -> u32 {
+fn append_hook(edition: &mut Edition<'_>, hook: Hook) -> u32 {
     let parameters = match hook {
         Hook::Allocated => 4,
         Hook::Grown => 2,
@@ -132,10 +132,10 @@ fn append_hook(module: &mut Module<'_>, hook: Hook) -> u32 {
         code.i64_const(filler).i64_xor().local_get(0).i64_mul();
     }
     code.end();
-    module.append_function(&vec![ValType::I64; parameters], &[ValType::I64], function)
+    edition.add_function(&vec![ValType::I64; parameters], &[ValType::I64], function)
 }
 
-fn append_grower(module: &mut Module<'_>, index: u32, memory: MemoryType, hook: u32) -> u32 {
+fn append_grower(edition: &mut Edition<'_>, index: u32, memory: MemoryType, hook: u32) -> u32 {
     let [pages, result] = [0, 1];
     let ty = integer(memory.memory64);
     let mut function = Function::new([(1, ty)]);
@@ -151,23 +151,26 @@ fn append_grower(module: &mut Module<'_>, index: u32, memory: MemoryType, hook: 
     };
     code.i64_extend_i32_u().call(hook).drop();
     code.local_get(result).end();
-    module.append_function(&[ty], &[ty], function)
+    edition.add_function(&[ty], &[ty], function)
 }
 
-fn append_deepen(module: &mut Module<'_>, pointer: u32, hook: u32) -> Option<ShadowStack> {
-    let global = module.globals.get(pointer as usize)?;
+fn append_deepen(edition: &mut Edition<'_>, pointer: u32, hook: u32) -> Option<ShadowStack> {
+    let global = edition.module.globals.get(pointer as usize)?;
     let is_64_bit = match global.ty.content_type {
         wasmparser::ValType::I32 => false,
         wasmparser::ValType::I64 => true,
         _ => return None,
     };
     let initial = (global.initial.as_ref()).and_then(|at| at.get_operators_reader().read().ok());
-    let top = module.append_global(match initial {
-        Some(Operator::I32Const { value }) => (value as u32).into(),
-        Some(Operator::I64Const { value }) => value as u64,
-        _ => 0,
-    });
-    let lowest = module.append_global(u64::MAX);
+    let top = edition.add_global(
+        ValType::I64,
+        match initial {
+            Some(Operator::I32Const { value }) => (value as u32).into(),
+            Some(Operator::I64Const { value }) => value as u64,
+            _ => 0,
+        },
+    );
+    let lowest = edition.add_global(ValType::I64, u64::MAX);
 
     let [new, old] = [0, 1];
     let mut function = Function::new([(1, ValType::I64)]);
@@ -186,7 +189,7 @@ fn append_deepen(module: &mut Module<'_>, pointer: u32, hook: u32) -> Option<Sha
         pointer,
         is_64_bit,
         lowest,
-        deepen: module.append_function(&[ValType::I64], &[], function),
+        deepen: edition.add_function(&[ValType::I64], &[], function),
     })
 }
 

@@ -23,18 +23,16 @@
 //!
 //! Profiles, feedback counters and two of the [`Strategy`] values are those of the winliner crate.
 
-mod edition;
-mod error;
+mod customs;
 mod feedback;
 mod graph;
 mod instrument;
 mod optimize;
-mod outline;
 mod profile;
 mod survey;
 
-pub use self::error::Error;
 pub use self::feedback::{FeedbackCounter, FeedbackCounters};
 pub use self::instrument::{Instrumentation, Instrumenter, Storage, Strategy};
 pub use self::optimize::{Action, Decision, Optimized, Optimizer, Pass, Reason};
 pub use self::profile::{Profile, ProfileBuilder};
+pub use crate::Error;

@@ -111,7 +111,7 @@ impl Profile {
     }
 
     /// Without a fingerprint, only a site or function that the file lacks gives a stranger away.
-    pub(super) fn check_against(&self, survey: &Survey) -> Result<(), Error> {
+    pub(super) fn check_against(&self, survey: &Survey<'_>) -> Result<(), Error> {
         if (self.module.as_ref()).is_some_and(|module| *module != survey.fingerprint) {
             return Err(Error::OtherModule(
                 "the code has changed since it was profiled, or never was the same".to_owned(),
@@ -121,12 +121,12 @@ impl Profile {
             (
                 "indirect call site",
                 self.call_sites.keys().last(),
-                survey.site_count,
+                survey.sites.len() as u32,
             ),
             (
                 "function",
                 self.functions.keys().last(),
-                survey.function_count,
+                survey.body_count(),
             ),
         ];
         for (what, last, count) in limits {

@@ -2,117 +2,93 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rayon::prelude::*;
-use wasmparser::{FuncValidatorAllocations, Operator, Validator};
+use wasmparser::Operator;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Error;
-use super::outline::Outline;
-use crate::body::{Body, Function};
-use crate::module::Module;
-use crate::{Rewritten, binary, features};
+use crate::Error;
+use crate::binary::Binary;
+use crate::body::Body;
+use crate::module::{Module, Section};
+use crate::output::Output;
 
-pub(super) struct Survey {
+pub(super) struct Survey<'a> {
+    pub binary: Binary<'a>,
     /// A hash of the core modules without their custom sections, so stripping keeps it.
     pub fingerprint: String,
-    pub site_count: u32,
-    pub function_count: u32,
     /// The number of each indirect call, by its offset in the file.
     pub sites: BTreeMap<usize, u32>,
-    pub modules: Vec<SurveyedModule>,
-}
-
-pub(super) struct SurveyedModule {
-    /// Its position among the core modules of the file.
-    pub index: usize,
-    /// How many bodies the modules before it have.
-    pub first_function: u32,
-    pub changed_tables: BTreeSet<u32>,
+    /// For each core module.
+    pub changed_tables: Vec<BTreeSet<u32>>,
 }
 
 #[derive(Default)]
 struct Findings {
     calls: Vec<usize>,
     tail_calls: Vec<usize>,
-    changed_tables: Vec<u32>,
+    changed_tables: BTreeSet<u32>,
 }
 
-impl Survey {
-    pub fn of(wasm: &[u8]) -> Result<Self, Error> {
-        let (mut hash, mut function_count) = (Xxh3::new(), 0);
-        let (mut calls, mut tail_calls, mut modules) = (Vec::new(), Vec::new(), Vec::new());
-        binary::rewrite(wasm, |module| {
-            for section in Outline::of(&module)?.sections {
-                if section.custom.is_none() {
-                    hash.update(&[section.id]);
-                    hash.update(&(section.content.len() as u64).to_le_bytes());
-                    hash.update(section.content);
-                }
-            }
-            let mut surveyed = SurveyedModule {
-                index: modules.len(),
-                first_function: function_count,
-                changed_tables: BTreeSet::new(),
-            };
-            function_count += module.functions.len() as u32;
-            let all: Vec<_> = module.functions.par_iter().map(scan).collect();
-            for findings in all {
-                let findings = findings?;
+impl<'a> Survey<'a> {
+    pub fn of(wasm: &'a [u8]) -> Result<Self, Error> {
+        let binary = Binary::parse(wasm)?;
+        let (mut calls, mut tail_calls, mut changed_tables) = (Vec::new(), Vec::new(), Vec::new());
+        for module in &binary.modules {
+            let mut tables = BTreeSet::new();
+            for findings in module.map_bodies(|_, body| scan(body))? {
                 calls.extend(findings.calls);
                 tail_calls.extend(findings.tail_calls);
-                surveyed.changed_tables.extend(findings.changed_tables);
+                tables.extend(findings.changed_tables);
             }
-            modules.push(surveyed);
-            Ok(Rewritten::default())
-        })?;
-        // Winliner numbers no tail calls, so they come last.
-        let sites: BTreeMap<_, _> = calls.into_iter().chain(tail_calls).zip(0..).collect();
+            changed_tables.push(tables);
+        }
         Ok(Self {
-            fingerprint: format!("{:032x}", hash.digest128()),
-            site_count: sites.len() as u32,
-            function_count,
-            sites,
-            modules,
+            fingerprint: fingerprint(&binary),
+            // Winliner numbers no tail calls, so they come last.
+            sites: calls.into_iter().chain(tail_calls).zip(0..).collect(),
+            changed_tables,
+            binary,
         })
     }
 
-    /// Replaces each core module by what `pass` makes of it, and validates the result.
-    pub fn rewrite(
-        &self,
-        wasm: &[u8],
-        mut pass: impl FnMut(&Module<'_>, &SurveyedModule) -> Result<Vec<u8>, Error>,
+    /// How many bodies the file has.
+    pub fn body_count(&self) -> u32 {
+        self.binary.modules.last().map_or(0, Module::end_of_bodies)
+    }
+
+    /// Replaces each core module by what `pass` writes for it, and validates the result.
+    pub fn rewrite<'s>(
+        &'s self,
+        pass: impl FnMut(&'s Module<'a>, &mut Output<'s>) -> Result<(), Error>,
     ) -> Result<Vec<u8>, Error> {
-        let (mut next, mut failure) = (0, None);
-        let rewritten = binary::rewrite(wasm, |module| {
-            let mut out = Rewritten::default();
-            match pass(&module, &self.modules[next]) {
-                Ok(bytes) => out.bytes = bytes,
-                Err(error) => drop(failure.get_or_insert(error)),
-            }
-            next += 1;
-            Ok(out)
+        let wasm = self.binary.rewrite(pass)?.bytes;
+        validate(&wasm).map_err(|error| match error {
+            Error::Invalid(cause) => Error::Output(cause),
+            error => error,
         })?;
-        failure.map_or(Ok(()), Err)?;
-        (Validator::new_with_features(features::supported()).validate_all(&rewritten.bytes))
-            .map_err(|cause| Error::Output(cause.to_string()))?;
-        Ok(rewritten.bytes)
+        Ok(wasm)
     }
 }
 
-/// Opens a function for reading, as often as is needed.
-pub(super) fn open<'a>((function, body): &Function<'a>) -> Result<Body<'a>, crate::Error> {
-    let function = wasmparser::FuncToValidate {
-        resources: function.resources.clone(),
-        ..*function
-    };
-    Body::open(
-        (function, body.clone()),
-        FuncValidatorAllocations::default(),
-    )
+fn validate(wasm: &[u8]) -> Result<(), Error> {
+    for module in Binary::parse(wasm)?.modules {
+        module.map_bodies(|_, body| body.pass_all_instructions())?;
+    }
+    Ok(())
 }
 
-fn scan(function: &Function<'_>) -> Result<Findings, crate::Error> {
-    let mut body = open(function)?;
+fn fingerprint(binary: &Binary<'_>) -> String {
+    let mut hash = Xxh3::new();
+    for section in binary.modules.iter().flat_map(|module| &module.sections) {
+        if let Section::Standard { id, content } = *section {
+            hash.update(&[id]);
+            hash.update(&(content.len() as u64).to_le_bytes());
+            hash.update(content);
+        }
+    }
+    format!("{:032x}", hash.digest128())
+}
+
+fn scan(body: &mut Body<'_>) -> wasmparser::Result<Findings> {
     let mut findings = Findings::default();
     while !body.operators.eof() {
         let (operator, offset) = body.operators.read_with_offset()?;
@@ -126,9 +102,10 @@ fn scan(function: &Function<'_>) -> Result<Findings, crate::Error> {
             | Operator::TableInit { table, .. }
             | Operator::TableCopy {
                 dst_table: table, ..
-            } => findings.changed_tables.push(table),
+            } => _ = findings.changed_tables.insert(table),
             _ => {}
         }
+        body.pass_plain_instructions()?;
     }
     body.operators.finish()?;
     Ok(findings)

@@ -43,9 +43,9 @@ pub const ROOT_SLOT: u32 = 192;
 /// The slot of calls whose stack could not be kept.
 pub const FOLDED_SLOT: u32 = 224;
 /// The hash table: the first edge of each chain. See [`bucket`].
-pub const BUCKETS: u32 = 256;
+pub(super) const BUCKETS: u32 = 256;
 /// The base 2 logarithm of the number of buckets.
-pub const BUCKET_BITS: u32 = 17;
+pub(super) const BUCKET_BITS: u32 = 17;
 /// Where the host may put nodes and edges.
 pub const HEAP: std::ops::Range<u32> = BUCKETS + (4 << BUCKET_BITS)..768 << 20;
 /// Has room around it for the slots and counters of the largest function that is valid.
@@ -60,7 +60,7 @@ pub const CLOCK_PLACEHOLDER: u64 = 0x7ffd_c10c_c10c_c10c;
 /// [`RANDOM`] is multiplied by this, then 1 is added. Its upper half is the number drawn.
 pub const RANDOM_MULTIPLIER: u64 = 0xd134_2543_de82_ef95;
 /// Spreads keys over the buckets.
-pub const HASH_MULTIPLIER: u32 = 0x9e37_79b1;
+pub(super) const HASH_MULTIPLIER: u32 = 0x9e37_79b1;
 
 /// The address of the bucket for an edge.
 pub fn bucket(slot: u32, function: u32) -> u32 {

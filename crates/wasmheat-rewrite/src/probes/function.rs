@@ -1,20 +1,20 @@
 //! The probes of one function.
 
 use wasm_encoder::{BlockType, InstructionSink, ValType};
-use wasmparser::{FuncValidatorAllocations, Operator};
+use wasmparser::Operator;
 
 use super::Measure;
 use super::abi::{self, edge, slot};
 use super::layout::{Call, Count, Target};
 use super::planner::Planner;
 use super::runtime::Memory;
-use crate::Error;
-use crate::body::{Body, Edits, NewBody, pass_plain_instructions};
+use crate::body::Body;
+use crate::edition::NewBody;
+use crate::edits::Edits;
 
 /// What the probes of one module's functions share.
 #[derive(Clone, Copy)]
 pub(super) struct Probes<'a> {
-    pub file: &'a [u8],
     pub measure: Measure<'a>,
     pub imported_functions: u32,
     pub memory: Memory,
@@ -30,6 +30,8 @@ pub(super) struct Role {
     pub is_timed: bool,
     /// Code without probes may call an export several times from one site, so it restores that.
     pub is_exported: bool,
+    /// The type of a block around its body.
+    pub results: BlockType,
 }
 
 #[derive(Clone, Copy)]
@@ -44,12 +46,8 @@ struct Locals {
 }
 
 impl Probes<'_> {
-    pub fn instrument(
-        self,
-        mut body: Body<'_>,
-        role: Role,
-    ) -> Result<(NewBody, FuncValidatorAllocations), Error> {
-        let edits = &mut body.edits;
+    pub fn instrument(self, body: &mut Body<'_>, role: Role) -> wasmparser::Result<NewBody> {
+        let mut edits = Edits::new(body);
         let [node, site, outer_timer, narrow] = [ValType::I32; 4].map(|ty| edits.add_local(ty));
         let locals = Locals {
             node,
@@ -83,7 +81,7 @@ impl Probes<'_> {
             }
             if let Some(call) = step.call {
                 slots += 1;
-                self.surround_call(edits, (call, slots), next, role, locals);
+                self.surround_call(&mut edits, (call, slots), next, role, locals);
             }
             if let Some(counter) = step.raise_after {
                 edits.insert(next, |code| self.memory.raise(code, node, counter));
@@ -101,7 +99,7 @@ impl Probes<'_> {
             }
             body.validator.op(offset, &operator)?;
             if planner.ignores_plain_instructions() {
-                pass_plain_instructions(self.file, &mut body.operators, &mut body.validator)?;
+                body.pass_plain_instructions()?;
             }
         }
         body.operators.finish()?;
@@ -114,10 +112,19 @@ impl Probes<'_> {
             Vec::new()
         };
         if role.is_timed || role.is_exported || !landings.is_empty() {
-            self.wrap(&mut body, &mut prologue, landings, &loop_ends, role, locals);
+            // Every branch out of the function then passes the exit probe.
+            InstructionSink::new(&mut prologue).block(role.results);
+            for offset in landings {
+                let position = loop_ends.binary_search_by_key(&offset, |(start, _)| *start);
+                let after = position.map_or(offset + 1, |position| loop_ends[position].1);
+                edits.insert_first(after, |code| self.land(code, role, locals));
+            }
+            edits.insert(body.range.end, |code| {
+                self.leave(code, role, locals);
+                code.end();
+            });
         }
-        let new_body = body.edits.finish(self.file, &prologue, &[unlikely]);
-        Ok((new_body, body.validator.into_allocations()))
+        Ok(edits.finish(&prologue, &[unlikely]))
     }
 
     /// Finds the function's node and counts the call. Returns where the rare branch is.
@@ -173,38 +180,6 @@ impl Probes<'_> {
         }
     }
 
-    /// Puts the body in a block, so that every branch out of the function passes the exit probe.
-    fn wrap(
-        self,
-        body: &mut Body<'_>,
-        prologue: &mut Vec<u8>,
-        landings: Vec<usize>,
-        loop_ends: &[(usize, usize)],
-        role: Role,
-        locals: Locals,
-    ) {
-        // The function's own type serves for the block, which saves making one for its results.
-        let code = &mut InstructionSink::new(prologue);
-        for parameter in 0..body.parameters {
-            code.local_get(parameter);
-        }
-        code.block(BlockType::FunctionType(body.type_index));
-        for _ in 0..body.parameters {
-            code.drop();
-        }
-
-        for offset in landings {
-            let position = loop_ends.binary_search_by_key(&offset, |(start, _)| *start);
-            let after = position.map_or(offset + 1, |position| loop_ends[position].1);
-            body.edits
-                .insert_first(after, |code| self.land(code, role, locals));
-        }
-        body.edits.insert(body.edits.end(), |code| {
-            self.leave(code, role, locals);
-            code.end();
-        });
-    }
-
     /// An exception skips the exit probes of the frames that it unwinds.
     fn land(self, code: &mut InstructionSink<'_>, role: Role, locals: Locals) {
         let Some(switch) = self.switch else {
@@ -229,7 +204,7 @@ impl Probes<'_> {
 
     fn surround_call(
         self,
-        edits: &mut Edits,
+        edits: &mut Edits<'_>,
         (call, slots): (Call, u32),
         next: usize,
         role: Role,

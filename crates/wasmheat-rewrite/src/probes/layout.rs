@@ -88,9 +88,14 @@ impl Layout {
         imported_functions: u32,
         measure: Measure<'_>,
     ) -> Result<Self, Error> {
+        let outside = || Error::Invalid("a body lies outside the file".to_owned());
+        let bytes = file.get(body.clone()).ok_or_else(outside)?;
+        let body = FunctionBody::new(BinaryReader::new(bytes, body.start));
+        Self::plan(&body, Planner::new(imported_functions, measure)).map_err(Error::invalid)
+    }
+
+    fn plan(body: &FunctionBody<'_>, mut planner: Planner<'_>) -> wasmparser::Result<Self> {
         let mut layout = Self::default();
-        let mut planner = Planner::new(imported_functions, measure);
-        let body = FunctionBody::new(BinaryReader::new(&file[body.clone()], body.start));
         for operator in body.get_operators_reader()?.into_iter_with_offsets() {
             let (operator, offset) = operator?;
             let step = planner.step(&operator, offset)?;

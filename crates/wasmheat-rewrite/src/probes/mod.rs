@@ -8,18 +8,22 @@ mod layout;
 mod planner;
 mod runtime;
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use wasm_encoder::{InstructionSink, MemoryType, ValType};
-use wasmparser::Operator;
+use wasm_encoder::{BlockType, InstructionSink, ValType};
+use wasmparser::{ExternalKind, Operator};
 
 use self::function::{Probes, Role};
 pub use self::layout::{Call, Charge, Count, Layout, Sum, Target};
 use self::runtime::Memory;
-use crate::module::Module;
-use crate::{Error, Rewritten, binary};
+use crate::binary::Binary;
+use crate::edition::Edition;
+use crate::{Error, Rewritten};
 
 /// The fuel that instructions burn.
+///
+/// The operators are those of the parser that Wasmtime uses, so that its table can be asked.
 pub trait Costs: Sync {
     /// The fuel for running the instruction, and for each unit of its last operand if that is a
     /// length, as for `memory.grow` and the bulk instructions.
@@ -72,55 +76,51 @@ pub fn instrument(
     mut first_id: u32,
     is_timed: &(dyn Fn(usize) -> bool + Sync),
 ) -> Result<(Rewritten, Vec<ProbedModule>), Error> {
+    if first_id == 0 {
+        return Err(Error::setting("the first id must not be 0"));
+    }
     let mut modules = Vec::new();
-    let rewritten = binary::rewrite(wasm, |mut module| {
-        let probed = instrument_module(&mut module, measure, first_id, is_timed)?;
+    let rewritten = Binary::parse(wasm)?.rewrite(|module, out| {
+        let mut edition = Edition::new(module);
+        let probed = instrument_module(&mut edition, measure, first_id, is_timed)?;
         first_id = probed.ids.end + 1;
         modules.push(probed);
-        module.finish()
+        edition.write_stripped(out)
     })?;
     Ok((rewritten, modules))
 }
 
 fn instrument_module(
-    module: &mut Module<'_>,
+    edition: &mut Edition<'_>,
     measure: Measure<'_>,
     first_id: u32,
     is_timed: &(dyn Fn(usize) -> bool + Sync),
 ) -> Result<ProbedModule, Error> {
+    let module = edition.module;
     let (minimum, maximum) = abi::MEMORY_PAGES;
     if (module.memories.iter())
         .any(|memory| (memory.initial, memory.maximum) == (minimum, Some(maximum)))
     {
-        return Err(Error::Unsupported(
+        return Err(Error::unsupported(
             "the memory limits that mark the probes' own memory",
         ));
     }
     let last_id = first_id
         .checked_add(module.functions.len() as u32)
-        .filter(|id| *id < abi::CLOCK_REQUEST - 1);
-    let ids = first_id..last_id.ok_or(Error::Unsupported("more functions than there are ids"))?;
-    let memory = Memory(module.append_memory(MemoryType {
-        minimum,
-        maximum: Some(maximum),
-        memory64: false,
-        shared: false,
-        page_size_log2: None,
-    }));
-    let find_edge = runtime::append_find_edge(module, memory);
+        .filter(|id| *id < abi::CLOCK_REQUEST - 1)
+        .ok_or_else(|| Error::TooLarge("it has more functions than there are ids".to_owned()))?;
+    let memory = Memory(edition.add_memory(abi::MEMORY_PAGES));
+    let find_edge = runtime::append_find_edge(edition, memory);
     let (clock_function, switch) = match measure {
         Measure::Fuel(_) => (None, None),
         Measure::Time { threshold } => {
-            let clock = runtime::append_clock(module);
-            (
-                Some(clock),
-                Some(runtime::append_switch(module, memory, clock, threshold)),
-            )
+            let clock = runtime::append_clock(edition);
+            let switch = runtime::append_switch(edition, memory, clock, threshold);
+            (Some(clock), Some(switch))
         }
     };
     let imported_functions = module.imported_functions;
     let probes = Probes {
-        file: module.file,
         measure,
         imported_functions,
         memory,
@@ -128,42 +128,57 @@ fn instrument_module(
         switch,
     };
 
-    let bodies: Vec<_> = module
-        .functions
-        .iter()
-        .map(|(_, body)| body.range().start)
-        .collect();
-    let exported = std::mem::take(&mut module.exported_functions);
-    module.rewrite_functions(|body| {
-        let defined = body.index - imported_functions;
+    let exports = module.exports.iter();
+    let exports = exports.filter(|export| export.kind == ExternalKind::Func);
+    let exported: HashSet<_> = exports.map(|export| export.index).collect();
+    let results = result_types(edition)?;
+    let bodies = module.map_bodies(|function, body| {
         let role = Role {
-            id: first_id + defined,
-            is_timed: switch.is_some() && is_timed(bodies[defined as usize]),
-            is_exported: exported.contains(&body.index),
+            id: first_id + (function.index() - imported_functions),
+            is_timed: switch.is_some() && is_timed(function.range().start),
+            is_exported: exported.contains(&function.index()),
+            results: results[&function.type_index()],
         };
-        probes.instrument(body, role)
+        probes.instrument(body, role).map(Some)
     })?;
+    edition.set_bodies(bodies);
     if let Measure::Fuel(_) = measure {
-        count_instantiations(module, probes, ids.end);
+        count_instantiations(edition, probes, last_id);
     }
     Ok(ProbedModule {
         range: module.range.clone(),
         imported_functions,
-        ids,
+        ids: first_id..last_id,
         clock_function,
     })
 }
 
+/// For the type of each function, that of a block with the same results.
+fn result_types(edition: &mut Edition<'_>) -> Result<HashMap<u32, BlockType>, Error> {
+    let (module, mut types) = (edition.module, HashMap::new());
+    for function in &module.functions {
+        if types.contains_key(&function.type_index()) {
+            continue;
+        }
+        let results = module.type_of(function).results().iter();
+        let results: Result<Vec<ValType>, _> = results.map(|&ty| ty.try_into()).collect();
+        let results = results.map_err(|cause| Error::Invalid(cause.to_string()))?;
+        let ty = edition.block_type(&results);
+        types.insert(function.type_index(), ty);
+    }
+    Ok(types)
+}
+
 /// Setting up an instance burns fuel too. A new start function counts that, then calls the old.
-fn count_instantiations(module: &mut Module<'_>, probes: Probes<'_>, id: u32) {
+fn count_instantiations(edition: &mut Edition<'_>, probes: Probes<'_>, id: u32) {
     let mut bytes = Vec::new();
     probes.find_node(&mut bytes, id, 0, 1);
     let code = &mut InstructionSink::new(&mut bytes);
-    if let Some(start) = module.start {
+    if let Some(start) = edition.start {
         code.call(start);
     }
     code.end();
     let mut body = wasm_encoder::Function::new([(2, ValType::I32)]);
     body.raw(bytes);
-    module.start = Some(module.append_function(&[], &[], body));
+    edition.start = Some(edition.add_function(&[], &[], body));
 }

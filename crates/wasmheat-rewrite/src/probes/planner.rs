@@ -4,11 +4,11 @@
 //! their counts are added. Only calls, which may not return, loops, and the targets of `br_table`
 //! and exceptions need counters besides.
 
-use wasmparser::{BlockType, Catch, Operator};
+use wasmparser::{BlockType, Operator, Result};
 
 use super::layout::{Call, Charge, Count, Sum, Target};
 use super::{Costs, Measure};
-use crate::Error;
+use crate::body::handler_labels;
 
 /// What one instruction needs. Counters are given by their distance above the node.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
     }
 
     #[inline(always)]
-    pub fn step(&mut self, operator: &Operator<'_>, offset: usize) -> Result<Step, Error> {
+    pub fn step(&mut self, operator: &Operator<'_>, offset: usize) -> Result<Step> {
         let mut step = Step::default();
         if let Some(costs) = self.costs {
             let charge = |count, fuel| Charge {
@@ -132,15 +132,11 @@ impl<'a> Planner<'a> {
         operator: &Operator<'_>,
         offset: usize,
         step: &mut Step,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         match operator {
             Operator::Block { blockty } => self.labels.push(Label::new(*blockty)),
             Operator::TryTable { try_table } => {
-                for catch in &try_table.catches {
-                    let (Catch::One { label, .. }
-                    | Catch::OneRef { label, .. }
-                    | Catch::All { label }
-                    | Catch::AllRef { label }) = *catch;
+                for label in handler_labels(try_table) {
                     if let Some(label) = self.label(label) {
                         (label.arrivals, label.is_landing) = (None, true);
                     }

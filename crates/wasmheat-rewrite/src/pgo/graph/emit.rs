@@ -6,7 +6,7 @@
 use wasm_encoder::{BlockType, Encode, InstructionSink, ValType};
 
 use super::{Block, Edge, Exit, Graph, Id, Loops, Op};
-use crate::pgo::edition::Code;
+use crate::edition::{Edition, NewBody};
 
 /// A branch is hinted if at most this share of its runs go the other way.
 const UNLIKELY: f64 = 0.02;
@@ -22,7 +22,7 @@ struct Scope {
 struct Emitter<'a> {
     graph: &'a Graph,
     position: Vec<usize>,
-    code: Code,
+    code: NewBody,
     has_hints: bool,
     /// How many scopes are open.
     depth: u32,
@@ -30,18 +30,16 @@ struct Emitter<'a> {
     labels: Vec<[u32; 2]>,
 }
 
-/// `type_of` gives the index of the function type with these results and no parameters.
-pub(in crate::pgo) fn emit(
-    graph: &Graph,
-    has_hints: bool,
-    type_of: &mut dyn FnMut(&[ValType]) -> u32,
-) -> Code {
+pub(in crate::pgo) fn emit(graph: &Graph, has_hints: bool, edition: &mut Edition<'_>) -> NewBody {
     let loops = Loops::of(graph);
     let (layout, loop_ends) = loops.layout(graph);
     let mut emitter = Emitter {
         graph,
         position: vec![0; graph.blocks.len()],
-        code: Code::default(),
+        code: NewBody {
+            locals: graph.locals.len(),
+            ..NewBody::default()
+        },
         has_hints,
         depth: 0,
         labels: vec![[0; 2]; graph.blocks.len()],
@@ -64,13 +62,10 @@ pub(in crate::pgo) fn emit(
             (landing.ops.iter()).for_each(|op| op.encode(&mut emitter.code.bytes));
         }
         for scope in opening[position].iter().rev() {
-            match (scope.is_loop, graph.blocks[scope.target].payload.as_slice()) {
-                (true, _) => emitter.sink().loop_(BlockType::Empty),
-                (_, []) => emitter.sink().block(BlockType::Empty),
-                (_, &[ty]) => emitter.sink().block(BlockType::Result(ty)),
-                (_, types) => emitter
-                    .sink()
-                    .block(BlockType::FunctionType(type_of(types))),
+            let payload = &graph.blocks[scope.target].payload;
+            match scope.is_loop {
+                true => emitter.sink().loop_(BlockType::Empty),
+                false => emitter.sink().block(edition.block_type(payload)),
             };
             emitter.labels[scope.target][usize::from(scope.is_loop)] = emitter.depth;
             emitter.depth += 1;
@@ -235,8 +230,7 @@ impl Emitter<'_> {
         let limit = UNLIKELY * (taken.count + other.count);
         let is_cold = |edge: Edge| edge.count.max(self.graph.blocks[edge.target].count) < limit;
         if self.has_hints && (is_cold(taken) || is_cold(other)) {
-            let offset = self.code.bytes.len() as u32;
-            self.code.hints.push((offset, is_cold(other)));
+            self.code.hints.push(self.code.bytes.len(), is_cold(other));
         }
         let label = self.label(source, taken.target);
         self.sink().br_if(label);

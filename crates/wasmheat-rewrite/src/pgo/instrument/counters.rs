@@ -6,15 +6,15 @@
 
 use std::collections::HashMap;
 
-use rayon::prelude::*;
-use wasm_encoder::{BlockType, ExportKind, InstructionSink, MemoryType, ValType};
+use wasm_encoder::{BlockType, ExportKind, InstructionSink, ValType};
 
 use super::manifest::Manifest;
 use super::places::places;
 use super::store::{Store, add_function};
 use super::{Instrumentation, Storage, Subject};
-use crate::pgo::Error;
-use crate::pgo::edition::Edition;
+use crate::edition::Edition;
+use crate::edits::Edits;
+use crate::{Error, limits};
 
 pub(super) const SLOTS: u32 = 8;
 pub(super) const UNSLOTTED: u32 = 2 * SLOTS;
@@ -22,8 +22,6 @@ pub(super) const UNSLOTTED: u32 = 2 * SLOTS;
 const PRESSURE: u32 = UNSLOTTED + 1;
 pub(super) const SITE_WORDS: u32 = PRESSURE + 1;
 
-/// The limit of all engines.
-const MAX_GLOBALS: u64 = 1_000_000;
 const WORDS_PER_PAGE: u64 = 1 << 13;
 /// The first module's counter memory has this maximum, which is no round number, and so on down.
 const FIRST_MAXIMUM_PAGES: u64 = 0xFB0D;
@@ -34,12 +32,10 @@ pub(super) fn add(
     manifest: &mut Manifest,
     storage: Option<Storage>,
 ) -> Result<(), Error> {
-    let functions = &subject.module.functions;
-    manifest.first_function = subject.surveyed.first_function;
+    let module = subject.module;
+    manifest.first_function = module.first_body;
     manifest.sites = subject.sites().collect();
-    manifest.functions = (functions.par_iter())
-        .map(|(_, body)| places(body, subject.outline.tags > 0))
-        .collect::<Result<_, _>>()?;
+    manifest.functions = module.map_bodies(|_, body| places(body, module.has_tags))?;
     let store = add_store(subject, edition, manifest, storage)?;
     let reader = store.add_reader(edition, manifest.words() as u32);
     edition.add_export(Instrumentation::READER, ExportKind::Func, reader);
@@ -73,27 +69,23 @@ pub(super) fn add(
         code.call(tally).end();
     };
 
-    let mut work = Vec::new();
-    for (function, places) in functions.iter().zip(&manifest.functions) {
-        work.push((function, places, next_word));
+    let mut first_words = Vec::new();
+    for places in &manifest.functions {
+        first_words.push(next_word);
         next_word += places.len() as u32;
     }
-    let bodies = work.into_par_iter().map(|(function, places, first_word)| {
-        let start = function.1.range().start;
-        let mut places = places.iter().zip(first_word..).peekable();
-        let at_offset = |offset: usize, edits: &mut crate::body::Edits| {
+    edition.set_bodies(module.map_bodies(|function, body| {
+        let defined = (function.index() - module.imported_functions) as usize;
+        let places = manifest.functions[defined].iter();
+        let mut places = places.zip(first_words[defined]..).peekable();
+        let start = body.range.start;
+        let at_offset = |offset: usize, edits: &mut Edits<'_>| {
             if let Some((_, word)) = places.next_if(|(at, _)| start + **at as usize == offset) {
                 edits.insert(offset, |code| store.increment(code, word));
             }
         };
-        (
-            function.0.index,
-            subject.probe(function, at_offset, at_site),
-        )
-    });
-    for (index, code) in bodies.collect::<Vec<_>>() {
-        edition.set_body(index, code?);
-    }
+        subject.probe(body, at_offset, at_site).map(Some)
+    })?);
     Ok(())
 }
 
@@ -103,39 +95,36 @@ fn add_store(
     manifest: &mut Manifest,
     storage: Option<Storage>,
 ) -> Result<Store, Error> {
-    let (words, first_global) = (manifest.words(), subject.outline.globals);
-    match (storage, u64::from(first_global) + words <= MAX_GLOBALS) {
+    let (words, first_global) = (manifest.words(), subject.module.globals.len() as u32);
+    match (
+        storage,
+        u64::from(first_global) + words <= limits::GLOBALS.most as u64,
+    ) {
         (Some(Storage::Globals), false) => {
-            return Err(Error::Setting(
+            return Err(Error::setting(
                 "it needs more counters than a module may have globals; keep them in a memory",
             ));
         }
         (Some(Storage::Globals) | None, true) => {
             for _ in 0..words {
-                edition.add_counter(ValType::I64);
+                edition.add_global(ValType::I64, 0);
             }
             return Ok(Store::Globals(first_global));
         }
         _ => {}
     }
     let minimum = words.div_ceil(WORDS_PER_PAGE);
-    let maximum = FIRST_MAXIMUM_PAGES.saturating_sub(subject.surveyed.index as u64);
-    let marks = FIRST_MAXIMUM_PAGES.saturating_sub(subject.survey.modules.len() as u64 - 1)
+    let maximum = FIRST_MAXIMUM_PAGES.saturating_sub(subject.module.position as u64);
+    let marks = FIRST_MAXIMUM_PAGES.saturating_sub(subject.survey.binary.modules.len() as u64 - 1)
         ..=FIRST_MAXIMUM_PAGES;
     let is_alike =
         |memory: &wasmparser::MemoryType| memory.maximum.is_some_and(|it| marks.contains(&it));
     if minimum > maximum || subject.module.memories.iter().any(is_alike) {
         let what = "the memory limits that mark the counters' own memory";
-        return Err(crate::Error::Unsupported(what).into());
+        return Err(Error::unsupported(what));
     }
     manifest.pages = Some((minimum, maximum));
-    Ok(Store::Memory(edition.add_memory(MemoryType {
-        minimum,
-        maximum: Some(maximum),
-        memory64: false,
-        shared: false,
-        page_size_log2: None,
-    })))
+    Ok(Store::Memory(edition.add_memory((minimum, maximum))))
 }
 
 fn is_in_slot(code: &mut InstructionSink<'_>, store: Store, word: u32, callee: u32) {

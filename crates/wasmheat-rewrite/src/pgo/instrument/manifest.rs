@@ -5,7 +5,7 @@ use wasmparser::{Parser, Payload};
 
 use super::counters::{SITE_WORDS, SLOTS, UNSLOTTED};
 use super::{Strategy, winliner};
-use crate::pgo::edition::write_custom;
+use crate::output::Output;
 use crate::pgo::profile::{Executions, three_global_names};
 use crate::pgo::{Error, Profile};
 
@@ -44,9 +44,9 @@ impl Manifest {
         self.sites.len() as u64 * u64::from(SITE_WORDS) + places as u64
     }
 
-    pub fn append_to(&self, module: &mut Vec<u8>) -> Result<(), Error> {
+    pub fn write(&self, out: &mut Output<'_>) -> Result<(), Error> {
         let json = serde_json::to_vec(self).map_err(|cause| Error::Output(cause.to_string()))?;
-        write_custom(module, SECTION, &json);
+        out.push_custom(SECTION, json);
         Ok(())
     }
 
@@ -104,30 +104,9 @@ impl Instrumentation {
 
     /// `None` unless the file comes from an [`Instrumenter`](super::Instrumenter) or winliner.
     pub fn find(wasm: &[u8]) -> Result<Option<Self>, Error> {
-        let (mut manifests, mut of_winliner) = (Vec::new(), None);
-        let [first_global, ..] = three_global_names(0);
-        for payload in Parser::new(0).parse_all(wasm) {
-            match payload? {
-                Payload::CustomSection(section) if section.name() == SECTION => {
-                    manifests.push(Manifest::parse(section.data())?);
-                }
-                Payload::ImportSection(imports) => {
-                    for import in imports.into_imports() {
-                        if import.map(|import| (import.module, import.name))? == winliner::IMPORT {
-                            of_winliner = Some(Strategy::HostCalls);
-                        }
-                    }
-                }
-                Payload::ExportSection(exports) => {
-                    for export in exports {
-                        if export?.name == first_global {
-                            of_winliner = Some(Strategy::ThreeGlobals);
-                        }
-                    }
-                }
-                _ => {}
-            }
-        }
+        let (sections, of_winliner) = find_marks(wasm).map_err(Error::invalid)?;
+        let manifests = sections.into_iter().map(Manifest::parse);
+        let manifests = manifests.collect::<Result<Vec<_>, _>>()?;
         let ours = manifests.first().map(|manifest| manifest.strategy);
         Ok((ours.or(of_winliner)).map(|strategy| Self {
             strategy,
@@ -172,4 +151,33 @@ impl Instrumentation {
         profile.module = (self.manifests.first()).map(|manifest| manifest.module.clone());
         profile
     }
+}
+
+/// The data of each manifest, and the strategy that winliner's import or globals give away.
+fn find_marks(wasm: &[u8]) -> wasmparser::Result<(Vec<&[u8]>, Option<Strategy>)> {
+    let (mut manifests, mut strategy) = (Vec::new(), None);
+    let [first_global, ..] = three_global_names(0);
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload? {
+            Payload::CustomSection(section) if section.name() == SECTION => {
+                manifests.push(section.data());
+            }
+            Payload::ImportSection(imports) => {
+                for import in imports.into_imports() {
+                    if import.map(|import| (import.module, import.name))? == winliner::IMPORT {
+                        strategy = Some(Strategy::HostCalls);
+                    }
+                }
+            }
+            Payload::ExportSection(exports) => {
+                for export in exports {
+                    if export?.name == first_global {
+                        strategy = Some(Strategy::ThreeGlobals);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((manifests, strategy))
 }

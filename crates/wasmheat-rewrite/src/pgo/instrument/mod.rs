@@ -3,6 +3,7 @@
 mod counters;
 mod manifest;
 mod places;
+mod renumber;
 mod store;
 mod winliner;
 
@@ -14,12 +15,14 @@ use wasmparser::{Operator, Parser, WasmModuleResources};
 
 pub use self::manifest::Instrumentation;
 use self::manifest::Manifest;
-use super::Error;
-use super::edition::{Code, Edition, renumber};
-use super::outline::Outline;
-use super::survey::{self, Survey, SurveyedModule};
-use crate::body::Function;
+use super::survey::Survey;
+use super::{Error, customs};
+use crate::body::Body;
+use crate::edition::{Edition, NewBody};
+use crate::edits::Edits;
+use crate::indexed::Inner;
 use crate::module::Module;
+use crate::output::Output;
 
 /// What is counted, and how it gets out of the guest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +43,7 @@ pub enum Strategy {
 
 /// Where [`Strategy::Counters`] keeps them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Storage {
     /// In globals, which every engine has. Only for a core module.
     Globals,
@@ -57,9 +61,7 @@ pub struct Instrumenter {
 /// One core module that is being instrumented.
 struct Subject<'a> {
     module: &'a Module<'a>,
-    outline: &'a Outline<'a>,
-    survey: &'a Survey,
-    surveyed: &'a SurveyedModule,
+    survey: &'a Survey<'a>,
 }
 
 impl Instrumenter {
@@ -93,59 +95,55 @@ impl Instrumenter {
     ) -> Result<(Vec<u8>, BTreeSet<String>), Error> {
         let survey = Survey::of(wasm)?;
         if Instrumentation::find(wasm)?.is_some() {
-            return Err(Error::Setting("it is instrumented already"));
+            return Err(Error::setting("it is instrumented already"));
         }
         let storage = match (Parser::is_component(wasm), self.strategy, self.storage) {
             (false, _, storage) => storage,
             (true, Strategy::Counters, None | Some(Storage::Memory)) => Some(Storage::Memory),
             (true, ..) => {
-                return Err(Error::Setting(
+                return Err(Error::setting(
                     "a component hides the globals and imports of its modules; \
                      use the counters strategy, in a memory",
                 ));
             }
         };
         let mut dropped = BTreeSet::new();
-        let instrumented = survey.rewrite(wasm, |module, surveyed| {
-            let outline = &Outline::of(module)?;
-            let subject = Subject {
-                module,
-                outline,
-                survey: &survey,
-                surveyed,
-            };
-            self.instrument_module(&subject, storage, &mut dropped)
+        let instrumented = survey.rewrite(|module, out| {
+            let survey = &survey;
+            self.instrument_module(&Subject { module, survey }, storage, out, &mut dropped)
         })?;
         Ok((instrumented, dropped))
     }
 
-    fn instrument_module(
+    fn instrument_module<'a>(
         &self,
-        subject: &Subject<'_>,
+        subject: &Subject<'a>,
         storage: Option<Storage>,
+        out: &mut Output<'a>,
         dropped: &mut BTreeSet<String>,
-    ) -> Result<Vec<u8>, Error> {
-        let mut edition = Edition::new(subject.module, subject.outline, true);
+    ) -> Result<(), Error> {
+        let mut edition = Edition::new(subject.module);
         let mut manifest = Manifest::new(self.strategy, subject.survey.fingerprint.clone());
-        let imported = subject.module.imported_functions;
-        let one_past_the_last = imported + subject.module.functions.len() as u32;
-        let has_code = one_past_the_last > imported;
+        let has_code = !subject.module.functions.is_empty();
         match self.strategy {
             _ if !has_code => {}
             Strategy::ThreeGlobals => winliner::three_globals(subject, &mut edition)?,
-            Strategy::HostCalls => winliner::host_calls(subject, &mut edition, one_past_the_last)?,
+            Strategy::HostCalls => winliner::host_calls(subject, &mut edition)?,
             Strategy::Counters => counters::add(subject, &mut edition, &mut manifest, storage)?,
         }
-        let mut bytes = edition.finish(dropped)?;
+        let stale: &[_] = match self.strategy {
+            Strategy::Counters => &[Inner::Labels],
+            _ => &[],
+        };
         if has_code && self.strategy == Strategy::HostCalls {
-            bytes = renumber(&bytes, &|function| match function {
-                _ if function == one_past_the_last => imported,
-                _ if function < imported => function,
-                _ => function.saturating_add(1),
-            })?;
+            let mut draft = Output::default();
+            customs::write_module(edition, &mut draft, stale, dropped)?;
+            let draft = draft.finish().bytes;
+            out.push(winliner::move_import_into_place(&draft, subject.module)?);
+        } else {
+            customs::write_module(edition, out, stale, dropped)?;
         }
-        manifest.append_to(&mut bytes)?;
-        Ok(bytes)
+        manifest.write(out)
     }
 }
 
@@ -162,25 +160,25 @@ impl Subject<'_> {
     /// call, given its number and an `i32` local that holds the table index.
     fn probe(
         &self,
-        function: &Function<'_>,
-        mut at_offset: impl FnMut(usize, &mut crate::body::Edits),
+        body: &mut Body<'_>,
+        mut at_offset: impl FnMut(usize, &mut Edits<'_>),
         at_site: impl Fn(&mut InstructionSink<'_>, u32, u32),
-    ) -> Result<Code, Error> {
-        let mut body = survey::open(function)?;
+    ) -> wasmparser::Result<NewBody> {
+        let mut edits = Edits::new(body);
         let (mut narrow, mut wide) = (None, None);
         while !body.operators.eof() {
             let (operator, offset) = body.operators.read_with_offset()?;
-            at_offset(offset, &mut body.edits);
+            at_offset(offset, &mut edits);
             let (Operator::CallIndirect { table_index, .. }
             | Operator::ReturnCallIndirect { table_index, .. }) = operator
             else {
                 continue;
             };
             let table = body.validator.resources().table_at(table_index);
-            let callee = *narrow.get_or_insert_with(|| body.edits.add_local(ValType::I32));
+            let callee = *narrow.get_or_insert_with(|| edits.add_local(ValType::I32));
             let wide = (table.is_some_and(|table| table.table64))
-                .then(|| *wide.get_or_insert_with(|| body.edits.add_local(ValType::I64)));
-            body.edits.insert(offset, |code| {
+                .then(|| *wide.get_or_insert_with(|| edits.add_local(ValType::I64)));
+            edits.insert(offset, |code| {
                 // An index beyond 32 bits is about to trap, so it may count as another.
                 match wide {
                     Some(wide) => code
@@ -193,9 +191,6 @@ impl Subject<'_> {
                 at_site(code, self.survey.sites[&offset], callee);
             });
         }
-        Ok(Code {
-            bytes: body.edits.finish(self.module.file, &[], &[]).code.bytes,
-            hints: Vec::new(),
-        })
+        Ok(edits.finish(&[], &[]))
     }
 }

@@ -1,33 +1,26 @@
 //! Which instructions get a counter. The counts of all others follow from these.
 
-use wasmparser::{BinaryReaderError, Catch, FunctionBody, Operator};
+use wasmparser::{Operator, Result};
+
+use crate::body::{Body, handler_labels};
 
 /// The offsets, from the start of the body and in order, before which a counter goes.
 ///
 /// Those are the entry, the start of each loop, one side of each two-way branch, and each label
 /// that is reached in some other way. If `calls_may_throw`, what follows a call is counted too.
-pub(super) fn places(
-    body: &FunctionBody<'_>,
-    calls_may_throw: bool,
-) -> Result<Vec<u32>, BinaryReaderError> {
-    let mut operators = body.get_operators_reader()?;
+pub(super) fn places(body: &mut Body<'_>, calls_may_throw: bool) -> Result<Vec<u32>> {
+    let operators = &mut body.operators;
     let mut labels = Labels(vec![Label::Derived]);
     let (mut places, mut is_counted) = (Vec::new(), true);
     while !operators.eof() {
         let (operator, offset) = operators.read_with_offset()?;
-        places.extend(is_counted.then_some((offset - body.range().start) as u32));
+        places.extend(is_counted.then_some((offset - body.range.start) as u32));
         is_counted = match operator {
             Operator::Block { .. } => labels.open(Label::Derived, false),
             Operator::If { .. } => labels.open(Label::Derived, true),
             Operator::Loop { .. } => labels.open(Label::Loop, true),
             Operator::TryTable { try_table } => {
-                for catch in try_table.catches {
-                    let (Catch::One { label, .. }
-                    | Catch::OneRef { label, .. }
-                    | Catch::All { label }
-                    | Catch::AllRef { label }) = catch;
-                    labels.count(label);
-                }
+                handler_labels(&try_table).for_each(|depth| labels.count(depth));
                 labels.open(Label::Derived, false)
             }
             Operator::End => labels.0.pop() == Some(Label::Counted),
@@ -42,7 +35,9 @@ pub(super) fn places(
             | Operator::BrOnNull { .. }
             | Operator::BrOnNonNull { .. }
             | Operator::BrOnCast { .. }
-            | Operator::BrOnCastFail { .. } => true,
+            | Operator::BrOnCastFail { .. }
+            | Operator::BrOnCastDescEq { .. }
+            | Operator::BrOnCastDescEqFail { .. } => true,
             Operator::Call { .. } | Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
                 calls_may_throw
             }

@@ -2,7 +2,7 @@
 
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
 
-use crate::pgo::edition::{Code, Edition};
+use crate::edition::Edition;
 
 /// How many globals one generated function reads.
 const GLOBALS_PER_READER: u32 = 256;
@@ -110,13 +110,7 @@ pub(super) fn add_function(
     let mut body = Function::new([(1, ValType::I64)]);
     write(&mut body.instructions());
     body.instructions().end();
-    let function = edition.add_function(parameters, results);
-    let code = Code {
-        bytes: body.into_raw_body(),
-        hints: Vec::new(),
-    };
-    edition.set_body(function, code);
-    function
+    edition.add_function(parameters, results, body)
 }
 
 /// Returns the value of the case that `index` picks, or traps.

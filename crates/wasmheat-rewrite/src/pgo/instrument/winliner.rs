@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use rayon::prelude::*;
 use wasm_encoder::{ExportKind, InstructionSink, ValType};
 
 use super::Subject;
+use super::renumber::renumber;
+use crate::edition::Edition;
+use crate::module::Module;
 use crate::pgo::Error;
-use crate::pgo::edition::Edition;
 use crate::pgo::profile::three_global_names;
 
 pub(super) const IMPORT: (&str, &str) = ("winliner", "add_indirect_call");
@@ -15,7 +16,8 @@ pub(super) const IMPORT: (&str, &str) = ("winliner", "add_indirect_call");
 pub(super) fn three_globals(subject: &Subject<'_>, edition: &mut Edition<'_>) -> Result<(), Error> {
     let mut globals = HashMap::new();
     for site in subject.sites() {
-        let indices = [ValType::I64, ValType::I32, ValType::I64].map(|ty| edition.add_counter(ty));
+        let indices =
+            [ValType::I64, ValType::I32, ValType::I64].map(|ty| edition.add_global(ty, 0));
         for (name, index) in three_global_names(site).iter().zip(indices) {
             edition.add_export(name, ExportKind::Global, index);
         }
@@ -34,16 +36,22 @@ pub(super) fn three_globals(subject: &Subject<'_>, edition: &mut Edition<'_>) ->
     })
 }
 
-/// `import` stands for the index that the import will have.
-pub(super) fn host_calls(
-    subject: &Subject<'_>,
-    edition: &mut Edition<'_>,
-    import: u32,
-) -> Result<(), Error> {
+/// The probes call the index after the last function, until [`move_import_into_place`].
+pub(super) fn host_calls(subject: &Subject<'_>, edition: &mut Edition<'_>) -> Result<(), Error> {
+    let import = subject.module.function_count();
     let ty = edition.add_type(&[ValType::I32; 2], &[]);
-    edition.add_function_import(IMPORT.0, IMPORT.1, ty);
+    edition.add_function_import(IMPORT, ty);
     probe_sites(subject, edition, |code, site, callee| {
         code.local_get(callee).i32_const(site as i32).call(import);
+    })
+}
+
+/// `wasm` is what [`host_calls`] made of `original`.
+pub(super) fn move_import_into_place(wasm: &[u8], original: &Module<'_>) -> Result<Vec<u8>, Error> {
+    renumber(wasm, &|function| match function {
+        _ if function == original.function_count() => original.imported_functions,
+        _ if function < original.imported_functions => function,
+        _ => function.saturating_add(1),
     })
 }
 
@@ -52,18 +60,15 @@ fn probe_sites(
     edition: &mut Edition<'_>,
     at_site: impl Fn(&mut InstructionSink<'_>, u32, u32) + Sync,
 ) -> Result<(), Error> {
-    let functions = subject.module.functions.par_iter();
-    let bodies: Vec<_> = functions
-        .filter(|(_, body)| subject.survey.sites.range(body.range()).next().is_some())
-        .map(|function| {
-            (
-                function.0.index,
-                subject.probe(function, |_, _| {}, &at_site),
-            )
-        })
-        .collect();
-    for (index, code) in bodies {
-        edition.set_body(index, code?);
-    }
+    let bodies = subject.module.map_bodies(|function, body| {
+        let has_sites = subject
+            .survey
+            .sites
+            .range(function.range())
+            .next()
+            .is_some();
+        (has_sites.then(|| subject.probe(body, |_, _| {}, &at_site))).transpose()
+    })?;
+    edition.set_bodies(bodies);
     Ok(())
 }

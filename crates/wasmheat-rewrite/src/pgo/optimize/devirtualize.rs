@@ -28,7 +28,7 @@ struct Guard {
     feedback: Option<[u32; 2]>,
 }
 
-impl Program<'_> {
+impl Program<'_, '_> {
     pub(super) fn devirtualize(&mut self) {
         let (options, graphs) = (self.input.options, self.hottest_first());
         let mut sites = Vec::new();
@@ -67,7 +67,7 @@ impl Program<'_> {
                 .flat_map(|(guards, _)| guards.values_mut());
             for (number, guard) in all.enumerate() {
                 guard.feedback = Some(feedback::global_names(number).map(|name| {
-                    let global = self.edition.add_counter(ValType::I64);
+                    let global = self.edition.add_global(ValType::I64, 0);
                     self.edition.add_export(&name, ExportKind::Global, global);
                     global
                 }));
@@ -131,7 +131,7 @@ impl Program<'_> {
     /// A function of another type, even a subtype, is left to the table's own check.
     fn function_at(&self, table: u32, index: u32, ty: u32) -> Result<u32, Reason> {
         let function = self.input.tables.function_at(table, index)?;
-        let resources = &self.input.module.functions[0].0.resources;
+        let resources = self.input.module.functions[0].resources();
         let own = resources.type_index_of_function(function);
         // The validator keeps one copy of equal types.
         match own

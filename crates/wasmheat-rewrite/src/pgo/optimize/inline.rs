@@ -54,8 +54,8 @@ struct Root {
     blocks: usize,
 }
 
-struct Planner<'a, 'b> {
-    program: &'a mut Program<'b>,
+struct Planner<'p, 'i, 'a> {
+    program: &'p mut Program<'i, 'a>,
     /// The calls of each function from those that have a graph.
     calls: BTreeMap<u32, f64>,
     templates: BTreeMap<u32, Result<Arc<Template>, Reason>>,
@@ -68,7 +68,7 @@ struct Planner<'a, 'b> {
 /// The inlined calls, by the root and the parent that hold them, and by mark.
 type Plan<'a> = BTreeMap<(u32, Option<usize>), BTreeMap<u32, (usize, &'a Site)>>;
 
-impl Program<'_> {
+impl Program<'_, '_> {
     pub(super) fn inline(&mut self) {
         let graphs = self.hottest_first();
         let mut planner = Planner {
@@ -123,7 +123,7 @@ impl Program<'_> {
     }
 }
 
-impl Planner<'_, '_> {
+impl Planner<'_, '_, '_> {
     /// `scale` is the share of the graph's counts that falls to this copy of it.
     fn offer_calls(&mut self, root: u32, parent: Option<usize>, graph: &Graph, scale: f64) {
         for (mark, call) in (0..).zip(graph.calls()) {

@@ -6,6 +6,7 @@ mod budget;
 mod devirtualize;
 mod early_exit;
 mod inline;
+mod input;
 mod peel;
 mod program;
 mod report;
@@ -17,7 +18,8 @@ use std::collections::BTreeSet;
 
 pub use self::report::{Action, Decision, Optimized, Reason};
 use super::survey::Survey;
-use super::{Error, Instrumentation, Profile};
+use super::{Error, Instrumentation, Profile, customs};
+use crate::indexed::Inner;
 
 /// A deeper nest would gain nothing, and takes stack to build.
 const MAX_INLINE_DEPTH: usize = 64;
@@ -88,7 +90,7 @@ impl Optimizer {
     /// them, from 0 to 1. The default is 0.9.
     pub fn min_ratio(&mut self, ratio: f64) -> Result<&mut Self, Error> {
         if !(0.0..=1.0).contains(&ratio) {
-            return Err(Error::Setting("the ratio must be from 0 to 1"));
+            return Err(Error::setting("the ratio must be from 0 to 1"));
         }
         self.min_ratio = ratio;
         Ok(self)
@@ -110,7 +112,7 @@ impl Optimizer {
     /// 0, a small module may always grow by 1 KiB.
     pub fn max_growth(&mut self, share: f64) -> Result<&mut Self, Error> {
         if !(share.is_finite() && share >= 0.0) {
-            return Err(Error::Setting("the growth must be a number, 0 or more"));
+            return Err(Error::setting("the growth must be a number, 0 or more"));
         }
         self.max_growth = share;
         Ok(self)
@@ -154,19 +156,26 @@ impl Optimizer {
     pub fn optimize_with_report(&self, profile: &Profile, wasm: &[u8]) -> Result<Optimized, Error> {
         let survey = Survey::of(wasm)?;
         if Instrumentation::find(wasm)?.is_some() {
-            return Err(Error::Setting("it is instrumented; optimize the original"));
+            return Err(Error::setting("it is instrumented; optimize the original"));
         }
         if self.emit_feedback_counters && wasmparser::Parser::is_component(wasm) {
-            return Err(Error::Setting(
+            return Err(Error::setting(
                 "a component hides the globals of its modules, so it cannot have feedback counters",
             ));
         }
         profile.check_against(&survey)?;
 
         let (mut report, mut fuel) = (Optimized::default(), self.fuel);
-        report.wasm = survey.rewrite(wasm, |module, surveyed| {
-            let input = program::Input::new(self, profile, &survey, module, surveyed)?;
-            input.optimize(&mut fuel, &mut report)
+        report.wasm = survey.rewrite(|module, out| {
+            let input = input::Input::new(self, profile, &survey, module)?;
+            match input.optimize(&mut fuel, &mut report) {
+                Some(edition) => {
+                    let stale = [Inner::Locals, Inner::Labels];
+                    customs::write_module(edition, out, &stale, &mut report.dropped_sections)?;
+                }
+                None => out.push(&wasm[module.range.clone()]),
+            }
+            Ok(())
         })?;
         if !report.decisions.iter().any(Decision::is_change) {
             report.wasm = wasm.to_vec();

@@ -20,7 +20,7 @@ struct Case {
     length: Option<u32>,
 }
 
-impl Program<'_> {
+impl Program<'_, '_> {
     pub(super) fn peel(&mut self) {
         for (index, original) in self.hottest_first() {
             let mut peeled: Option<Graph> = None;

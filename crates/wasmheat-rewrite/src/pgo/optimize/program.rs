@@ -1,175 +1,33 @@
 //! One core module on its way through the passes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use wasm_encoder::SectionId;
 
 use super::budget::Budget;
-use super::tables::Tables;
-use super::{Action, Decision, Optimized, Optimizer, Pass, Reason};
-use crate::body::Function;
-use crate::module::Module;
-use crate::pgo::edition::Edition;
-use crate::pgo::graph::{Counts, Exit, Graph, emit, lift};
-use crate::pgo::outline::Outline;
-use crate::pgo::profile::{CallSite, Executions};
-use crate::pgo::survey::{Survey, SurveyedModule};
-use crate::pgo::{Error, Profile};
+use super::input::{Graphs, Input};
+use super::{Action, Decision, Optimizer, Pass};
+use crate::edition::Edition;
+use crate::pgo::graph::{Exit, Graph, emit};
 
-/// What a small module may grow by, whatever its share.
-const MIN_ALLOWANCE: f64 = 1024.0;
-/// Sizes are estimates until the code is written, so the budget may need to be cut and cut again.
-const ATTEMPTS: usize = 10;
-/// The estimates are mostly too high, as they cannot know what cleaning up will remove.
-const FIRST_BUDGET: f64 = 1.5;
 /// Writing a function anew is taken to add one byte in so many.
 const LAYOUT_GROWTH: usize = 32;
 
-/// What stays the same from one attempt to the next.
-pub(super) struct Input<'a> {
-    pub options: &'a Optimizer,
-    pub module: &'a Module<'a>,
-    pub tables: Tables,
-    /// By offset in the file.
-    pub sites: BTreeMap<usize, &'a CallSite>,
-    profile: &'a Profile,
-    surveyed: &'a SurveyedModule,
-    outline: Outline<'a>,
-}
-
-pub(super) struct Program<'a> {
-    pub input: &'a Input<'a>,
-    /// The functions that ran, by index.
-    pub graphs: BTreeMap<u32, Result<Arc<Graph>, Reason>>,
+pub(super) struct Program<'i, 'a> {
+    pub input: &'i Input<'a>,
+    pub graphs: Graphs,
     pub changed: BTreeSet<u32>,
     pub edition: Edition<'a>,
     pub budget: Budget,
     pub trusted_tables: BTreeSet<u32>,
-    decisions: Vec<Decision>,
+    pub decisions: Vec<Decision>,
 }
 
-impl<'a> Input<'a> {
-    pub fn new(
-        options: &'a Optimizer,
-        profile: &'a Profile,
-        survey: &'a Survey,
-        module: &'a Module<'a>,
-        surveyed: &'a SurveyedModule,
-    ) -> Result<Self, Error> {
-        let outline = Outline::of(module)?;
-        let sites = survey.sites.range(module.range.clone());
-        let sites = sites.filter_map(|(&at, site)| Some((at, profile.call_sites.get(site)?)));
-        Ok(Self {
-            tables: Tables::new(
-                &outline,
-                &surveyed.changed_tables,
-                options.allow_table_exports,
-            )?,
-            sites: sites.collect(),
-            options,
-            module,
-            profile,
-            surveyed,
-            outline,
-        })
-    }
-
-    /// Returns the new module, and adds to the report.
-    pub fn optimize(
-        &self,
-        fuel: &mut Option<u32>,
-        report: &mut Optimized,
-    ) -> Result<Vec<u8>, Error> {
-        let code = (self.outline.sections.iter()).find(|it| it.id == u8::from(SectionId::Code));
-        let old_size = code.map_or(0, |section| section.content.len());
-        let allowance = match self.options.max_growth {
-            0.0 => 0.0,
-            share => (share * old_size as f64).max(MIN_ALLOWANCE),
-        };
-        let graphs = self.lift_what_ran();
-        let (mut bytes, mut attempt) = (FIRST_BUDGET * allowance, 1);
-        let (program, new_size) = loop {
-            let program = Program::new(self, graphs.clone(), Budget::new(bytes, *fuel)).run();
-            if program.changed.is_empty() {
-                break (program, old_size);
-            }
-            let new_size = program.edition.code().len();
-            let excess = new_size as f64 - old_size as f64 - allowance;
-            if excess <= 0.0 {
-                break (program, new_size);
-            }
-            // With no budget nothing changes, which ends the search.
-            attempt += 1;
-            let smaller = bytes.min(program.budget.spent()) * 0.97 - excess;
-            bytes = if attempt < ATTEMPTS {
-                smaller.max(bytes / 4.0)
-            } else {
-                0.0
-            };
-        };
-
-        *fuel = program.budget.fuel;
-        report.old_code_size += old_size;
-        report.new_code_size += new_size;
-        report.decisions.extend(program.decisions);
-        let trusted = program.trusted_tables.iter();
-        (report.trusted_tables).extend(trusted.map(|&table| (self.surveyed.index, table)));
-        if program.changed.is_empty() {
-            return Ok(self.module.file[self.module.range.clone()].to_vec());
-        }
-        program.edition.finish(&mut report.dropped_sections)
-    }
-
-    fn lift_what_ran(&self) -> BTreeMap<u32, Result<Arc<Graph>, Reason>> {
-        let has_run = |(function, body): &&Function<'_>| {
-            self.executions(function.index).is_some()
-                || self.sites.range(body.range()).next().is_some()
-        };
-        let functions = self.module.functions.par_iter().filter(has_run);
-        functions
-            .map(|(function, _)| (function.index, self.lift(function.index)))
-            .collect()
-    }
-
-    fn function(&self, index: u32) -> Option<&Function<'a>> {
-        let defined = index.checked_sub(self.module.imported_functions)?;
-        self.module.functions.get(defined as usize)
-    }
-
-    fn executions(&self, index: u32) -> Option<&'a Executions> {
-        let defined = index.checked_sub(self.module.imported_functions)?;
-        (self.profile.functions).get(&(self.surveyed.first_function + defined))
-    }
-
-    pub fn lift(&self, index: u32) -> Result<Arc<Graph>, Reason> {
-        let function = self.function(index).ok_or(Reason::CalleeImported)?;
-        let counts = Counts {
-            start: function.1.range().start,
-            executions: self.executions(index),
-            sites: &self.sites,
-        };
-        lift(function, counts).map(Arc::new)
-    }
-
-    /// The offset in the file of a function's first instruction.
-    fn start_of(&self, index: u32) -> usize {
-        let reader = self
-            .function(index)
-            .and_then(|(_, body)| body.get_operators_reader().ok());
-        reader.map_or(0, |reader| reader.original_position())
-    }
-}
-
-impl<'a> Program<'a> {
-    fn new(
-        input: &'a Input<'a>,
-        graphs: BTreeMap<u32, Result<Arc<Graph>, Reason>>,
-        budget: Budget,
-    ) -> Self {
+impl<'i, 'a> Program<'i, 'a> {
+    pub fn new(input: &'i Input<'a>, graphs: Graphs, budget: Budget) -> Self {
         Self {
-            edition: Edition::new(input.module, &input.outline, false),
+            edition: Edition::new(input.module),
             changed: BTreeSet::new(),
             trusted_tables: BTreeSet::new(),
             decisions: Vec::new(),
@@ -179,7 +37,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn run(mut self) -> Self {
+    pub fn run(mut self) -> Self {
         let passes = [
             (Pass::Devirtualize, Self::devirtualize as fn(&mut Self)),
             (Pass::Peel, Self::peel),
@@ -200,24 +58,9 @@ impl<'a> Program<'a> {
         let failures = self.graphs.iter();
         let failures = failures.filter_map(|(&index, graph)| Some((index, *graph.as_ref().err()?)));
         for (index, reason) in Vec::from_iter(failures) {
-            let executions = self
-                .input
-                .executions(index)
-                .into_iter()
-                .flat_map(Executions::values);
-            let range = self
-                .input
-                .function(index)
-                .map_or(0..0, |(_, body)| body.range());
-            let calls = self
-                .input
-                .sites
-                .range(range)
-                .map(|(_, site)| &site.total_call_count);
-            let count = executions
-                .chain(calls)
-                .max()
-                .map_or(0.0, |&count| count as f64);
+            let function = self.input.module.function(index);
+            let count = function.and_then(|function| self.input.highest_count(function));
+            let count = count.unwrap_or(0) as f64;
             if self.input.options.is_hot(count) {
                 self.note_function(index, count, Action::PassedOver(reason));
             }
@@ -250,9 +93,7 @@ impl<'a> Program<'a> {
         });
         let has_hints = self.input.options.runs(Pass::Hints);
         for (index, graph) in changed.collect::<Vec<_>>() {
-            let code = emit(&graph, has_hints, &mut |results| {
-                self.edition.add_type(&[], results)
-            });
+            let code = emit(&graph, has_hints, &mut self.edition);
             self.edition.set_body(index, code);
         }
     }
@@ -273,7 +114,7 @@ impl<'a> Program<'a> {
 
     pub fn note(&mut self, offset: usize, count: f64, callee: Option<u32>, action: Action) {
         self.decisions.push(Decision {
-            module: self.input.surveyed.index,
+            module: self.input.module.position,
             offset,
             count: count.round() as u64,
             callee,
@@ -282,7 +123,10 @@ impl<'a> Program<'a> {
     }
 
     fn note_function(&mut self, index: u32, count: f64, action: Action) {
-        self.note(self.input.start_of(index), count, None, action);
+        let function = self.input.module.function(index);
+        let reader = function.and_then(|function| function.body.get_operators_reader().ok());
+        let first_instruction = reader.map_or(0, |reader| reader.original_position());
+        self.note(first_instruction, count, None, action);
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use wasmparser::{BinaryReaderError, ConstExpr, ElementItems, ElementKind, ExternalKind, Operator};
 
 use super::Reason;
-use crate::pgo::outline::Outline;
+use crate::module::Module;
 
 pub(super) struct Tables {
     /// By table and index.
@@ -16,11 +16,11 @@ pub(super) struct Tables {
 
 impl Tables {
     pub fn new(
-        outline: &Outline<'_>,
+        module: &Module<'_>,
         changed: &BTreeSet<u32>,
         trusts_exports: bool,
     ) -> Result<Self, BinaryReaderError> {
-        let exports = outline.exports.iter();
+        let exports = module.exports.iter();
         let exported = exports.filter(|export| export.kind == ExternalKind::Table);
         let exported: BTreeSet<_> = exported.map(|export| export.index).collect();
         // Of several reasons, the later stands, as no promise lifts it.
@@ -28,7 +28,7 @@ impl Tables {
         if !trusts_exports {
             uncertain.extend(exported.iter().map(|&table| (table, Reason::TableExported)));
         }
-        for element in &outline.elements {
+        for element in &module.elements {
             let ElementKind::Active {
                 table_index,
                 offset_expr,
@@ -53,7 +53,7 @@ impl Tables {
             }
         }
         uncertain.extend(changed.iter().map(|&table| (table, Reason::TableChanged)));
-        uncertain.extend((0..outline.imported_tables).map(|table| (table, Reason::TableImported)));
+        uncertain.extend((0..module.imported_tables).map(|table| (table, Reason::TableImported)));
         Ok(Self {
             functions,
             uncertain,

@@ -17,7 +17,7 @@ pub(in crate::pgo) use self::counts::Counts;
 use self::counts::Unknown;
 use super::{Block, Catch, ENTRY, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op};
 use crate::body::Function;
-use crate::pgo::{Reason, survey};
+use crate::pgo::Reason;
 
 /// Limits the work for each control instruction.
 const MAX_STACK: usize = 100;
@@ -42,9 +42,15 @@ struct Lifter<'a> {
 }
 
 /// The graph of a function, or why it must be left as it is.
-pub(in crate::pgo) fn lift(function: &Function<'_>, counts: Counts<'_>) -> Result<Graph, Reason> {
+pub(in crate::pgo) fn lift(
+    function: &Function<'_>,
+    parameters: usize,
+    counts: Counts<'_>,
+) -> Result<Graph, Reason> {
     // The survey has validated it, so no error from the parser is to be expected.
-    let body = survey::open(function).map_err(|_| Reason::Unsupported)?;
+    let body = function
+        .open(Default::default())
+        .map_err(|_| Reason::Unsupported)?;
     let (mut operators, validator) = (body.operators, body.validator);
     let locals = (0..validator.len_locals()).map(|local| validator.get_local_type(local));
     let locals = storable_types(locals)?;
@@ -52,7 +58,7 @@ pub(in crate::pgo) fn lift(function: &Function<'_>, counts: Counts<'_>) -> Resul
         graph: Graph {
             blocks: vec![Block::default()],
             locals,
-            parameters: body.parameters as usize,
+            parameters,
             results: Vec::new(),
         },
         validator,
@@ -66,7 +72,7 @@ pub(in crate::pgo) fn lift(function: &Function<'_>, counts: Counts<'_>) -> Resul
         catches: Vec::new(),
         unknown: Vec::new(),
     };
-    lifter.open_function(body.type_index)?;
+    lifter.open_function(function.type_index())?;
     while !operators.eof() {
         let (operator, offset) = (operators.read_with_offset()).map_err(|_| Reason::Unsupported)?;
         let next_count = counts.at(operators.original_position());

@@ -6,14 +6,12 @@ use wasm_encoder::reencode::{self, Reencode};
 use wasm_encoder::{CustomSection, Module};
 use wasmparser::{CustomSectionReader, Parser};
 
-use super::{BRANCH_HINTS, indexed};
-use crate::pgo::Error;
+use crate::Error;
+use crate::indexed::{self, BRANCH_HINTS, NAMES};
 
-/// Changes each mention of a function, but not their order. Branch hints are dropped, as instructions change in size.
-pub(in crate::pgo) fn renumber(
-    wasm: &[u8],
-    new_index: &dyn Fn(u32) -> u32,
-) -> Result<Vec<u8>, Error> {
+/// Changes each mention of a function, but not their order. Branch hints are dropped, as
+/// instructions change in size.
+pub(super) fn renumber(wasm: &[u8], new_index: &dyn Fn(u32) -> u32) -> Result<Vec<u8>, Error> {
     let mut module = Module::new();
     (Renumbering(new_index).parse_core_module(&mut module, Parser::new(0), wasm))
         .map_err(|cause| Error::Output(cause.to_string()))?;
@@ -35,7 +33,7 @@ impl Reencode for Renumbering<'_> {
         section: CustomSectionReader<'_>,
     ) -> Result<(), reencode::Error> {
         let data = match section.name() {
-            "name" => indexed::revise_names(section.data(), self.0, &|_| false).ok(),
+            NAMES => indexed::revise_names(section.data(), self.0, &|_, _| false),
             BRANCH_HINTS => None,
             _ => Some(section.data().to_vec()),
         };

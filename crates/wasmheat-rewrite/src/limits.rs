@@ -1,0 +1,78 @@
+//! How large a file and its parts may be, before and after rewriting.
+
+use wasmparser::{BinaryReader, ComponentType, ComponentTypeDeclaration};
+
+use crate::Error;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    pub most: usize,
+    unit: &'static str,
+}
+
+// Ours.
+pub(crate) const FILE_BYTES: Limit = Limit::new(u32::MAX as usize, "bytes");
+/// The validator's memory grows with the square of this.
+pub(crate) const PARTS: Limit = Limit::new(4096, "core modules and components");
+pub(crate) const COMPONENT_DEPTH: Limit = Limit::new(100, "levels of components");
+const TYPE_DEPTH: Limit = Limit::new(100, "levels of component types");
+
+// Those that all engines have agreed on.
+pub(crate) const MODULE_BYTES: Limit = Limit::new(1 << 30, "bytes");
+pub(crate) const BODY_BYTES: Limit = Limit::new(7_654_321, "bytes");
+pub(crate) const LOCALS: Limit = Limit::new(50_000, "locals");
+pub(crate) const TYPES: Limit = Limit::new(1_000_000, "types");
+pub(crate) const FUNCTIONS: Limit = Limit::new(1_000_000, "functions");
+pub(crate) const GLOBALS: Limit = Limit::new(1_000_000, "globals");
+pub(crate) const MEMORIES: Limit = Limit::new(100, "memories");
+
+impl Limit {
+    const fn new(most: usize, unit: &'static str) -> Self {
+        Self { most, unit }
+    }
+
+    pub fn check_input(self, count: usize) -> Result<(), Error> {
+        self.check(count, || format!("it has more than {}", self.most))
+    }
+
+    pub fn check_output(self, part: impl std::fmt::Display, count: usize) -> Result<(), Error> {
+        self.check(count, || {
+            format!("{part} would have {count} of at most {}", self.most)
+        })
+    }
+
+    fn check(self, count: usize, problem: impl FnOnce() -> String) -> Result<(), Error> {
+        match count <= self.most {
+            true => Ok(()),
+            false => Err(Error::TooLarge(format!("{} {}", problem(), self.unit))),
+        }
+    }
+}
+
+/// The parser reads a component's type section by recursion, and would overflow the stack.
+pub(crate) fn check_type_depth(mut section: BinaryReader<'_>) -> Result<(), Error> {
+    const TYPE_DECLARATION: u8 = 0x01;
+    const COMPONENT_OR_INSTANCE: [u8; 2] = [0x41, 0x42];
+    // How many entries are left in the section, and in each type that is open.
+    let mut left = vec![section.read_var_u32().map_err(Error::invalid)?];
+    while let Some(entries) = left.pop() {
+        if entries == 0 {
+            continue;
+        }
+        let is_declaration = !left.is_empty();
+        left.push(entries - 1);
+        let mut ahead = section.clone();
+        let mut next_byte = || ahead.read_u8().map_err(Error::invalid);
+        let is_type = !is_declaration || next_byte()? == TYPE_DECLARATION;
+        if is_type && COMPONENT_OR_INSTANCE.contains(&next_byte()?) {
+            TYPE_DEPTH.check_input(left.len())?;
+            left.push(ahead.read_var_u32().map_err(Error::invalid)?);
+            section = ahead;
+        } else if is_declaration {
+            (section.read::<ComponentTypeDeclaration<'_>>()).map_err(Error::invalid)?;
+        } else {
+            (section.read::<ComponentType<'_>>()).map_err(Error::invalid)?;
+        }
+    }
+    Ok(())
+}
