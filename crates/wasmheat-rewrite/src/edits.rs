@@ -7,6 +7,7 @@ use wasmparser::BinaryReader;
 
 use crate::body::Body;
 use crate::edition::NewBody;
+use crate::limits;
 use crate::offsets::Stretch;
 
 /// The code that a pass wants in a function. All offsets are those of the original file.
@@ -18,7 +19,6 @@ pub(crate) struct Edits<'a> {
     first_new_local: u32,
     new_locals: Vec<ValType>,
     insertions: Vec<Insertion>,
-    leading_insertions: Vec<Insertion>,
     code: Vec<u8>,
 }
 
@@ -31,9 +31,11 @@ struct Insertion {
     kind: Kind,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Plain,
+    /// It goes before the others at its offset.
+    Leading,
     /// It starts with an `if` whose condition is rarely true.
     UnlikelyIf,
     /// It stands for the replaced instruction in the offset map.
@@ -50,7 +52,6 @@ impl<'a> Edits<'a> {
             first_new_local: body.validator.len_locals(),
             new_locals: Vec::new(),
             insertions: Vec::with_capacity(body.bytes.len() / 16),
-            leading_insertions: Vec::new(),
             code: Vec::with_capacity(body.bytes.len()),
         }
     }
@@ -66,14 +67,12 @@ impl<'a> Edits<'a> {
 
     /// Inserts code before the instruction at `offset`, and after what was inserted there before.
     pub fn insert(&mut self, offset: usize, write: impl FnOnce(&mut InstructionSink<'_>)) {
-        let insertion = self.write(offset..offset, Kind::Plain, write);
-        self.insertions.push(insertion);
+        self.write(offset..offset, Kind::Plain, write);
     }
 
     /// Inserts code before the instruction at `offset`, and before what was inserted there before.
     pub fn insert_first(&mut self, offset: usize, write: impl FnOnce(&mut InstructionSink<'_>)) {
-        let insertion = self.write(offset..offset, Kind::Plain, write);
-        self.leading_insertions.push(insertion);
+        self.write(offset..offset, Kind::Leading, write);
     }
 
     /// Replaces an instruction by one that stands for it in the offset map.
@@ -82,8 +81,7 @@ impl<'a> Edits<'a> {
         instruction: Range<usize>,
         write: impl FnOnce(&mut InstructionSink<'_>),
     ) {
-        let insertion = self.write(instruction, Kind::StandIn, write);
-        self.insertions.push(insertion);
+        self.write(instruction, Kind::StandIn, write);
     }
 
     /// Replaces an instruction, or an empty range, by an `if` that is compiled out of the way.
@@ -92,11 +90,10 @@ impl<'a> Edits<'a> {
         instruction: Range<usize>,
         then: impl FnOnce(&mut InstructionSink<'_>),
     ) {
-        let insertion = self.write(instruction, Kind::UnlikelyIf, |code| {
+        self.write(instruction, Kind::UnlikelyIf, |code| {
             then(code.if_(BlockType::Empty));
             code.end();
         });
-        self.insertions.push(insertion);
     }
 
     #[inline]
@@ -105,14 +102,18 @@ impl<'a> Edits<'a> {
         at: Range<usize>,
         kind: Kind,
         write: impl FnOnce(&mut InstructionSink<'_>),
-    ) -> Insertion {
-        let start = self.code.len() as u32;
-        write(&mut InstructionSink::new(&mut self.code));
-        Insertion {
-            at: at.start as u32..at.end as u32,
-            code: start..self.code.len() as u32,
-            kind,
+    ) {
+        let start = self.code.len();
+        // It is sure to be refused by now, and more code would only take memory.
+        if start > limits::BODY_BYTES.most {
+            return;
         }
+        write(&mut InstructionSink::new(&mut self.code));
+        self.insertions.push(Insertion {
+            at: at.start as u32..at.end as u32,
+            code: start as u32..self.code.len() as u32,
+            kind,
+        });
     }
 
     /// The new body, with `prologue` before all else. That has unlikely `if`s at `rare_branches`.
@@ -132,16 +133,12 @@ impl<'a> Edits<'a> {
         }
         new.bytes.extend_from_slice(prologue);
 
-        if !self.leading_insertions.is_empty() {
-            let leading = std::mem::take(&mut self.leading_insertions);
-            self.insertions.splice(..0, leading);
-        }
-        self.insertions.sort_by_key(|insertion| insertion.at.start);
+        (self.insertions).sort_by_key(|it| (it.at.start, it.kind != Kind::Leading));
         let mut copied = self.first_instruction as u32;
         for Insertion { at, code, kind } in &self.insertions {
             self.copy(&mut new, copied..at.start);
             match kind {
-                Kind::Plain => {}
+                Kind::Plain | Kind::Leading => {}
                 Kind::UnlikelyIf => new.hints.push(new.bytes.len(), false),
                 Kind::StandIn => note_origin(&mut new, at.start, 1),
             }

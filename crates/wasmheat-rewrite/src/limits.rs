@@ -1,5 +1,7 @@
 //! How large a file and its parts may be, before and after rewriting.
 
+use std::fmt::Display;
+
 use wasmparser::{BinaryReader, ComponentType, ComponentTypeDeclaration};
 
 use crate::Error;
@@ -32,19 +34,20 @@ impl Limit {
     }
 
     pub fn check_input(self, count: usize) -> Result<(), Error> {
-        self.check(count, || format!("it has more than {}", self.most))
+        self.check("it has", count)
     }
 
-    pub fn check_output(self, part: impl std::fmt::Display, count: usize) -> Result<(), Error> {
-        self.check(count, || {
-            format!("{part} would have {count} of at most {}", self.most)
-        })
+    pub fn check_output(self, part: impl Display, count: usize) -> Result<(), Error> {
+        self.check(format_args!("{part} would have"), count)
     }
 
-    fn check(self, count: usize, problem: impl FnOnce() -> String) -> Result<(), Error> {
-        match count <= self.most {
+    fn check(self, subject: impl Display, count: usize) -> Result<(), Error> {
+        let Self { most, unit } = self;
+        match count <= most {
             true => Ok(()),
-            false => Err(Error::TooLarge(format!("{} {}", problem(), self.unit))),
+            false => Err(Error::TooLarge(format!(
+                "{subject} more than {most} {unit}"
+            ))),
         }
     }
 }

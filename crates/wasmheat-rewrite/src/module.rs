@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 use wasmparser::{
     CompositeInnerType, ConstExpr, Element, Export, FuncType, FuncValidatorAllocations, GlobalType,
-    MemoryType, Payload, TypeRef, ValidPayload,
+    MemoryType, Payload, TableType, TypeRef, ValidPayload,
 };
 
 use crate::body::{Body, Function};
@@ -27,6 +27,7 @@ pub(crate) struct Module<'a> {
     /// Those with a body.
     pub functions: Vec<Function<'a>>,
     pub imported_tables: u32,
+    pub tables: Vec<TableType>,
     pub memories: Vec<MemoryType>,
     pub globals: Vec<Global<'a>>,
     pub has_tags: bool,
@@ -82,6 +83,11 @@ impl<'a> Module<'a> {
                     self.add_import(import?.ty);
                 }
             }
+            Payload::TableSection(tables) => {
+                for table in tables.clone() {
+                    self.tables.push(table?.ty);
+                }
+            }
             Payload::MemorySection(memories) => {
                 for memory in memories.clone() {
                     self.memories.push(memory?);
@@ -121,7 +127,10 @@ impl<'a> Module<'a> {
     fn add_import(&mut self, ty: TypeRef) {
         match ty {
             TypeRef::Func(_) | TypeRef::FuncExact(_) => self.imported_functions += 1,
-            TypeRef::Table(_) => self.imported_tables += 1,
+            TypeRef::Table(table) => {
+                self.imported_tables += 1;
+                self.tables.push(table);
+            }
             TypeRef::Memory(memory) => self.memories.push(memory),
             TypeRef::Global(ty) => self.globals.push(Global { ty, initial: None }),
             TypeRef::Tag(_) => self.has_tags = true,

@@ -2,6 +2,11 @@
 
 use wasmparser::{FuncType, ValType};
 
+use crate::module::Module;
+
+/// Go keeps its stack pointer in this global.
+pub(super) const GO_STACK_POINTER: u32 = 0;
+
 /// What one of an allocator's parameters is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,9 +67,16 @@ impl Allocator {
     }
 
     /// An optimizer may have removed parameters, after which their positions mean nothing.
-    pub(super) fn fits(&self, ty: &FuncType, is_64_bit: bool) -> bool {
+    pub(super) fn fits(&self, ty: &FuncType, module: &Module<'_>) -> bool {
         if self.convention == Convention::GoStack {
-            return !is_64_bit && ty.params() == [ValType::I32] && ty.results() == [ValType::I32];
+            let pointer = module.globals.get(GO_STACK_POINTER as usize);
+            return pointer.is_some_and(|global| global.ty.content_type == ValType::I32)
+                && module
+                    .memories
+                    .first()
+                    .is_some_and(|memory| !memory.memory64)
+                && ty.params() == [ValType::I32]
+                && ty.results() == [ValType::I32];
         }
         let is_integer = |ty: &ValType| matches!(ty, ValType::I32 | ValType::I64);
         let mut parameters = self.parameters.iter().zip(ty.params());

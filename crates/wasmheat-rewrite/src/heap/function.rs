@@ -6,6 +6,7 @@ use std::ops::Range;
 use wasm_encoder::{BlockType, InstructionSink, ValType};
 use wasmparser::{FrameKind, FuncType, Operator};
 
+use super::allocator::GO_STACK_POINTER;
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
 use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
 use crate::body::Body;
@@ -16,8 +17,6 @@ const GLOBAL_SET: u8 = 0x24;
 const MEMORY_GROW: u8 = 0x40;
 /// `i32.add` and `i64.add`.
 const ADD: [u8; 2] = [0x6a, 0x7c];
-/// Go keeps its stack pointer in this global.
-const GO_STACK_POINTER: u32 = 0;
 
 pub(super) struct Probed<'a> {
     pub allocator: &'a Allocator,
@@ -62,7 +61,7 @@ impl Probes<'_> {
                 Operator::Call { .. } | Operator::ReturnCall { .. } => {
                     self.bypass_probes(&mut edits, probed, &operator, instruction)
                 }
-                Operator::I32Const { value } => last_constant = value as u32,
+                Operator::I32Const { value } => last_constant = value.max(0) as u32,
                 Operator::GlobalSet { global_index }
                     if needs_go_probe && global_index == GO_STACK_POINTER && !is_in_if(body) =>
                 {
@@ -165,11 +164,17 @@ impl Probes<'_> {
     /// stack has grown. It makes its frame only once, so the probe comes after that.
     fn enter_go_allocator(&self, edits: &mut Edits<'_>, offset: usize, frame_bytes: u32) {
         const RETURN_ADDRESS_BYTES: u64 = 8;
+        const SIZE_BYTES: u64 = 8;
         let [size, cost] = [ValType::I64; 2].map(|ty| edits.add_local(ty));
         let countdown = self.runtime.countdown;
+        let argument = u64::from(frame_bytes) + RETURN_ADDRESS_BYTES;
         edits.insert(offset, |code| {
+            // A function that only has the name of Go's may have no such stack, and must not trap.
             code.block(BlockType::Empty).global_get(GO_STACK_POINTER);
-            code.i64_load(at(u64::from(frame_bytes) + RETURN_ADDRESS_BYTES));
+            code.i64_extend_i32_u();
+            code.i64_const((argument + SIZE_BYTES) as i64).i64_add();
+            self.runtime.push_memory_bytes(code).i64_gt_u().br_if(0);
+            code.global_get(GO_STACK_POINTER).i64_load(at(argument));
             code.local_tee(size).i64_eqz().br_if(0).local_get(size);
             self.runs_out(code, cost);
             code.if_(BlockType::Empty).global_get(countdown);

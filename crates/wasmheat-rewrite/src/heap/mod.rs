@@ -113,7 +113,7 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
             continue;
         };
         let (type_index, ty) = (defined.type_index(), module.type_of(defined));
-        let Some(way) = (ways.iter()).position(|way| way.fits(ty, runtime.memory.memory64)) else {
+        let Some(way) = (ways.iter()).position(|way| way.fits(ty, module)) else {
             continue;
         };
         let allocator = &ways[way];

@@ -91,15 +91,17 @@ impl Runtime {
         function
     }
 
+    pub fn push_memory_bytes<'a, 'b>(&self, code: Code<'a, 'b>) -> Code<'a, 'b> {
+        pages_to_bytes(code.memory_size(0), self.memory)
+    }
+
     /// Turns an error code into the block. A function that only has an allocator's name may have
     /// been given no address, so the read must not trap.
     fn read_out_parameter(&self, code: &mut InstructionSink<'_>, ty: &FuncType, out: u32) {
         let is_wide = self.memory.memory64;
         code.i64_eqz();
         push_parameter(code, ty, out).i64_const(3).i64_shr_u();
-        widen(code.memory_size(0), is_wide)
-            .i64_const(self.memory.page_size_log2.unwrap_or(16).into())
-            .i64_shl()
+        self.push_memory_bytes(code)
             .i64_const(3)
             .i64_shr_u()
             .i64_lt_u()
@@ -141,10 +143,7 @@ fn append_grower(edition: &mut Edition<'_>, index: u32, memory: MemoryType, hook
     let mut function = Function::new([(1, ty)]);
     let code = &mut function.instructions();
     code.local_get(pages).memory_grow(index).local_set(result);
-    widen(code.local_get(pages), memory.memory64)
-        .i64_const(memory.page_size_log2.unwrap_or(16).into())
-        .i64_shl()
-        .local_get(result);
+    pages_to_bytes(code.local_get(pages), memory).local_get(result);
     match memory.memory64 {
         true => code.i64_const(-1).i64_ne(),
         false => code.i32_const(-1).i32_ne(),
@@ -214,6 +213,12 @@ pub(super) fn widen<'a, 'b>(code: Code<'a, 'b>, is_wide: bool) -> Code<'a, 'b> {
     } else {
         code.i64_extend_i32_u()
     }
+}
+
+fn pages_to_bytes<'a, 'b>(code: Code<'a, 'b>, memory: MemoryType) -> Code<'a, 'b> {
+    widen(code, memory.memory64)
+        .i64_const(memory.page_size_log2.unwrap_or(16).into())
+        .i64_shl()
 }
 
 fn push_parameter<'a, 'b>(code: Code<'a, 'b>, ty: &FuncType, position: u32) -> Code<'a, 'b> {

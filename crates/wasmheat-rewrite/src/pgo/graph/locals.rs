@@ -10,15 +10,14 @@ use super::{ENTRY, Graph, Liveness, Local, Op};
 impl Graph {
     /// Also drops the locals that are not used, and groups the rest by type.
     pub fn share_locals(&mut self) {
+        self.drop_unused_locals();
         let count = self.locals.len();
         let (conflicts, partners) = self.conflicts();
-        let mut is_used = vec![false; count];
-        self.each_local(|local| is_used[*local as usize] = true);
 
         // For each shared local: its type, its members, and the locals that conflict with them.
         let mut groups: Vec<(ValType, LocalSet)> = Vec::new();
         let mut group_of = vec![usize::MAX; count];
-        for local in (0..count).filter(|&local| local < self.parameters || is_used[local]) {
+        for local in 0..count {
             let fits = |&group: &usize| {
                 groups.get(group).is_some_and(|(ty, excluded)| {
                     *ty == self.locals[local] && !excluded.contains(local as Local)
@@ -46,6 +45,19 @@ impl Graph {
             .for_each(|(index, &group)| new_index[group] = index);
         self.each_local(|local| *local = new_index[group_of[*local as usize]]);
         self.locals = order.into_iter().map(|group| groups[group].0).collect();
+    }
+
+    /// Declaring locals takes a few bytes, and each one makes every analysis slower.
+    pub(super) fn drop_unused_locals(&mut self) {
+        let mut is_used = vec![false; self.locals.len()];
+        is_used[..self.parameters].fill(true);
+        self.each_local(|local| is_used[*local as usize] = true);
+        let mut new_index = Vec::with_capacity(is_used.len());
+        for (ty, is_used) in std::mem::take(&mut self.locals).into_iter().zip(is_used) {
+            new_index.push(self.locals.len() as Local);
+            self.locals.extend(is_used.then_some(ty));
+        }
+        self.each_local(|local| *local = new_index[*local as usize]);
     }
 
     fn each_local(&mut self, visit: impl FnMut(&mut Local)) {

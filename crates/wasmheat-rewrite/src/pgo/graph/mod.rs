@@ -237,10 +237,11 @@ impl Graph {
         (first_block, first_local)
     }
 
-    /// Takes out the first call of a block that has a shape and `is_chosen`.
+    /// Takes out the last call of a block that has a shape and `is_chosen`. Working from the end,
+    /// no instruction moves twice.
     pub fn cut_at_call(&mut self, id: Id, is_chosen: impl Fn(&Call) -> bool) -> Option<Cut> {
         let ops = &self.blocks[id].ops;
-        let (position, call, shape) = ops.iter().enumerate().find_map(|(position, op)| {
+        let (position, call, shape) = ops.iter().enumerate().rev().find_map(|(position, op)| {
             let call = op.as_call().filter(|call| is_chosen(call))?;
             Some((position, call.clone(), call.shape.clone()?))
         })?;

@@ -72,6 +72,13 @@ pub(in crate::pgo) struct Shape {
     pub results: Vec<ValType>,
 }
 
+impl Shape {
+    /// The locals that cutting the call out takes.
+    pub fn values(&self) -> usize {
+        self.beneath.len() + self.operands.len() + self.results.len()
+    }
+}
+
 impl Call {
     /// A call with nothing beneath its operands.
     pub fn new(callee: Callee, operands: &[ValType], results: &[ValType]) -> Self {

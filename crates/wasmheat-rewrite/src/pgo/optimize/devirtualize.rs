@@ -118,7 +118,7 @@ impl Program<'_, '_> {
             return Err(obstacle.unwrap_or(Reason::NoUsualCallee));
         }
         let shape = call.shape.as_ref().ok_or(Reason::Unsupported)?;
-        let values = shape.beneath.len() + shape.operands.len() + shape.results.len();
+        let values = shape.values();
         if *locals + values > MAX_LOCALS {
             return Err(Reason::TooLarge);
         }
@@ -145,14 +145,12 @@ impl Program<'_, '_> {
 }
 
 fn add_guards(graph: &mut Graph, mut guards: BTreeMap<usize, Guard>) {
-    let mut id = 0;
-    while id < graph.blocks.len() {
-        if let Some(cut) = graph.cut_at_call(id, |call| guards.contains_key(&call.offset))
+    for id in 0..graph.blocks.len() {
+        while let Some(cut) = graph.cut_at_call(id, |call| guards.contains_key(&call.offset))
             && let Some(guard) = guards.remove(&cut.call.offset)
         {
             add_guard(graph, id, &cut, &guard);
         }
-        id += 1;
     }
 }
 

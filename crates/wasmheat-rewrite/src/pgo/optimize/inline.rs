@@ -141,7 +141,7 @@ impl Planner<'_, '_, '_> {
             let shape = call.shape.as_ref().ok_or(Reason::Unsupported);
             match shape.and_then(|shape| Ok((shape, self.template(callee)?))) {
                 Ok((shape, template)) => self.offer(Site {
-                    values: shape.beneath.len() + shape.operands.len() + shape.results.len(),
+                    values: shape.values(),
                     root,
                     parent,
                     mark,
@@ -245,9 +245,8 @@ impl Planner<'_, '_, '_> {
 /// Inlines what the plan has for one body, and clears the marks of the other calls.
 fn expand(graph: &mut Graph, root: u32, parent: Option<usize>, plan: &Plan<'_>) {
     let planned = |mark: Option<u32>| plan.get(&(root, parent))?.get(&mark?);
-    let mut id = 0;
-    while id < graph.blocks.len() {
-        if let Some(cut) = graph.cut_at_call(id, |call| planned(call.mark).is_some())
+    for id in 0..graph.blocks.len() {
+        while let Some(cut) = graph.cut_at_call(id, |call| planned(call.mark).is_some())
             && let Some(&(position, site)) = planned(cut.call.mark)
         {
             let mut callee = site.template.graph.clone();
@@ -259,7 +258,6 @@ fn expand(graph: &mut Graph, root: u32, parent: Option<usize>, plan: &Plan<'_>) 
             expand(&mut callee, root, Some(position), plan);
             splice(graph, id, &cut, callee);
         }
-        id += 1;
     }
     graph.calls_mut().for_each(|call| call.mark = None);
 }

@@ -4,7 +4,7 @@ use wasm_encoder::{Instruction, ValType};
 
 use super::Action;
 use super::program::Program;
-use crate::pgo::graph::{Block, Edge, Exit, Graph, Id, Op};
+use crate::pgo::graph::{Block, Edge, Exit, Graph, Id, Local, Op};
 
 /// The least share of the runs that reach a test for which it must hold.
 const MIN_SHARE: f64 = 0.5;
@@ -23,10 +23,14 @@ struct Case {
 impl Program<'_, '_> {
     pub(super) fn peel(&mut self) {
         for (index, original) in self.hottest_first() {
-            let mut peeled: Option<Graph> = None;
+            // With the local that holds the index of a `br_table` while it is tested.
+            let mut peeled: Option<(Graph, Local)> = None;
             for mut id in 0..original.blocks.len() {
                 for _ in 0..MAX_TESTS {
-                    let block = &peeled.as_ref().unwrap_or(&original).blocks[id];
+                    let block = &peeled
+                        .as_ref()
+                        .map_or(&*original, |(graph, _)| graph)
+                        .blocks[id];
                     let Some(case) = usual_case(block) else {
                         break;
                     };
@@ -39,14 +43,15 @@ impl Program<'_, '_> {
                         break;
                     }
                     self.note(block.exit_offset, count, None, Action::Peeled);
-                    id = peel(
-                        peeled.get_or_insert_with(|| Graph::clone(&original)),
-                        id,
-                        &case,
-                    );
+                    let (graph, local) = peeled.get_or_insert_with(|| {
+                        let mut graph = Graph::clone(&original);
+                        let local = graph.add_local(ValType::I32);
+                        (graph, local)
+                    });
+                    id = peel(graph, id, &case, *local);
                 }
             }
-            if let Some(mut graph) = peeled {
+            if let Some((mut graph, _)) = peeled {
                 self.input.options.tidy(&mut graph);
                 self.replace(index, graph);
             }
@@ -74,8 +79,8 @@ fn usual_case(block: &Block) -> Option<Case> {
 }
 
 /// Returns the block that now has the `br_table`.
-fn peel(graph: &mut Graph, id: Id, case: &Case) -> Id {
-    let (index, target) = (graph.add_local(ValType::I32), graph.blocks.len());
+fn peel(graph: &mut Graph, id: Id, case: &Case, index: Local) -> Id {
+    let target = graph.blocks.len();
     let block = &mut graph.blocks[id];
     let usual = block.edges[case.edge];
     let count = (block.count - usual.count).max(0.0);

@@ -28,6 +28,9 @@ impl Tables {
         if !trusts_exports {
             uncertain.extend(exported.iter().map(|&table| (table, Reason::TableExported)));
         }
+        // Once an imported table holds the module's functions, they can run even if a later segment
+        // does not fit, and instantiation stops there.
+        let (mut has_escaped, mut may_be_unwritten) = (false, false);
         for element in &module.elements {
             let ElementKind::Active {
                 table_index,
@@ -37,16 +40,22 @@ impl Tables {
                 continue;
             };
             let table = table_index.unwrap_or(0);
+            let items = items(&element.items)?;
             let offset = match only_operator(offset_expr) {
-                Some(Operator::I32Const { value }) => u64::from(value as u32),
-                Some(Operator::I64Const { value }) => value as u64,
-                _ => {
-                    uncertain.insert(table, Reason::TableOffsetUnknown);
-                    continue;
-                }
+                Some(Operator::I32Const { value }) => Some(u64::from(value as u32)),
+                Some(Operator::I64Const { value }) => Some(value as u64),
+                _ => None,
             };
-            for (index, item) in (offset..=u64::MAX).zip(items(&element.items)?) {
-                match item {
+            let end = offset.and_then(|offset| offset.checked_add(items.len() as u64));
+            let fits = end.is_some_and(|end| end <= module.tables[table as usize].initial);
+            may_be_unwritten |= has_escaped && !fits;
+            has_escaped |= table < module.imported_tables;
+            let Some(offset) = offset else {
+                uncertain.insert(table, Reason::TableOffsetUnknown);
+                continue;
+            };
+            for (index, item) in (offset..=u64::MAX).zip(items) {
+                match item.filter(|_| !may_be_unwritten) {
                     Some(function) => functions.insert((table, index), function),
                     None => functions.remove(&(table, index)),
                 };

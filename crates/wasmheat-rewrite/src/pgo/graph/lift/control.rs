@@ -236,7 +236,7 @@ impl Lifter<'_> {
                 .map(|&at| self.graph.locals[at as usize])
                 .collect();
             landing.jump_to(label);
-            let target = self.graph.add_block(landing);
+            let target = self.add_block(landing);
             self.unknown.push(Unknown::new(target, 0, label));
             let catch = Catch {
                 tag,
@@ -266,6 +266,7 @@ impl Lifter<'_> {
                 edges.push(self.edge_to(depth, 0.0));
                 edges.len() as u32 - 1
             }));
+            self.check_size()?;
         }
         self.finish(Exit::Switch(cases.into()), edges);
         Ok(())
@@ -306,7 +307,7 @@ impl Lifter<'_> {
             let sets = slots.iter().rev().map(|&local| Op::Set(local));
             let mut copy = Block::new(gets.chain(sets).collect(), count);
             copy.jump_to(target);
-            target = self.graph.add_block(copy);
+            target = self.add_block(copy);
         }
         Edge { target, count }
     }

@@ -15,12 +15,18 @@ use wasmparser::{FuncValidator, HeapType, ValidatorResources};
 use self::control::Frame;
 pub(in crate::pgo) use self::counts::Counts;
 use self::counts::Unknown;
-use super::{Block, Catch, ENTRY, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op};
+use super::{Block, Catch, ENTRY, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op, Shape};
 use crate::body::Function;
 use crate::pgo::Reason;
 
 /// Limits the work for each control instruction.
 const MAX_STACK: usize = 100;
+/// With these, a function stays below the size that engines allow when it is written again.
+const MAX_BODY_BYTES: usize = 2 << 20;
+const MAX_WEIGHT: usize = 1_000_000;
+/// Saving a deep stack at every branch would make a graph far larger than its code.
+const WEIGHT_PER_BYTE: usize = 8;
+const FREE_WEIGHT: usize = 512;
 
 struct Lifter<'a> {
     graph: Graph,
@@ -39,6 +45,9 @@ struct Lifter<'a> {
     /// The handlers in force, the innermost first.
     catches: Vec<Catch>,
     unknown: Vec<Unknown>,
+    /// The instructions, and the handlers and types that blocks and calls have noted.
+    weight: usize,
+    max_weight: usize,
 }
 
 /// The graph of a function, or why it must be left as it is.
@@ -52,6 +61,10 @@ pub(in crate::pgo) fn lift(
         .open(Default::default())
         .map_err(|_| Reason::Unsupported)?;
     let (mut operators, validator) = (body.operators, body.validator);
+    let bytes = function.range().len();
+    if bytes > MAX_BODY_BYTES || validator.len_locals() as usize > MAX_LOCALS {
+        return Err(Reason::TooLarge);
+    }
     let locals = (0..validator.len_locals()).map(|local| validator.get_local_type(local));
     let locals = storable_types(locals)?;
     let mut lifter = Lifter {
@@ -71,6 +84,8 @@ pub(in crate::pgo) fn lift(
         slots: HashMap::new(),
         catches: Vec::new(),
         unknown: Vec::new(),
+        weight: 0,
+        max_weight: MAX_WEIGHT.min(FREE_WEIGHT + WEIGHT_PER_BYTE * bytes),
     };
     lifter.open_function(function.type_index())?;
     while !operators.eof() {
@@ -81,30 +96,44 @@ pub(in crate::pgo) fn lift(
             lifter.flow = next_count.unwrap_or(lifter.flow);
         }
         (lifter.validator.op(offset, &operator)).map_err(|_| Reason::Unsupported)?;
-        if lifter.graph.locals.len() > MAX_LOCALS || lifter.graph.blocks.len() > MAX_BLOCKS {
-            return Err(Reason::TooLarge);
-        }
+        lifter.check_size()?;
     }
     let mut graph = lifter.graph;
     counts::resolve(&mut graph, &lifter.unknown);
+    graph.drop_unused_locals();
     graph.clean_up();
     Ok(graph)
 }
 
 impl Lifter<'_> {
+    fn check_size(&self) -> Result<(), Reason> {
+        let is_small = self.weight <= self.max_weight
+            && self.graph.locals.len() <= MAX_LOCALS
+            && self.graph.blocks.len() <= MAX_BLOCKS;
+        is_small.then_some(()).ok_or(Reason::TooLarge)
+    }
+
     fn push(&mut self, op: Op) {
         if let Some(id) = self.current {
+            let shape = op.as_call().and_then(|call| call.shape.as_deref());
+            self.weight += 1 + shape.map_or(0, Shape::values);
             self.graph.blocks[id].ops.push(op);
         }
     }
 
+    fn add_block(&mut self, block: Block) -> Id {
+        self.weight += block.ops.len();
+        self.graph.add_block(block)
+    }
+
     fn new_block(&mut self, count: f64) -> Id {
-        self.graph.add_block(Block::new(Vec::new(), count))
+        self.add_block(Block::new(Vec::new(), count))
     }
 
     /// Goes on in a block, with the stack of the innermost frame loaded.
     fn enter(&mut self, id: Id) {
         self.graph.blocks[id].catches.clone_from(&self.catches);
+        self.weight += self.catches.len();
         (self.current, self.flow) = (Some(id), self.graph.blocks[id].count);
         self.load(self.base());
     }
