@@ -9,6 +9,7 @@ use wasm_encoder::{
 };
 use wasmparser::BinaryReader;
 
+use crate::bytes::unsigned_size;
 use crate::indexed::{self, BRANCH_HINTS, Hints, NAMES};
 use crate::module::{Module, Section};
 use crate::offsets::Stretch;
@@ -180,12 +181,12 @@ impl<'a> Edition<'a> {
 
     /// The bytes of the code section's content.
     pub fn code_size(&self) -> usize {
-        let number = |value: usize| (value | 1).ilog2() as usize / 7 + 1;
         let sizes = self.bodies.iter().enumerate().map(|(at, body)| match body {
             Some(body) => body.bytes.len(),
             None => self.module.functions[at].range().len(),
         });
-        number(self.bodies.len()) + sizes.map(|size| number(size) + size).sum::<usize>()
+        unsigned_size(self.bodies.len())
+            + sizes.map(|size| unsigned_size(size) + size).sum::<usize>()
     }
 
     /// Writes it with no custom sections but names and branch hints.
@@ -310,8 +311,7 @@ impl<'a> Edition<'a> {
                     )
                 }
             };
-            out.push_encoded(bytes.len());
-            out.push_code(bytes, stretches);
+            out.push_body(bytes, stretches);
         }
         out.close(section);
     }

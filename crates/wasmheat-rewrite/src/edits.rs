@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use wasm_encoder::{BlockType, Encode, InstructionSink, ValType};
+use wasm_encoder::{Encode, InstructionSink, ValType};
 use wasmparser::BinaryReader;
 
 use crate::body::Body;
+use crate::bytes::{SLACK, append};
 use crate::edition::NewBody;
 use crate::limits;
 use crate::offsets::Stretch;
@@ -51,8 +52,8 @@ impl<'a> Edits<'a> {
             first_instruction: body.operators.original_position(),
             first_new_local: body.validator.len_locals(),
             new_locals: Vec::new(),
-            insertions: Vec::with_capacity(body.bytes.len() / 16),
-            code: Vec::with_capacity(body.bytes.len()),
+            insertions: Vec::with_capacity(body.bytes.len() / 12),
+            code: Vec::with_capacity(body.bytes.len() * 3 / 2 + SLACK),
         }
     }
 
@@ -67,12 +68,17 @@ impl<'a> Edits<'a> {
 
     /// Inserts code before the instruction at `offset`, and after what was inserted there before.
     pub fn insert(&mut self, offset: usize, write: impl FnOnce(&mut InstructionSink<'_>)) {
+        self.insert_bytes(offset, encoding(write));
+    }
+
+    /// As [`Self::insert`], for code that is encoded already.
+    pub fn insert_bytes(&mut self, offset: usize, write: impl FnOnce(&mut Vec<u8>)) {
         self.write(offset..offset, Kind::Plain, write);
     }
 
     /// Inserts code before the instruction at `offset`, and before what was inserted there before.
     pub fn insert_first(&mut self, offset: usize, write: impl FnOnce(&mut InstructionSink<'_>)) {
-        self.write(offset..offset, Kind::Leading, write);
+        self.write(offset..offset, Kind::Leading, encoding(write));
     }
 
     /// Replaces an instruction by one that stands for it in the offset map.
@@ -81,34 +87,32 @@ impl<'a> Edits<'a> {
         instruction: Range<usize>,
         write: impl FnOnce(&mut InstructionSink<'_>),
     ) {
-        self.write(instruction, Kind::StandIn, write);
+        self.write(instruction, Kind::StandIn, encoding(write));
     }
 
     /// Replaces an instruction, or an empty range, by an `if` that is compiled out of the way.
     pub fn replace_with_unlikely_if(
         &mut self,
         instruction: Range<usize>,
-        then: impl FnOnce(&mut InstructionSink<'_>),
+        then: impl FnOnce(&mut Vec<u8>),
     ) {
+        const IF_WITHOUT_RESULTS: [u8; 2] = [0x04, 0x40];
+        const END: u8 = 0x0b;
         self.write(instruction, Kind::UnlikelyIf, |code| {
-            then(code.if_(BlockType::Empty));
-            code.end();
+            code.extend_from_slice(&IF_WITHOUT_RESULTS);
+            then(code);
+            code.push(END);
         });
     }
 
     #[inline]
-    fn write(
-        &mut self,
-        at: Range<usize>,
-        kind: Kind,
-        write: impl FnOnce(&mut InstructionSink<'_>),
-    ) {
+    fn write(&mut self, at: Range<usize>, kind: Kind, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.code.len();
         // It is sure to be refused by now, and more code would only take memory.
         if start > limits::BODY_BYTES.most {
             return;
         }
-        write(&mut InstructionSink::new(&mut self.code));
+        write(&mut self.code);
         self.insertions.push(Insertion {
             at: at.start as u32..at.end as u32,
             code: start as u32..self.code.len() as u32,
@@ -119,7 +123,7 @@ impl<'a> Edits<'a> {
     /// The new body, with `prologue` before all else. That has unlikely `if`s at `rare_branches`.
     pub fn finish(mut self, prologue: &[u8], rare_branches: &[usize]) -> NewBody {
         const MOST_BYTES_OF_NEW_LOCALS: usize = 16;
-        let inserted = MOST_BYTES_OF_NEW_LOCALS + prologue.len() + self.code.len();
+        let inserted = MOST_BYTES_OF_NEW_LOCALS + SLACK + prologue.len() + self.code.len();
         let mut new = NewBody {
             bytes: Vec::with_capacity(self.original.len() + inserted),
             locals: self.first_new_local as usize + self.new_locals.len(),
@@ -142,7 +146,11 @@ impl<'a> Edits<'a> {
                 Kind::UnlikelyIf => new.hints.push(new.bytes.len(), false),
                 Kind::StandIn => note_origin(&mut new, at.start, 1),
             }
-            (new.bytes).extend_from_slice(&self.code[code.start as usize..code.end as usize]);
+            append(
+                &mut new.bytes,
+                &self.code,
+                code.start as usize..code.end as usize,
+            );
             copied = at.end;
         }
         self.copy(&mut new, copied..(self.start + self.original.len()) as u32);
@@ -161,13 +169,18 @@ impl<'a> Edits<'a> {
         }
     }
 
+    #[inline]
     fn copy(&self, new: &mut NewBody, range: Range<u32>) {
         if !range.is_empty() {
             note_origin(new, range.start, range.end - range.start);
             let from = range.start as usize - self.start;
-            (new.bytes).extend_from_slice(&self.original[from..from + range.len()]);
+            append(&mut new.bytes, self.original, from..from + range.len());
         }
     }
+}
+
+fn encoding(write: impl FnOnce(&mut InstructionSink<'_>)) -> impl FnOnce(&mut Vec<u8>) {
+    |code| write(&mut InstructionSink::new(code))
 }
 
 /// The next `length` bytes stand for those at `old`.

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use wasm_encoder::Encode;
 use wasmparser::{BinaryReader, Result};
 
+use crate::bytes::append_unsigned;
+
 pub(crate) const NAMES: &str = "name";
 pub(crate) const BRANCH_HINTS: &str = "metadata.code.branch_hint";
 
@@ -33,7 +35,7 @@ impl Hints {
     /// `offset` is that of a branch in its body, and above those before it.
     pub fn push(&mut self, offset: usize, is_likely: bool) {
         self.count += 1;
-        offset.encode(&mut self.encoded);
+        append_unsigned(&mut self.encoded, offset as u32);
         self.encoded.extend_from_slice(&[1, is_likely.into()]);
     }
 }

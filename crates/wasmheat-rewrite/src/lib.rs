@@ -9,6 +9,7 @@
 
 mod binary;
 mod body;
+mod bytes;
 mod edition;
 mod edits;
 mod error;

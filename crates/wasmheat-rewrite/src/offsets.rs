@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, Default)]
 pub struct OffsetMap {
     /// The start of each body that has any stretches, and those.
-    bodies: Vec<(usize, Box<[Stretch]>)>,
+    bodies: Vec<(usize, Vec<Stretch>)>,
 }
 
 /// Bytes that were copied.
@@ -20,7 +20,7 @@ pub(crate) struct Stretch {
 impl OffsetMap {
     pub(crate) fn push(&mut self, start: usize, stretches: Vec<Stretch>) {
         if !stretches.is_empty() {
-            self.bodies.push((start, stretches.into()));
+            self.bodies.push((start, stretches));
         }
     }
 

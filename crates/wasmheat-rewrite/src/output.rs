@@ -6,10 +6,11 @@ use rayon::prelude::*;
 use wasm_encoder::{Encode, SectionId};
 
 use crate::OffsetMap;
+use crate::bytes::{append_unsigned, unsigned_size};
 use crate::offsets::Stretch;
 
 /// Fewer pieces than this are not worth another thread.
-const PIECES_PER_TASK: usize = 2048;
+const PIECES_PER_TASK: usize = 256;
 
 /// A rewritten module or component.
 #[derive(Clone, Debug)]
@@ -28,6 +29,8 @@ pub(crate) struct Output<'a> {
 }
 
 struct Piece<'a> {
+    /// The bytes before it that hold its size. Only a body has any.
+    prefix: usize,
     bytes: Cow<'a, [u8]>,
     stretches: Vec<Stretch>,
 }
@@ -45,13 +48,21 @@ impl<'a> Output<'a> {
     }
 
     pub fn push(&mut self, bytes: impl Into<Cow<'a, [u8]>>) {
-        self.push_code(bytes.into(), Vec::new());
+        self.push_piece(0, bytes.into(), Vec::new());
     }
 
-    /// Appends bytes of which `stretches` come from the original.
-    pub fn push_code(&mut self, bytes: Cow<'a, [u8]>, stretches: Vec<Stretch>) {
-        self.length += bytes.len();
-        self.pieces.push(Piece { bytes, stretches });
+    /// Appends a function's size and its body, of which `stretches` come from the original.
+    pub fn push_body(&mut self, bytes: Cow<'a, [u8]>, stretches: Vec<Stretch>) {
+        self.push_piece(unsigned_size(bytes.len()), bytes, stretches);
+    }
+
+    fn push_piece(&mut self, prefix: usize, bytes: Cow<'a, [u8]>, stretches: Vec<Stretch>) {
+        self.length += prefix + bytes.len();
+        self.pieces.push(Piece {
+            prefix,
+            bytes,
+            stretches,
+        });
     }
 
     pub fn push_encoded(&mut self, value: impl Encode) {
@@ -87,19 +98,26 @@ impl<'a> Output<'a> {
         self.length += header.len() - 1;
     }
 
-    pub fn finish(mut self) -> Rewritten {
+    pub fn finish(self) -> Rewritten {
         let (mut bytes, mut offsets) = (vec![0; self.length], OffsetMap::default());
-        let (mut start, mut rest, mut copies) = (0, bytes.as_mut_slice(), Vec::new());
-        for piece in &mut self.pieces {
-            offsets.push(start, std::mem::take(&mut piece.stretches));
-            start += piece.bytes.len();
-            let place;
+        let (mut end, mut rest) = (0, bytes.as_mut_slice());
+        let mut copies = Vec::with_capacity(self.pieces.len());
+        for piece in self.pieces {
+            let (prefix, place);
+            (prefix, rest) = rest.split_at_mut(piece.prefix);
             (place, rest) = rest.split_at_mut(piece.bytes.len());
-            copies.push((place, &*piece.bytes));
+            offsets.push(end + prefix.len(), piece.stretches);
+            end += prefix.len() + place.len();
+            copies.push((prefix, place, piece.bytes));
         }
         // Most of the time goes into the first touch of each page.
         let copies = copies.into_par_iter().with_min_len(PIECES_PER_TASK);
-        copies.for_each(|(place, piece)| place.copy_from_slice(piece));
+        copies.for_each_init(Vec::new, |size, (prefix, place, piece)| {
+            size.clear();
+            append_unsigned(size, piece.len() as u32);
+            prefix.copy_from_slice(&size[..prefix.len()]);
+            place.copy_from_slice(&piece);
+        });
         Rewritten { bytes, offsets }
     }
 }

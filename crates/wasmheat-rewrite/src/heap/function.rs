@@ -208,7 +208,8 @@ fn check_depth(edits: &mut Edits<'_>, offset: usize, stack: ShadowStack, local: 
         widen(code.local_tee(local).local_get(local), stack.is_64_bit);
         code.global_get(stack.lowest).i64_lt_u();
     });
-    edits.replace_with_unlikely_if(offset..offset, |code| {
+    edits.replace_with_unlikely_if(offset..offset, |bytes| {
+        let code = &mut InstructionSink::new(bytes);
         widen(code.local_get(local), stack.is_64_bit).call(stack.deepen);
     });
 }

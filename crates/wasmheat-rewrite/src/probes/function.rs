@@ -8,6 +8,7 @@ use super::abi::{self, edge, slot};
 use super::layout::{Call, Count, Target};
 use super::planner::Planner;
 use super::runtime::Memory;
+use super::stencils::Stencils;
 use crate::body::Body;
 use crate::edition::NewBody;
 use crate::edits::Edits;
@@ -57,7 +58,8 @@ impl Probes<'_> {
             wide: edits.add_local(ValType::I64),
         };
         let mut planner = Planner::new(self.imported_functions, self.measure);
-        let mut slots = 0;
+        let stencils = Stencils::new(self.memory, node);
+        let mut slot = 0;
         let mut loop_ends = Vec::new();
 
         while !body.operators.eof() {
@@ -65,7 +67,7 @@ impl Probes<'_> {
             let next = body.operators.original_position();
             let step = planner.step(&operator, offset)?;
             if let Some(counter) = step.raise_before {
-                edits.insert(offset, |code| self.memory.raise(code, node, counter));
+                edits.insert_bytes(offset, |code| stencils.raise(code, counter));
             }
             if let Some(Count::Counter(counter)) = step.per_unit.map(|charge| charge.count) {
                 let is_reachable =
@@ -80,17 +82,23 @@ impl Probes<'_> {
                 });
             }
             if let Some(call) = step.call {
-                slots += 1;
-                self.surround_call(&mut edits, (call, slots), next, role, locals);
+                slot += self.measure.slot_bytes();
+                if call.is_tail && role.is_timed {
+                    edits.insert(offset, |code| self.stop_timer(code, role, locals));
+                }
+                match self.switch.is_some() && call.target != Target::Defined {
+                    true => self.surround_host_call(&mut edits, (call, slot), next, locals),
+                    false => edits.insert_bytes(offset, |code| stencils.set_site(code, slot)),
+                }
             }
             if let Some(counter) = step.raise_after {
-                edits.insert(next, |code| self.memory.raise(code, node, counter));
+                edits.insert_bytes(next, |code| stencils.raise(code, counter));
             }
             match operator {
                 Operator::BrIf { relative_depth } if let Some(counter) = step.raise_if_taken => {
                     edits.replace_with_unlikely_if(offset..next, |code| {
-                        self.memory.raise(code, node, counter);
-                        code.br(relative_depth + 1);
+                        stencils.raise(code, counter);
+                        InstructionSink::new(code).br(relative_depth + 1);
                     });
                 }
                 Operator::Return => edits.insert(offset, |code| self.leave(code, role, locals)),
@@ -104,7 +112,7 @@ impl Probes<'_> {
         }
         body.operators.finish()?;
 
-        let mut prologue = Vec::new();
+        let mut prologue = Vec::with_capacity(128);
         let unlikely = self.enter(&mut prologue, role, locals);
         let landings = if self.switch.is_some() {
             planner.landings
@@ -202,32 +210,25 @@ impl Probes<'_> {
             .end();
     }
 
-    fn surround_call(
+    /// When timing, a call that may reach the host is counted in its slot, and announced.
+    fn surround_host_call(
         self,
         edits: &mut Edits<'_>,
-        (call, slots): (Call, u32),
+        (call, slot): (Call, u32),
         next: usize,
-        role: Role,
         locals: Locals,
     ) {
         let memory = self.memory;
-        let times_host = self.switch.is_some() && call.target != Target::Defined;
         edits.insert(call.offset as usize, |code| {
-            if call.is_tail {
-                self.stop_timer(code, role, locals);
-            }
-            code.i32_const(0)
-                .local_get(locals.node)
-                .i32_const((slots * self.measure.slot_bytes()) as i32)
-                .i32_sub();
-            if times_host {
-                code.local_tee(locals.narrow);
-                memory.raise(code, locals.narrow, slot::CALLS);
-                memory.set(code, abi::MAY_REACH_HOST, 1);
-            }
+            code.i32_const(0).local_get(locals.node);
+            code.i32_const(slot as i32)
+                .i32_sub()
+                .local_tee(locals.narrow);
+            memory.raise(code, locals.narrow, slot::CALLS);
+            memory.set(code, abi::MAY_REACH_HOST, 1);
             code.i32_store(memory.word(abi::SITE));
         });
-        if times_host && !call.is_tail {
+        if !call.is_tail {
             edits.insert(next, |code| memory.set(code, abi::MAY_REACH_HOST, 0));
         }
     }

@@ -7,6 +7,7 @@ mod function;
 mod layout;
 mod planner;
 mod runtime;
+mod stencils;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
