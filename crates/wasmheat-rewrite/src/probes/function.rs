@@ -35,6 +35,12 @@ pub(super) struct Role {
     pub results: BlockType,
 }
 
+impl Role {
+    fn has_exit_probe(self) -> bool {
+        self.is_timed || self.is_exported
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Locals {
     node: u32,
@@ -101,7 +107,9 @@ impl Probes<'_> {
                         InstructionSink::new(code).br(relative_depth + 1);
                     });
                 }
-                Operator::Return => edits.insert(offset, |code| self.leave(code, role, locals)),
+                Operator::Return if role.has_exit_probe() => {
+                    edits.insert(offset, |code| self.leave(code, role, locals))
+                }
                 Operator::Loop { .. } if self.switch.is_some() => loop_ends.push((offset, next)),
                 _ => {}
             }
@@ -119,7 +127,7 @@ impl Probes<'_> {
         } else {
             Vec::new()
         };
-        if role.is_timed || role.is_exported || !landings.is_empty() {
+        if role.has_exit_probe() || !landings.is_empty() {
             // Every branch out of the function then passes the exit probe.
             InstructionSink::new(&mut prologue).block(role.results);
             for offset in landings {

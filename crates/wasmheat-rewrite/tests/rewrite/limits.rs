@@ -1,6 +1,6 @@
 //! At a limit a file is rewritten, and past it the file or the function is refused by name.
 
-use wasm_encoder::{Component, ComponentSectionId, Encode, RawSection};
+use wasm_encoder::{Component, ComponentSectionId, Encode, InstructionSink, RawSection};
 use wasmheat_rewrite::pgo::{Action, Optimized, Optimizer, Profile, Reason};
 
 use crate::support::{
@@ -118,7 +118,19 @@ fn probes_need_room_for_their_locals() {
             "it is too large to rewrite: function 0 would have more than 50000 locals"
         );
     }
-    assert_passed_over(&wasm);
+}
+
+#[test]
+fn the_optimizer_counts_only_the_locals_that_are_used() {
+    let using = |locals: u32| {
+        let mut code = Vec::new();
+        for local in 0..locals {
+            InstructionSink::new(&mut code).local_get(local).br_if(0);
+        }
+        module_of(50_000, &[&code, CALL_ITSELF])
+    };
+    assert!(actions(&optimize_all(&using(10), 5000)).contains(&Action::Inlined));
+    assert_passed_over(&using(8001));
 }
 
 #[test]

@@ -47,8 +47,7 @@ impl Graph {
         self.locals = order.into_iter().map(|group| groups[group].0).collect();
     }
 
-    /// Declaring locals takes a few bytes, and each one makes every analysis slower.
-    pub(super) fn drop_unused_locals(&mut self) {
+    fn drop_unused_locals(&mut self) {
         let mut is_used = vec![false; self.locals.len()];
         is_used[..self.parameters].fill(true);
         self.each_local(|local| is_used[*local as usize] = true);

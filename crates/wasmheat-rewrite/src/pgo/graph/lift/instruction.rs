@@ -20,9 +20,9 @@ impl Lifter<'_> {
         let op = match *operator {
             Nop => return Ok(()),
             Drop => Op::Drop,
-            LocalGet { local_index } => Op::Get(local_index),
-            LocalSet { local_index } => Op::Set(local_index),
-            LocalTee { local_index } => Op::Tee(local_index),
+            LocalGet { local_index } => Op::Get(self.local(local_index)?),
+            LocalSet { local_index } => Op::Set(self.local(local_index)?),
+            LocalTee { local_index } => Op::Tee(self.local(local_index)?),
             I32Const { value } => Op::I32(value),
             GlobalSet { global_index } => {
                 let global = self.validator.resources().global_at(global_index);

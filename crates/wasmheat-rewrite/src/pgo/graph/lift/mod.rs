@@ -32,6 +32,9 @@ struct Lifter<'a> {
     graph: Graph,
     /// It is one instruction behind, and so knows the operands of the current one.
     validator: FuncValidator<ValidatorResources>,
+    /// For each declared local, one more than its index in the graph, or 0 until it is used.
+    /// Declaring thousands takes a few bytes, and each in the graph makes every analysis slower.
+    declared: Vec<Local>,
     counts: Counts<'a>,
     frames: Vec<Frame>,
     open_loops: usize,
@@ -62,10 +65,10 @@ pub(in crate::pgo) fn lift(
         .map_err(|_| Reason::Unsupported)?;
     let (mut operators, validator) = (body.operators, body.validator);
     let bytes = function.range().len();
-    if bytes > MAX_BODY_BYTES || validator.len_locals() as usize > MAX_LOCALS {
+    if bytes > MAX_BODY_BYTES {
         return Err(Reason::TooLarge);
     }
-    let locals = (0..validator.len_locals()).map(|local| validator.get_local_type(local));
+    let locals = (0..parameters as u32).map(|local| validator.get_local_type(local));
     let locals = storable_types(locals)?;
     let mut lifter = Lifter {
         graph: Graph {
@@ -74,6 +77,7 @@ pub(in crate::pgo) fn lift(
             parameters,
             results: Vec::new(),
         },
+        declared: vec![0; validator.len_locals() as usize],
         validator,
         counts,
         frames: Vec::new(),
@@ -100,7 +104,6 @@ pub(in crate::pgo) fn lift(
     }
     let mut graph = lifter.graph;
     counts::resolve(&mut graph, &lifter.unknown);
-    graph.drop_unused_locals();
     graph.clean_up();
     Ok(graph)
 }
@@ -141,6 +144,18 @@ impl Lifter<'_> {
     /// How many stack entries belong to outer frames. Those stay saved.
     fn base(&self) -> usize {
         self.frames.last().map_or(0, |frame| frame.base)
+    }
+
+    fn local(&mut self, index: u32) -> Result<Local, Reason> {
+        if (index as usize) < self.graph.parameters {
+            return Ok(index);
+        }
+        let known = &mut self.declared[index as usize];
+        if *known == 0 {
+            let ty = self.validator.get_local_type(index).and_then(storable);
+            *known = self.graph.add_local(ty.ok_or(Reason::Unsupported)?) + 1;
+        }
+        Ok(*known - 1)
     }
 
     fn slot(&mut self, depth: usize, ty: ValType) -> Local {
