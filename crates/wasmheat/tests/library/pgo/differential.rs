@@ -4,24 +4,19 @@
 
 use std::collections::BTreeMap;
 
-use arbitrary::Unstructured;
 use fastrand::Rng;
 use wasmheat::pgo::{
     Action, Instrumentation, Instrumenter, Optimized, Optimizer, Pass, Profile, Storage, Strategy,
 };
 use wasmparser::{Validator, WasmFeatures};
-use wasmtime::Val;
 
 use super::generate;
-use super::support::{Guest, Outcome, assemble, instrument};
+use super::support::{Guest, assemble, instrument};
+use crate::differential::support::{self, Outcome, call_with_zeros, seeds};
 
 type Behaviour = Vec<(Outcome, Vec<Vec<u8>>)>;
 
-fn seeds() -> std::ops::Range<u64> {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = number("WASMHEAT_FIRST_SEED", 0);
-    first..first + number("WASMHEAT_SEEDS", 60)
-}
+const SEEDS: u64 = 60;
 
 /// Counters with any values. Small ones are often the index of a function in a table.
 fn made_up_profile(wasm: &[u8], random: &mut Rng) -> Profile {
@@ -101,7 +96,7 @@ impl Tally {
     fn assert_covers(&self, actions: &[(Action, u64)]) {
         for (action, seeds_for_each) in actions {
             let count = self.0.get(action).copied().unwrap_or(0);
-            let wanted = seeds().count() as u64 / seeds_for_each;
+            let wanted = seeds(SEEDS).count() as u64 / seeds_for_each;
             assert!(count >= wanted, "too few {action:?} in {:?}", self.0);
         }
     }
@@ -115,7 +110,7 @@ fn programs_full_of_calls_behave_the_same() {
             .collect()
     };
     let (mut truthful, mut made_up) = (Tally::default(), Tally::default());
-    for seed in seeds() {
+    for seed in seeds(SEEDS) {
         let mut random = Rng::with_seed(seed);
         let wasm = assemble(&generate::program(seed, seed % 3 > 0));
         let expected = run(&mut Guest::new(&wasm));
@@ -158,51 +153,28 @@ fn programs_full_of_calls_behave_the_same() {
 }
 
 fn smith(seed: u64) -> Vec<u8> {
-    let mut random = Rng::with_seed(seed);
-    let entropy: Vec<u8> = std::iter::repeat_with(|| random.u8(..))
-        .take(6000)
-        .collect();
-    let config = wasm_smith::Config {
-        min_funcs: 4,
-        min_types: 2,
-        max_imports: if seed.is_multiple_of(4) { 5 } else { 0 },
-        max_memories: 2,
-        max_tables: 2,
-        max_memory32_bytes: 1 << 18,
-        max_memory64_bytes: 1 << 18,
-        max_table_elements: 10,
-        max_instructions: 150,
-        export_everything: true,
-        canonicalize_nans: true,
-        disallow_traps: !seed.is_multiple_of(3),
-        gc_enabled: seed.is_multiple_of(5),
-        multi_value_enabled: !seed.is_multiple_of(7),
-        exceptions_enabled: seed % 7 > 1,
-        threads_enabled: false,
-        relaxed_simd_enabled: false,
-        custom_page_sizes_enabled: false,
-        wide_arithmetic_enabled: false,
-        custom_descriptors_enabled: false,
-        ..Default::default()
-    };
-    let mut module = wasm_smith::Module::new(config, &mut Unstructured::new(&entropy)).unwrap();
-    module.ensure_termination(300).unwrap();
-    module.to_bytes()
+    support::generate(seed, |config| {
+        config.max_table_elements = 10;
+        config.max_instructions = 150;
+        config.gc_enabled = seed.is_multiple_of(5);
+        config.multi_value_enabled = !seed.is_multiple_of(7);
+        config.exceptions_enabled = seed % 7 > 1;
+    })
 }
 
 /// Calls each of the module's own exports that takes what we can make.
 fn call_everything(wasm: &[u8]) -> Option<Behaviour> {
     let mut guest = Guest::try_new(wasm).ok()?;
     let module = guest.instance.module(&guest.store).clone();
-    let calls = module.exports().filter_map(|export| {
-        let ty = export
-            .ty()
-            .func()
-            .filter(|_| !export.name().starts_with("__w"))?
-            .clone();
-        let arguments: Option<Vec<_>> = ty.params().map(|ty| Val::default_for_ty(&ty)).collect();
-        Some((guest.call_with(export.name(), &arguments?), Vec::new()))
-    });
+    let names = module.exports().map(|export| export.name());
+    let calls = names
+        .filter(|name| !name.starts_with("__w"))
+        .filter_map(|name| {
+            Some((
+                call_with_zeros(&mut guest.store, guest.instance, name)?,
+                Vec::new(),
+            ))
+        });
     let mut behaviour: Behaviour = calls.collect();
     behaviour.push((Ok(Vec::new()), guest.state()));
     Some(behaviour)
@@ -211,7 +183,7 @@ fn call_everything(wasm: &[u8]) -> Option<Behaviour> {
 #[test]
 fn modules_with_every_instruction_behave_the_same() {
     let mut tally = Tally::default();
-    for seed in seeds() {
+    for seed in seeds(SEEDS) {
         let (wasm, mut random) = (smith(seed), Rng::with_seed(seed));
         let expected = call_everything(&wasm);
         let strategy = [

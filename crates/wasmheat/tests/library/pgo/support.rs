@@ -3,16 +3,12 @@ use std::sync::LazyLock;
 use wasmheat::pgo::{
     Action, Instrumentation, Instrumenter, Optimized, Optimizer, Profile, ProfileBuilder, Strategy,
 };
-use wasmtime::{
-    Caller, Config, Engine, Extern, Instance, Linker, Module, Store, StoreLimits,
-    StoreLimitsBuilder, Trap, Val,
-};
+use wasmtime::{Caller, Config, Engine, Instance, Linker, Module, Store, StoreLimits, Val};
+
+use crate::differential::support::{Outcome, call, limits, state};
 
 pub static ENGINE: LazyLock<Engine> =
     LazyLock::new(|| Engine::new(Config::new().wasm_branch_hinting(true)).unwrap());
-
-/// The results, or the trap. Any other failure is an uncaught exception.
-pub type Outcome = Result<Vec<String>, Option<Trap>>;
 
 pub struct Host {
     limits: StoreLimits,
@@ -32,10 +28,7 @@ impl Guest {
     /// It must compile, but may fail to instantiate.
     pub fn try_new(wasm: &[u8]) -> wasmtime::Result<Self> {
         let module = Module::new(&ENGINE, wasm).unwrap();
-        let limits = StoreLimitsBuilder::new()
-            .memory_size(64 << 20)
-            .table_elements(100_000);
-        let (limits, calls) = (limits.build(), ProfileBuilder::new());
+        let (limits, calls) = (limits(), ProfileBuilder::new());
         let mut store = Store::new(&ENGINE, Host { limits, calls });
         store.limiter(|host| &mut host.limits);
         let mut linker = Linker::new(&ENGINE);
@@ -52,19 +45,9 @@ impl Guest {
     }
 
     pub fn call(&mut self, name: &str, arguments: &[i32]) -> Outcome {
-        self.call_with(
-            name,
-            &Vec::from_iter(arguments.iter().map(|&it| Val::I32(it))),
-        )
-    }
-
-    pub fn call_with(&mut self, name: &str, arguments: &[Val]) -> Outcome {
         let function = self.instance.get_func(&mut self.store, name).unwrap();
-        let mut results = vec![Val::I32(0); function.ty(&self.store).results().len()];
-        let outcome = function.call(&mut self.store, arguments, &mut results);
-        self.store.take_pending_exception();
-        outcome.map_err(|error| error.downcast().ok())?;
-        Ok(results.iter().map(describe).collect())
+        let arguments = Vec::from_iter(arguments.iter().map(|&it| Val::I32(it)));
+        call(&mut self.store, function, &arguments)
     }
 
     pub fn global(&mut self, name: &str) -> Option<u64> {
@@ -78,18 +61,8 @@ impl Guest {
         }
     }
 
-    /// What the exports hold, other than those that instrumenting adds.
     pub fn state(&mut self) -> Vec<Vec<u8>> {
-        let exports = self.instance.exports(&mut self.store);
-        let exports = exports.filter(|export| !export.name().starts_with("__w"));
-        let exports = Vec::from_iter(exports.map(|export| export.into_extern()));
-        let content = |export| match export {
-            Extern::Global(global) => describe(&global.get(&mut self.store)).into_bytes(),
-            Extern::Memory(memory) => memory.data(&self.store).to_vec(),
-            Extern::Table(table) => table.size(&self.store).to_le_bytes().to_vec(),
-            _ => Vec::new(),
-        };
-        exports.into_iter().map(content).collect()
+        state(&mut self.store, self.instance)
     }
 
     /// What an instance of `instrumented` has counted.
@@ -108,17 +81,6 @@ impl Guest {
             }
         };
         instrumentation.stamp(profile)
-    }
-}
-
-fn describe(value: &Val) -> String {
-    match value {
-        Val::I32(number) => number.to_string(),
-        Val::I64(number) => number.to_string(),
-        _ => match value.ref_() {
-            Some(reference) => format!("null: {}", reference.is_null()),
-            None => format!("{value:?}"),
-        },
     }
 }
 

@@ -2,42 +2,21 @@
 //!
 //! `WASMHEAT_SEEDS=100000` tries more of them.
 
-use arbitrary::Unstructured;
+pub mod support;
+
 use wasmheat::{Builder, Event, Profiler, Wasm};
-use wasmtime::{
-    Config, Engine, Extern, Instance, Linker, Module, OperatorCost, Store, StoreLimits,
-    StoreLimitsBuilder, Trap, Val,
-};
+use wasmtime::{Config, Engine, Instance, Linker, Module, OperatorCost, Store, StoreLimits, Trap};
+
+use self::support::{call_with_zeros, limits, seeds, state};
+
+const SEEDS: u64 = 120;
 
 fn generate(seed: u64) -> Vec<u8> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let entropy: Vec<u8> = std::iter::repeat_with(|| random.u8(..))
-        .take(6000)
-        .collect();
-    let config = wasm_smith::Config {
-        min_funcs: 4,
-        min_types: 2,
-        max_imports: if seed.is_multiple_of(4) { 5 } else { 0 },
-        max_memories: 2,
-        max_tables: 2,
-        max_memory32_bytes: 1 << 18,
-        max_memory64_bytes: 1 << 18,
-        max_table_elements: 300,
-        max_instructions: 300,
-        export_everything: true,
-        canonicalize_nans: true,
-        disallow_traps: !seed.is_multiple_of(3),
-        gc_enabled: seed % 5 < 2,
-        threads_enabled: false,
-        relaxed_simd_enabled: false,
-        custom_page_sizes_enabled: false,
-        wide_arithmetic_enabled: false,
-        custom_descriptors_enabled: false,
-        ..Default::default()
-    };
-    let mut module = wasm_smith::Module::new(config, &mut Unstructured::new(&entropy)).unwrap();
-    module.ensure_termination(300).unwrap();
-    module.to_bytes()
+    support::generate(seed, |config| {
+        config.max_table_elements = 300;
+        config.max_instructions = 300;
+        config.gc_enabled = seed % 5 < 2;
+    })
 }
 
 fn costs(seed: u64) -> OperatorCost {
@@ -71,10 +50,7 @@ fn costs(seed: u64) -> OperatorCost {
 }
 
 fn new_store(engine: &Engine) -> Store<StoreLimits> {
-    let limits = StoreLimitsBuilder::new()
-        .memory_size(64 << 20)
-        .table_elements(100_000);
-    let mut store = Store::new(engine, limits.build());
+    let mut store = Store::new(engine, limits());
     store.limiter(|limits| limits);
     store
 }
@@ -84,49 +60,6 @@ fn instantiate(store: &mut Store<StoreLimits>, module: &Module) -> wasmtime::Res
     linker.allow_shadowing(true);
     linker.define_unknown_imports_as_default_values(&mut *store, module)?;
     linker.instantiate(store, module)
-}
-
-fn describe(value: &Val) -> String {
-    match value.ref_() {
-        Some(reference) => format!("null: {}", reference.is_null()),
-        None => format!("{value:?}"),
-    }
-}
-
-/// What one call shows the world. `None` if the function takes what we cannot make.
-fn call(
-    store: &mut Store<StoreLimits>,
-    instance: Instance,
-    name: &str,
-) -> Option<Result<Vec<String>, Option<Trap>>> {
-    let function = instance.get_func(&mut *store, name)?;
-    let ty = function.ty(&*store);
-    let arguments = ty
-        .params()
-        .map(|ty| Val::default_for_ty(&ty))
-        .collect::<Option<Vec<_>>>()?;
-    let mut results = vec![Val::I32(0); ty.results().len()];
-    let outcome = function.call(&mut *store, &arguments, &mut results);
-    store.take_pending_exception();
-    Some(
-        outcome
-            .map(|()| results.iter().map(describe).collect())
-            .map_err(|error| error.downcast().ok()),
-    )
-}
-
-fn state(store: &mut Store<StoreLimits>, instance: Instance) -> Vec<Vec<u8>> {
-    let exports: Vec<_> = instance
-        .exports(&mut *store)
-        .map(|export| export.into_extern())
-        .collect();
-    let content = |export| match export {
-        Extern::Global(global) => describe(&global.get(&mut *store)).into_bytes(),
-        Extern::Memory(memory) => memory.data(&*store).to_vec(),
-        Extern::Table(table) => table.size(&*store).to_le_bytes().to_vec(),
-        _ => Vec::new(),
-    };
-    exports.into_iter().map(content).collect()
 }
 
 /// Returns how many calls had their fuel compared.
@@ -170,13 +103,13 @@ fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
 
     let mut compared = 0;
     for name in plain.exports().map(|export| export.name()) {
-        let expected = call(&mut theirs, expected, name);
+        let expected = call_with_zeros(&mut theirs, expected, name);
         if expected == Some(Err(Some(Trap::OutOfFuel))) {
             // A 64-bit length can use up any fuel. Only the reference is metered, so they part here.
             return compared;
         }
         let (outcome, profile) = profiler
-            .profile(&mut ours, |store| call(store, instance, name))
+            .profile(&mut ours, |store| call_with_zeros(store, instance, name))
             .unwrap();
         assert_eq!(outcome, expected, "seed {seed}, {name:?}");
         let (counted, fuel) = (profile.total(1), burnt(&mut theirs));
@@ -198,12 +131,6 @@ fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
     compared
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = number("WASMHEAT_FIRST_SEED", 0);
-    first..first + number("WASMHEAT_SEEDS", 120)
-}
-
 #[test]
 fn fuel_probes_change_nothing_and_count_what_wasmtime_charges() {
     // Some runs have room for so few stacks that nearly all are folded.
@@ -212,16 +139,18 @@ fn fuel_probes_change_nothing_and_count_what_wasmtime_charges() {
             .event(Event::Fuel)
             .max_stacks(if seed.is_multiple_of(7) { 2 } else { 1000 })
     };
-    let compared: usize = seeds().map(|seed| check(seed, builder(seed), true)).sum();
+    let compared: usize = seeds(SEEDS)
+        .map(|seed| check(seed, builder(seed), true))
+        .sum();
     assert!(
-        compared > seeds().count(),
+        compared > seeds(SEEDS).count(),
         "only {compared} calls were compared"
     );
 }
 
 #[test]
 fn timing_probes_change_nothing() {
-    for seed in seeds().step_by(3).map(|seed| seed + seed % 2) {
+    for seed in seeds(SEEDS).step_by(3).map(|seed| seed + seed % 2) {
         let builder = Profiler::builder()
             .event(Event::Calls)
             .sample_ratio(if seed % 4 == 0 { 0.5 } else { 1.0 });
