@@ -170,6 +170,41 @@ struct Reader<'a> {
     nanoseconds_per_tick: f64,
 }
 
+/// How often each part of one node's function ran.
+struct Counts<'a> {
+    reader: &'a Reader<'a>,
+    node: u32,
+    entries: u64,
+    sums: Vec<u64>,
+}
+
+impl<'a> Counts<'a> {
+    fn of(reader: &'a Reader<'a>, node: &Node, function: &Function, entries: u64) -> Self {
+        let mut counts = Self {
+            reader,
+            node: node.address,
+            entries,
+            sums: Vec::with_capacity(function.layout.sums.len()),
+        };
+        for sum in &function.layout.sums {
+            counts.sums.push(match *sum {
+                Sum::Add(first, second) => counts.get(first).saturating_add(counts.get(second)),
+                Sum::Subtract(all, some) => counts.get(all).saturating_sub(counts.get(some)),
+            });
+        }
+        counts
+    }
+
+    fn get(&self, count: Count) -> u64 {
+        match count {
+            Count::Entries => self.entries,
+            Count::Counter(offset) => self.reader.counter(self.node + offset),
+            Count::Sum(position) => self.sums[position as usize],
+            Count::Never => 0,
+        }
+    }
+}
+
 impl Reader<'_> {
     fn counter(&self, address: u32) -> u64 {
         self.now
@@ -196,24 +231,7 @@ impl Reader<'_> {
             }
         };
         let is_timing = self.programs.settings.event == Event::Calls;
-        let evaluate = |count: Count, sums: &[u64]| match count {
-            Count::Entries => entries,
-            Count::Counter(offset) => self.counter(node.address + offset),
-            Count::Sum(position) => sums[position as usize],
-            Count::Never => 0,
-        };
-        let mut sums = Vec::with_capacity(function.layout.sums.len());
-        for sum in &function.layout.sums {
-            sums.push(match *sum {
-                Sum::Add(first, second) => {
-                    evaluate(first, &sums).saturating_add(evaluate(second, &sums))
-                }
-                Sum::Subtract(all, some) => {
-                    evaluate(all, &sums).saturating_sub(evaluate(some, &sums))
-                }
-            });
-        }
-        let count = |count: Count| evaluate(count, &sums);
+        let counts = Counts::of(self, node, function, entries);
         let mut own = if is_timing {
             self.time(node.address, entries)
         } else {
@@ -231,7 +249,7 @@ impl Reader<'_> {
             let made = if is_timing {
                 self.counter(slot + slot::CALLS)
             } else {
-                count(call.count)
+                counts.get(call.count)
             };
             let calls = self.host_calls(call, slot, made);
             let time = if is_timing {
@@ -249,7 +267,7 @@ impl Reader<'_> {
         }
         let has_room_for_lines = raw.values().len() < MAX_LINES;
         for charge in function.charges_by_line() {
-            let fuel = charge.fuel.saturating_mul(count(charge.count));
+            let fuel = charge.fuel.saturating_mul(counts.get(charge.count));
             match has_room_for_lines {
                 true => raw.add_child(
                     caller,
