@@ -88,7 +88,7 @@ pub struct ProbedAllocator {
 
 /// Puts probes in a module or component. `plans` has one for each core module, in the file's order.
 ///
-/// Custom sections other than names are dropped. The result needs tail calls.
+/// Custom sections other than names and branch hints are dropped. The result needs tail calls.
 pub fn instrument(wasm: &[u8], plans: &[Plan]) -> Result<(Rewritten, Vec<ProbedModule>), Error> {
     let mut modules = Vec::new();
     let rewritten = Binary::parse(wasm)?.rewrite(|module, out| {
