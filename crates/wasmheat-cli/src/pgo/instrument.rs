@@ -86,11 +86,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Storage::Memory => pgo::Storage::Memory,
         });
     }
-    let (instrumented, dropped) = instrumenter
+    let instrumented = instrumenter
         .instrument_with_report(Wasm::from_file(path)?.bytes())
         .with_context(|| format!("cannot instrument {}", path.display()))?;
-    destination.write(&instrumented)?;
-    super::report::warn_of_dropped(&dropped);
+    destination.write(&instrumented.wasm)?;
+    super::report::warn_of_dropped(&instrumented.dropped_sections);
     terminal::say(&destination.receipt());
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use wasmheat::Wasm;
 use wasmheat::pgo::{
@@ -32,7 +32,7 @@ pub fn run(Arguments { strategy, training }: Arguments) -> Result<()> {
         .with_context(|| format!("cannot profile {name}"))?;
 
     let mut config = Config::new();
-    let source = source(&instrumentation, &mut config);
+    let source = source(&instrumentation, &mut config)?;
     training.run(&wasm, config, source, |profile, destination| {
         let is_empty = profile.is_empty();
         destination.write_json(&instrumentation.stamp(profile))?;
@@ -63,9 +63,9 @@ fn instrumented(
     Ok((Wasm::from_bytes(name, bytes)?, instrumentation))
 }
 
-fn source(instrumentation: &Instrumentation, config: &mut Config) -> Source<Profile> {
+fn source(instrumentation: &Instrumentation, config: &mut Config) -> Result<Source<Profile>> {
     let has_memories = instrumentation.memories().any(|limits| limits.is_some());
-    match instrumentation.strategy() {
+    Ok(match instrumentation.strategy() {
         pgo::Strategy::Counters if has_memories => {
             let memories = CounterMemories::new(instrumentation, config);
             Source::Outside {
@@ -88,7 +88,8 @@ fn source(instrumentation: &Instrumentation, config: &mut Config) -> Source<Prof
             })?)
         })),
         pgo::Strategy::HostCalls => host_calls(),
-    }
+        other => bail!("the counts of the strategy {other:?} cannot be read"),
+    })
 }
 
 fn host_calls() -> Source<Profile> {

@@ -27,6 +27,7 @@ use crate::output::Output;
 /// What is counted, and how it gets out of the guest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Strategy {
     /// For each indirect call, three exported globals: its calls, its last callee, and how many
     /// calls in a row went there. Cheap and inexact. Read by
@@ -58,6 +59,16 @@ pub struct Instrumenter {
     storage: Option<Storage>,
 }
 
+/// A file with counters.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Instrumented {
+    /// The new module or component.
+    pub wasm: Vec<u8>,
+    /// The names of the custom sections that described the old code, such as DWARF's.
+    pub dropped_sections: BTreeSet<String>,
+}
+
 /// One core module that is being instrumented.
 struct Subject<'a> {
     module: &'a Module<'a>,
@@ -84,15 +95,11 @@ impl Instrumenter {
 
     /// The bytes of [`Self::instrument_with_report`].
     pub fn instrument(&self, wasm: &[u8]) -> Result<Vec<u8>, Error> {
-        Ok(self.instrument_with_report(wasm)?.0)
+        Ok(self.instrument_with_report(wasm)?.wasm)
     }
 
-    /// Returns `wasm` with counters, and the names of the custom sections that were dropped as they
-    /// described the old code, such as DWARF's.
-    pub fn instrument_with_report(
-        &self,
-        wasm: &[u8],
-    ) -> Result<(Vec<u8>, BTreeSet<String>), Error> {
+    /// Adds counters to each core module of `wasm`. The result is validated.
+    pub fn instrument_with_report(&self, wasm: &[u8]) -> Result<Instrumented, Error> {
         let survey = Survey::of(wasm)?;
         if Instrumentation::find(wasm)?.is_some() {
             return Err(Error::setting("it is instrumented already"));
@@ -112,7 +119,10 @@ impl Instrumenter {
             let survey = &survey;
             self.instrument_module(&Subject { module, survey }, storage, out, &mut dropped)
         })?;
-        Ok((instrumented, dropped))
+        Ok(Instrumented {
+            wasm: instrumented,
+            dropped_sections: dropped,
+        })
     }
 
     fn instrument_module<'a>(

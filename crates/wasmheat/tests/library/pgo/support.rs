@@ -79,6 +79,7 @@ impl Guest {
                     .read(|_, index| read.call(&mut self.store, index).ok())
                     .unwrap()
             }
+            other => panic!("no way to read {other:?}"),
         };
         instrumentation.stamp(profile)
     }
