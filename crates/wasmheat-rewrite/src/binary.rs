@@ -1,7 +1,7 @@
 //! Finding the core modules of a file, and putting the rewritten ones back.
 
 use wasm_encoder::ComponentSectionId;
-use wasmparser::{BinaryReader, Encoding, Parser, Payload, Validator};
+use wasmparser::{Encoding, Parser, Payload, Validator};
 
 use crate::module::Module;
 use crate::output::Output;
@@ -26,7 +26,7 @@ enum Part<'a> {
 
 impl<'a> Binary<'a> {
     pub fn parse(wasm: &'a [u8]) -> Result<Self, Error> {
-        check_limits(wasm)?;
+        limits::check_limits(wasm)?;
         Self::validate(wasm).map_err(|cause| features::explain(wasm, cause))
     }
 
@@ -96,31 +96,4 @@ impl<'a> Binary<'a> {
         }
         Ok(out.finish())
     }
-}
-
-/// Comes before any validation, as that is what these limits protect.
-fn check_limits(wasm: &[u8]) -> Result<(), Error> {
-    limits::FILE_BYTES.check_input(wasm.len())?;
-    if !Parser::is_component(wasm) {
-        return Ok(());
-    }
-    let (mut parts, mut depth) = (0, 0);
-    for payload in Parser::new(0).parse_all(wasm) {
-        match payload.map_err(Error::invalid)? {
-            Payload::Version { encoding, .. } => {
-                (parts, depth) = (parts + 1, depth + 1);
-                limits::PARTS.check_input(parts)?;
-                if encoding == Encoding::Component {
-                    limits::COMPONENT_DEPTH.check_input(depth)?;
-                }
-            }
-            Payload::End(_) => depth -= 1,
-            Payload::ComponentTypeSection(types) => {
-                let range = types.range();
-                limits::check_type_depth(BinaryReader::new(&wasm[range.clone()], range.start))?;
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }

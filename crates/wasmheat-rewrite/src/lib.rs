@@ -1,11 +1,7 @@
 //! Rewrites WebAssembly modules and components, with no dependency on an engine.
 //!
-//! A pass validates a file, changes the functions of each core module, and appends what the new
-//! code needs. [`probes`] counts fuel and times calls, and [`heap`] reports allocations. Both change
-//! no index, and return an [`OffsetMap`] back to the original. [`pgo`] is the optimizer.
-//!
-//! [`probes`] and [`heap`] need a host that knows them well, and change along with wasmheat's
-//! collectors. [`pgo`] stands alone.
+//! [`pgo`] is the profile-guided optimizer. The passes that count fuel, time calls and report
+//! allocations are here too. They change along with wasmheat's collectors, and are not public API.
 
 mod binary;
 mod body;
@@ -14,6 +10,7 @@ mod edition;
 mod edits;
 mod error;
 mod features;
+#[doc(hidden)]
 pub mod heap;
 mod indexed;
 mod limits;
@@ -21,8 +18,9 @@ mod module;
 mod offsets;
 mod output;
 pub mod pgo;
+#[doc(hidden)]
 pub mod probes;
 
 pub use error::Error;
-pub use offsets::OffsetMap;
-pub use output::Rewritten;
+#[doc(hidden)]
+pub use {limits::check_limits, offsets::OffsetMap, output::Rewritten};

@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use wasmparser::{BinaryReader, ComponentType, ComponentTypeDeclaration};
+use wasmparser::{
+    BinaryReader, ComponentType, ComponentTypeDeclaration, Encoding, Parser, Payload,
+};
 
 use crate::Error;
 
@@ -15,8 +17,8 @@ pub(crate) struct Limit {
 // Ours.
 pub(crate) const FILE_BYTES: Limit = Limit::new(u32::MAX as usize, "bytes");
 /// The validator's memory grows with the square of this.
-pub(crate) const PARTS: Limit = Limit::new(4096, "core modules and components");
-pub(crate) const COMPONENT_DEPTH: Limit = Limit::new(100, "levels of components");
+const PARTS: Limit = Limit::new(4096, "core modules and components");
+const COMPONENT_DEPTH: Limit = Limit::new(100, "levels of components");
 const TYPE_DEPTH: Limit = Limit::new(100, "levels of component types");
 
 // Those that all engines have agreed on.
@@ -33,7 +35,7 @@ impl Limit {
         Self { most, unit }
     }
 
-    pub fn check_input(self, count: usize) -> Result<(), Error> {
+    fn check_input(self, count: usize) -> Result<(), Error> {
         self.check("it has", count)
     }
 
@@ -52,8 +54,35 @@ impl Limit {
     }
 }
 
+/// Refuses a file that would crash or stall wasmparser, which is also what an engine validates with.
+pub fn check_limits(wasm: &[u8]) -> Result<(), Error> {
+    FILE_BYTES.check_input(wasm.len())?;
+    if !Parser::is_component(wasm) {
+        return Ok(());
+    }
+    let (mut parts, mut depth) = (0, 0);
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload.map_err(Error::invalid)? {
+            Payload::Version { encoding, .. } => {
+                (parts, depth) = (parts + 1, depth + 1);
+                PARTS.check_input(parts)?;
+                if encoding == Encoding::Component {
+                    COMPONENT_DEPTH.check_input(depth)?;
+                }
+            }
+            Payload::End(_) => depth -= 1,
+            Payload::ComponentTypeSection(types) => {
+                let range = types.range();
+                check_type_depth(BinaryReader::new(&wasm[range.clone()], range.start))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 /// The parser reads a component's type section by recursion, and would overflow the stack.
-pub(crate) fn check_type_depth(mut section: BinaryReader<'_>) -> Result<(), Error> {
+fn check_type_depth(mut section: BinaryReader<'_>) -> Result<(), Error> {
     const TYPE_DECLARATION: u8 = 0x01;
     const COMPONENT_OR_INSTANCE: [u8; 2] = [0x41, 0x42];
     // How many entries are left in the section, and in each type that is open.

@@ -47,8 +47,10 @@ impl Wasm {
 
     fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Result<Self, Error> {
         let source = path.as_deref().unwrap_or(Path::new(&name));
-        let binary = assemble(source, bytes)
-            .and_then(|bytes| Binary::parse(bytes).map_err(|cause| cause.to_string()));
+        let binary = assemble(source, bytes).and_then(|bytes| {
+            wasmheat_rewrite::check_limits(&bytes).map_err(|cause| cause.to_string())?;
+            Binary::parse(bytes).map_err(|cause| cause.to_string())
+        });
         let binary = binary.map_err(|reason| Error::Wasm {
             name: name.clone(),
             reason,
