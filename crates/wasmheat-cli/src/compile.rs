@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use wasmheat::Wasm;
 use wasmheat::profile::printable;
 use wasmtime::{Cache, Config, Engine};
 
@@ -58,14 +59,14 @@ pub fn engine(mut config: Config, has_probes: bool, use_cache: bool) -> Result<E
 }
 
 /// Runs `compile`, and says so if it takes long.
-pub fn with_progress<R>(name: &str, bytes: usize, quiet: bool, compile: impl FnOnce() -> R) -> R {
+pub fn with_progress<R>(name: &str, wasm: &Wasm, quiet: bool, compile: impl FnOnce() -> R) -> R {
     if quiet {
         return compile();
     }
     let message = format!(
         "compiling {} ({:.1} MB)",
         printable(name),
-        bytes as f64 / 1e6
+        wasm.bytes().len() as f64 / 1e6
     );
     let (working, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {

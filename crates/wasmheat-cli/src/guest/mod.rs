@@ -12,8 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 use wasmheat::{Profiler, Wasm};
-use wasmtime::component::Component;
-use wasmtime::{Engine, Module, Store};
+use wasmtime::{Engine, Store};
 
 use self::component::ComponentProgram;
 pub use self::component::link_component;
@@ -143,10 +142,8 @@ impl Guest {
         if engine.get_consume_fuel() {
             store.set_fuel(u64::MAX)?;
         }
-        let compiler = Compiler {
-            engine,
-            profiler,
-            quiet,
+        let compile_module = |name: &str, wasm: &Wasm| {
+            with_progress(name, wasm, quiet, || profiler.compile_module(engine, wasm))
         };
         let stubs = Stubs::default();
 
@@ -157,7 +154,9 @@ impl Guest {
                 "--preload is for core modules, and {name} is a component"
             );
             Program::Component(ComponentProgram::new(
-                compiler.component(name, wasm)?,
+                with_progress(name, wasm, quiet, || {
+                    profiler.compile_component(engine, wasm)
+                })?,
                 arguments,
             )?)
         } else {
@@ -167,10 +166,10 @@ impl Guest {
                     !wasm.is_component(),
                     "cannot preload {path}: it is a component"
                 );
-                Ok((import.clone(), compiler.module(path, &wasm)?))
+                Ok((import.clone(), compile_module(path, &wasm)?))
             });
             let preloads = preloads.collect::<Result<_>>()?;
-            let module = compiler.module(name, wasm)?;
+            let module = compile_module(name, wasm)?;
             Program::Module(ModuleProgram::new(module, preloads, arguments, &stubs)?)
         };
         Ok(Self {
@@ -210,34 +209,6 @@ impl Guest {
         drop(entered);
         std::mem::forget((store, runtime));
         outcome?
-    }
-}
-
-struct Compiler<'a> {
-    engine: &'a Engine,
-    profiler: &'a Profiler,
-    quiet: bool,
-}
-
-impl Compiler<'_> {
-    fn module(&self, name: &str, wasm: &Wasm) -> Result<Module> {
-        let compile = || self.profiler.compile_module(self.engine, wasm);
-        Ok(with_progress(
-            name,
-            wasm.bytes().len(),
-            self.quiet,
-            compile,
-        )?)
-    }
-
-    fn component(&self, name: &str, wasm: &Wasm) -> Result<Component> {
-        let compile = || self.profiler.compile_component(self.engine, wasm);
-        Ok(with_progress(
-            name,
-            wasm.bytes().len(),
-            self.quiet,
-            compile,
-        )?)
     }
 }
 

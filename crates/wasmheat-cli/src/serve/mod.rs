@@ -89,7 +89,7 @@ pub fn run(
         }
     })?;
     let compile = || session.profiler.compile_component(&session.engine, &wasm);
-    let component = with_progress(&name, wasm.bytes().len(), options.quiet, compile)?;
+    let component = with_progress(&name, &wasm, options.quiet, compile)?;
     let handler = Handler::new(&component, &session.profiler, &options, request_timeout)?;
     if request_timeout.is_some() {
         tick(session.engine.clone())?;
