@@ -1,4 +1,6 @@
 //! The command, as a user runs it. The ignored tests need the programs of `guests/build`.
+// Helpers of the tests that only Linux runs are otherwise unused.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod advice;
 mod cases;
