@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use wasmheat_rewrite::OffsetMap;
 use wasmheat_symbols::FileOffset;
-use wasmtime::{FuncType, Inlining, ModuleFunction};
+use wasmtime::{Inlining, ModuleFunction};
 use wasmtime_environ::lookup_file_pos;
 use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 
 use crate::compiled::Compiled;
-use crate::heap::AllocatorMap;
+use crate::heap::Probed;
 use crate::language::Runtime;
 use crate::settings::Settings;
 use crate::{Error, Wasm};
@@ -49,9 +49,7 @@ pub(crate) struct Guest {
     /// There if stacks are to be those of its language.
     pub runtime: Option<Runtime>,
     /// Empty without heap probes.
-    pub allocators: AllocatorMap,
-    /// The type of the function that the heap puts in each store, which is slow to register anew.
-    pub marker_type: Option<FuncType>,
+    pub heap: Probed,
     /// In the order of the machine code. What lies between them is trampolines.
     functions: Vec<CompiledFunction>,
     /// The way back from the code that was compiled, if that has heap probes.
@@ -76,8 +74,7 @@ impl Guest {
             compiled,
             wasm: wasm.clone(),
             runtime: None,
-            allocators: AllocatorMap::default(),
-            marker_type: None,
+            heap: Probed::default(),
             functions: Vec::new(),
             offsets: None,
             address_map: 0..0,

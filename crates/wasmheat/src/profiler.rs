@@ -102,12 +102,18 @@ impl Profiler {
     /// The recordings that are under way still name its functions. Its code and its wasm are freed
     /// when the last of them ends.
     pub fn remove_module(&self, module: &Module) -> bool {
-        self.shared.guests.remove(&Compiled::Module(module.clone()))
+        self.remove(&Compiled::Module(module.clone()))
     }
 
     /// Forgets a component. See [`remove_module`](Self::remove_module).
     pub fn remove_component(&self, component: &Component) -> bool {
-        (self.shared.guests).remove(&Compiled::Component(component.clone()))
+        self.remove(&Compiled::Component(component.clone()))
+    }
+
+    fn remove(&self, compiled: &Compiled) -> bool {
+        let was_known = self.shared.guests.remove(compiled);
+        self.shared.exact.forget_removed(&self.shared.guests);
+        was_known
     }
 
     fn add(&self, compiled: Compiled, wasm: &Wasm) -> Result<(), Error> {

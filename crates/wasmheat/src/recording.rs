@@ -215,7 +215,10 @@ impl Recording {
             heap: self.heap.as_ref().map(|heap| heap.stop()),
         };
         drop(started);
-        Ok(self.shared.resolve(&raw, &self.shared.settings, span))
+        let profile = self.shared.resolve(&raw, &self.shared.settings, span);
+        drop(since);
+        self.shared.exact.forget_removed(&self.shared.guests);
+        Ok(profile)
     }
 }
 

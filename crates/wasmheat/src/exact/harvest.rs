@@ -114,7 +114,7 @@ impl Harvest {
                     .labelled_stack(labels, &[RawFrame::Marker(Marker::Folded)]),
                 Link::Call(owner, call) => self.raw.child(
                     callers[owner as usize],
-                    frame_of_call(&tree.nodes[owner as usize], call),
+                    frame_of_call(&tree.nodes[owner as usize], call, programs),
                 ),
             };
             callers.push(caller);
@@ -148,15 +148,12 @@ impl Harvest {
     }
 }
 
-fn frame_of_call(node: &Node, call: u32) -> RawFrame {
-    match node.function.as_deref() {
-        Some(Function {
-            kind: Kind::Body { guest, .. },
-            layout,
-            ..
-        }) => RawFrame::Wasm(*guest, FileOffset(layout.calls[call as usize].offset)),
-        _ => RawFrame::Exit,
-    }
+fn frame_of_call(node: &Node, call: u32, programs: &Programs) -> RawFrame {
+    let frame = node.function.as_deref().and_then(|function| {
+        let offset = FileOffset(function.layout.calls.get(call as usize)?.offset);
+        Some(RawFrame::Wasm(programs.guest_of(function)?, offset))
+    });
+    frame.unwrap_or(RawFrame::Exit)
 }
 
 struct Reader<'a> {
@@ -221,7 +218,9 @@ impl Reader<'_> {
         entries: u64,
     ) {
         let (guest, start) = match function.kind {
-            Kind::Body { guest, start, .. } => (guest, start),
+            Kind::Body { guest, start, .. } => {
+                (self.programs.guest_of(function).unwrap_or(guest), start)
+            }
             Kind::Instantiation { fuel } => {
                 return raw.add_child(
                     caller,

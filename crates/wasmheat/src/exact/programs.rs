@@ -1,6 +1,6 @@
 //! The modules that one profiler has put probes in.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,7 +16,7 @@ use super::store::Tenancy;
 use crate::compiled::Compiled;
 use crate::engines::Engines;
 use crate::guest::Guest;
-use crate::guests::{GuestId, GuestTable, Guests};
+use crate::guests::{GuestId, Guests};
 use crate::settings::Settings;
 use crate::stores::{PerStore, StoreKey};
 use crate::sync::lock;
@@ -38,7 +38,6 @@ struct Catalogue {
     used_ids: Vec<Range<u32>>,
     modules: Vec<Module>,
     functions: HashMap<u32, Arc<Function>>,
-    notes: Vec<String>,
 }
 
 struct Module {
@@ -48,6 +47,7 @@ struct Module {
     position: usize,
     probed: ProbedModule,
     instantiation_fuel: u64,
+    has_uncounted_adapters: bool,
 }
 
 /// What a function's id stands for.
@@ -104,7 +104,7 @@ impl Programs {
         guests: &Guests,
     ) -> Result<Compiled, Error> {
         (self.engines).admit(engine, || calibration::check_engine(engine, self))?;
-        lock(&self.catalogue).forget_removed(&guests.read());
+        self.forget_removed(guests);
         if self.settings.event == Event::Calls
             && self.settings.clock.is_none()
             && self.overhead.get().is_none()
@@ -142,6 +142,9 @@ impl Programs {
         }
 
         let guest = guests.add(Guest::unmapped(compiled.clone(), wasm));
+        let has_adapters = wasm.is_component()
+            && (compiled.functions())
+                .any(|function| function.module.as_u32() as usize >= probed.len());
         let modules = probed.into_iter().enumerate().map(|(position, probed)| {
             let instantiation_fuel = match self.settings.event {
                 Event::Fuel => self
@@ -156,19 +159,11 @@ impl Programs {
                 position,
                 probed,
                 instantiation_fuel,
+                has_uncounted_adapters: has_adapters && self.settings.event == Event::Fuel,
             })
         });
         let modules = modules.collect::<Result<Vec<_>, Error>>()?;
-        let has_adapters = wasm.is_component()
-            && compiled
-                .functions()
-                .any(|function| function.module.as_u32() as usize >= modules.len());
-
-        let mut catalogue = lock(&self.catalogue);
-        catalogue.modules.extend(modules);
-        if has_adapters && self.settings.event == Event::Fuel {
-            catalogue.notes.push(format!("{} has calls between components, and the fuel of the adapters that Wasmtime makes for those is not counted", wasm.name));
-        }
+        lock(&self.catalogue).modules.extend(modules);
         Ok(compiled)
     }
 
@@ -196,7 +191,43 @@ impl Programs {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
-        lock(&self.catalogue).notes.clone()
+        let catalogue = lock(&self.catalogue);
+        let modules = catalogue
+            .modules
+            .iter()
+            .filter(|it| it.has_uncounted_adapters);
+        let names = BTreeSet::from_iter(modules.map(|module| &module.wasm.name));
+        Vec::from_iter(names.into_iter().map(|name| format!(
+            "{name} has calls between components, and the fuel of the adapters that Wasmtime makes \
+             for those is not counted"
+        )))
+    }
+
+    /// Drops what is known of the guests that have been let go.
+    pub fn forget_removed(&self, guests: &Guests) {
+        let (catalogue, guests) = (&mut *lock(&self.catalogue), guests.read());
+        let is_gone = |module: &mut Module| guests.find(module.guest).is_none();
+        for Module { probed, .. } in catalogue.modules.extract_if(.., is_gone) {
+            let ids = probed.ids.start..=probed.ids.end;
+            catalogue
+                .used_ids
+                .retain(|used| !used.contains(ids.start()));
+            catalogue.functions.retain(|id, _| !ids.contains(id));
+        }
+    }
+
+    /// `None` for an instantiation. A store keeps its functions, and one that was removed and
+    /// compiled again has the same id in another guest.
+    pub(super) fn guest_of(&self, function: &Function) -> Option<GuestId> {
+        match self
+            .function(function.id)
+            .as_deref()
+            .unwrap_or(function)
+            .kind
+        {
+            Kind::Body { guest, .. } => Some(guest),
+            Kind::Instantiation { .. } => None,
+        }
     }
 
     pub(super) fn function(&self, id: u32) -> Option<Arc<Function>> {
@@ -255,17 +286,6 @@ impl Programs {
     pub(super) fn tenancy<T>(&self, store: &Store<T>) -> Result<Arc<Tenancy>, Error> {
         let make = || Tenancy::new(store.engine(), self);
         self.stores.get_or_make(StoreKey::of(store), make)
-    }
-}
-
-impl Catalogue {
-    fn forget_removed(&mut self, guests: &GuestTable) {
-        let is_gone = |module: &mut Module| guests.find(module.guest).is_none();
-        for Module { probed, .. } in self.modules.extract_if(.., is_gone) {
-            let ids = probed.ids.start..=probed.ids.end;
-            self.used_ids.retain(|used| !used.contains(ids.start()));
-            self.functions.retain(|id, _| !ids.contains(id));
-        }
     }
 }
 

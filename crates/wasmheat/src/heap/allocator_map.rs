@@ -8,7 +8,7 @@ use crate::guest::{Guest, Role, TextOffset};
 const PIECE_BITS: u32 = 7;
 
 #[derive(Default)]
-pub(crate) struct AllocatorMap {
+pub(super) struct AllocatorMap {
     /// A bit for each piece of the code that has part of an allocator in it.
     pieces: Vec<u64>,
     /// Ascending.

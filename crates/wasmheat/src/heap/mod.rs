@@ -24,10 +24,9 @@ use std::sync::{Arc, Mutex};
 
 use wasmtime::Store;
 
-pub(crate) use self::allocator_map::AllocatorMap;
 pub(crate) use self::allocators::check_description;
 use self::ledger::{Ledger, Totals};
-pub(crate) use self::programs::{Programs, configure};
+pub(crate) use self::programs::{Probed, Programs, configure};
 pub(crate) use self::raw::RawHeap;
 use self::sampling::Rate;
 pub use self::summary::{Allocations, HeapSummary};
@@ -102,7 +101,7 @@ impl Collector {
 
     fn export(&self, totals: Totals) -> RawHeap {
         let guests = self.guests.read().clone();
-        RawHeap::new(totals, self.programs.coverage(), self.rate, &guests)
+        RawHeap::new(totals, self.programs.coverage(&guests), self.rate, &guests)
     }
 
     fn take_scratch(&self) -> Box<Scratch> {

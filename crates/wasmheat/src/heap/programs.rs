@@ -1,22 +1,22 @@
 //! The guests that one profiler has put heap probes in.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use wasmheat_rewrite::heap::{self, ProbedModule};
 use wasmtime::{Config, Engine, FuncType};
 
+use super::allocator_map::AllocatorMap;
 use super::allocators::{Family, Known};
 use super::survey::{Coverage, Survey};
 use super::tenancy::Tenancy;
-use super::{AllocatorMap, gates, trial};
+use super::{gates, trial};
 use crate::compiled::Compiled;
 use crate::engines::Engines;
 use crate::guest::{Guest, Role};
-use crate::guests::Guests;
+use crate::guests::{GuestTable, Guests};
 use crate::settings::Settings;
 use crate::stores::PerStore;
-use crate::sync::lock;
 use crate::{Error, Wasm};
 
 pub(crate) struct Programs {
@@ -25,13 +25,16 @@ pub(crate) struct Programs {
     /// Those that have passed the trial.
     engines: Engines,
     known: OnceLock<Vec<Known>>,
-    findings: Mutex<Findings>,
 }
 
+/// What is known of the heap of one guest.
 #[derive(Default)]
-struct Findings {
+pub(crate) struct Probed {
+    pub(super) allocators: AllocatorMap,
+    /// The type of the function that marks each store, which is slow to register anew.
+    pub(super) marker_type: Option<FuncType>,
     coverage: Coverage,
-    /// The names of the described allocators that some guest has.
+    /// The names of the described allocators that it has.
     described: HashSet<String>,
 }
 
@@ -47,7 +50,6 @@ impl Programs {
             stores: PerStore::default(),
             engines: Engines::default(),
             known: OnceLock::new(),
-            findings: Mutex::default(),
         })
     }
 
@@ -76,29 +78,34 @@ impl Programs {
         };
         let offsets = Some(rewritten.offsets);
         let mut guest = Guest::unmapped(compiled.clone(), wasm).mapped(offsets, role);
-        guest.allocators = AllocatorMap::of(&guest);
-        guest.marker_type = Some(FuncType::new(engine, [], []));
+        guest.heap = Probed {
+            allocators: AllocatorMap::of(&guest),
+            marker_type: Some(FuncType::new(engine, [], [])),
+            coverage: survey.coverage(&modules),
+            described: HashSet::from_iter(survey.described(&modules)),
+        };
         guests.add(guest.with_language(&self.settings));
-
-        let found = survey.coverage(&modules);
-        let mut findings = lock(&self.findings);
-        findings.described.extend(survey.described(&modules));
-        findings.coverage.sees_allocations |= found.sees_allocations;
-        findings.coverage.misses_frees |= found.misses_frees;
-        let notes = &mut findings.coverage.notes;
-        notes.retain(|note| !found.notes.contains(note));
-        notes.extend(found.notes);
         Ok(compiled)
     }
 
-    pub(super) fn coverage(&self) -> Coverage {
-        let findings = lock(&self.findings);
-        let mut coverage = findings.coverage.clone();
+    pub(super) fn coverage(&self, guests: &GuestTable) -> Coverage {
+        let mut coverage = Coverage::default();
+        for found in guests.iter().map(|guest| &guest.heap.coverage) {
+            coverage.sees_allocations |= found.sees_allocations;
+            coverage.misses_frees |= found.misses_frees;
+            coverage.notes.retain(|note| !found.notes.contains(note));
+            coverage.notes.extend_from_slice(&found.notes);
+        }
+        let is_used = |name: &str| {
+            guests
+                .iter()
+                .any(|guest| guest.heap.described.contains(name))
+        };
         let described = self
             .known()
             .iter()
             .filter(|it| it.family == Family::Described);
-        let unused = described.filter(|known| !findings.described.contains(known.pattern()));
+        let unused = described.filter(|known| !is_used(known.pattern()));
         coverage.notes.extend(unused.map(|known| {
             let (name, count) = (known.pattern(), known.allocator.parameters.len());
             format!(

@@ -108,7 +108,7 @@ impl Walker {
         loop {
             if let Some((id, text, guest)) = &self.current {
                 let (id, text) = (*id, text.clone());
-                let is_in_allocator = guest.allocators.test();
+                let is_in_allocator = guest.heap.allocators.test();
                 // Out of `self`, its length can stay in a register.
                 let mut frames = std::mem::take(&mut self.frames);
                 let has_ended = loop {

@@ -52,7 +52,9 @@ impl Tenancy {
 
 fn marker_type(engine: &Engine, collector: &Collector) -> FuncType {
     let guests = collector.guests.read();
-    let mut kept = guests.iter().filter_map(|guest| guest.marker_type.as_ref());
+    let mut kept = guests
+        .iter()
+        .filter_map(|guest| guest.heap.marker_type.as_ref());
     let kept = kept.find(|ty| Engine::same(ty.engine(), engine));
     kept.cloned()
         .unwrap_or_else(|| FuncType::new(engine, [], []))

@@ -189,7 +189,8 @@ impl Drop for Visit {
     fn drop(&mut self) {
         if let Some(mut scratch) = self.scratch.take() {
             scratch.measured = Default::default();
-            lock(&self.collector.spare_scratch).push(scratch);
+            let mut spare = lock(&self.collector.spare_scratch);
+            spare.extend(self.collector.is_recording.load(Relaxed).then_some(scratch));
         }
     }
 }

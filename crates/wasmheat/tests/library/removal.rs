@@ -1,9 +1,9 @@
 //! Modules that come and go.
 
 use wasmheat::{Builder, Event, Profiler, Sampler, Wasm};
-use wasmtime::{Engine, Module};
+use wasmtime::{Engine, Module, Store};
 
-use crate::support::{Guest, by_stack, repeat};
+use crate::support::{Guest, SPIN, by_stack, entry, repeat};
 
 const WORK: &str = r#"(module (memory 0)
   (func $run (export "run") (param i32) (drop (memory.grow (i32.const 1))) SPIN))"#;
@@ -71,4 +71,48 @@ fn modules_without_code_are_told_apart() {
     profiler.add_module(&known, &wasm).unwrap();
     assert!(!profiler.remove_module(&other));
     assert!(profiler.remove_module(&known));
+}
+
+#[test]
+fn a_module_that_is_compiled_again_has_its_names_in_a_store_that_ran_it_before() {
+    let builder = Profiler::builder().event(Event::Fuel);
+    let Guest {
+        profiler,
+        mut module,
+        linker,
+    } = Guest::new(builder, WORK);
+    let wasm = Wasm::from_bytes("test.wat", WORK.replace("SPIN", SPIN)).unwrap();
+    let mut store = Store::new(module.engine(), ());
+    for _ in 0..2 {
+        let work =
+            |store: &mut _| entry(linker.instantiate(&mut *store, &module)?, store).call(store, 10);
+        let stacks = by_stack(&profiler.profile(&mut store, work).unwrap().1, 1);
+        assert!(stacks["run"] > 50 && !stacks.contains_key("[unregistered code]"));
+        profiler.remove_module(&module);
+        module = profiler.compile_module(module.engine(), &wasm).unwrap();
+    }
+}
+
+#[test]
+fn a_removed_module_no_longer_limits_what_a_heap_profile_shows() {
+    let malloc = "(memory 1) (func $malloc (param i32) (result i32) (i32.const 16))";
+    let guest = Guest::new(
+        Profiler::builder().event(Event::Heap),
+        &format!("(module {malloc})"),
+    );
+    let frees = Wasm::from_bytes(
+        "frees.wat",
+        format!("(module {malloc} (func $free (param i32)))"),
+    );
+    (guest
+        .profiler
+        .compile_module(guest.module.engine(), &frees.unwrap()))
+    .unwrap();
+    let shows_use = || {
+        let (_, profile) = guest.profiler.profile(&mut guest.store(), |_| ()).unwrap();
+        profile.sample_type("inuse_space").is_some()
+    };
+    assert!(!shows_use());
+    guest.profiler.remove_module(&guest.module);
+    assert!(shows_use());
 }
