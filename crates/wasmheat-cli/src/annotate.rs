@@ -61,7 +61,14 @@ enum Shown {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let profile = arguments.selection.open(&arguments.profile)?;
+    let (path, is_alone) = (&arguments.profile, arguments.function.is_none());
+    ensure!(
+        path.exists() || !is_alone || path.extension().is_some(),
+        "there is no file {0}; a function's name follows the profile, as in `wasmheat annotate {1} {0}`",
+        path.display(),
+        crate::outputs::DEFAULT
+    );
+    let profile = arguments.selection.open(path)?;
     let finder = arguments.sources.finder();
     let mut listings = Listings::new(&profile, &finder);
     let mut style = Style::new(profile.default_sample_type());

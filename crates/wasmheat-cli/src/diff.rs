@@ -143,7 +143,7 @@ impl Limit {
         }
         ensure!(
             self.unit.is_empty() || self.unit == unit,
-            "{} is no amount of the profile's unit, {unit}",
+            "the limit {} does not fit a profile whose unit is {unit}; give a percentage, or a plain number",
             self.text
         );
         Ok(growth > self.amount)

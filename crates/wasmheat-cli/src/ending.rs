@@ -19,6 +19,11 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// Whether the guest has ended by itself, and not with a status of 0.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Finished(Err(error)) if error.downcast_ref::<I32Exit>().is_none_or(|exit| exit.0 != 0))
+    }
+
     /// Says why the guest ended, unless it chose to, then calls `report`, and exits as the guest
     /// did. If `report` says that an output is missing, a status of 0 becomes 1.
     pub fn exit(self, report: impl FnOnce() -> bool) -> ! {

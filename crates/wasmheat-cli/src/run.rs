@@ -39,5 +39,10 @@ pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Resu
     let ending = supervise(options.timeout, move || guest.run(&profiler))?;
     // Before anything is printed, as a guest that is still running may be holding up stderr.
     let outcome = session.finish(stubs.warning())?;
-    ending.exit(|| outcome.report())
+    let advice = (options.guest.advice_on_folders()).filter(|_| ending.is_failure());
+    ending.exit(|| {
+        let is_written = outcome.report();
+        advice.iter().for_each(|advice| terminal::warning(advice));
+        is_written
+    })
 }

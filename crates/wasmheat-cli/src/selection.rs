@@ -10,7 +10,7 @@ use regex::Regex;
 use wasmheat::Profile;
 use wasmheat_report::format_value;
 
-use crate::terminal;
+use crate::{outputs, terminal};
 
 #[derive(Args)]
 pub struct Selection {
@@ -35,15 +35,23 @@ impl Selection {
             "{0} is a module, not a profile; record one with `wasmheat run {0}`",
             path.display()
         );
+        ensure!(
+            path.exists() || path != Path::new(outputs::DEFAULT),
+            "there is no {} in this folder; name a profile, or record one with `wasmheat run`",
+            path.display()
+        );
         let mut profile = Profile::open(path)?;
         if let Some(name) = &self.sample_type {
             let position = profile.sample_type(name).with_context(|| {
                 let known =
                     Vec::from_iter(profile.sample_types().iter().map(|ty| ty.name.as_str()));
                 format!(
-                    "{} has no sample type `{name}`, only: {}",
+                    "{} has no sample type `{name}`, only: {}{}",
                     path.display(),
-                    known.join(", ")
+                    known.join(", "),
+                    event_of(name).map_or(String::new(), |event| format!(
+                        "; record it with -e {event}"
+                    ))
                 )
             })?;
             profile.set_default_sample_type(position);
@@ -68,6 +76,16 @@ impl Selection {
             profile.notes.push(note);
         }
         Ok(profile)
+    }
+}
+
+/// The event that gives a sample type.
+fn event_of(sample_type: &str) -> Option<&str> {
+    match sample_type {
+        "cpu" | "wall" | "fuel" | "calls" => Some(sample_type),
+        _ => {
+            (sample_type.ends_with("_space") || sample_type.ends_with("_objects")).then_some("heap")
+        }
     }
 }
 

@@ -29,35 +29,35 @@ const SYNTHESIS: &str =
 
 pub fn startup(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let columns = [&["Module", "`wasmtime run`", "The same again"][..], &EVENTS].concat();
-    print_heading("Elapsed time of a run that does next to nothing", &columns);
-    let lua = [cache().join("lua.wasm"), "/dev/null".into()];
-    for (name, words) in [
-        (
-            "raytrace",
-            [root().join("examples/raytrace.wasm"), "1".into()],
-        ),
-        ("lua", lua),
-    ] {
+    let has_wasmtime = measure(Command::new("wasmtime").arg("--version")).is_ok();
+    let columns = [
+        &["Module", "`-e none`", "`-e none` again"][..],
+        &EVENTS,
+        &["`wasmtime run`"],
+    ];
+    print_heading(
+        "Elapsed time of a run that does next to nothing",
+        &columns.concat(),
+    );
+    let raytrace = [root().join("examples/raytrace.wasm"), "1".into()];
+    let json = [cache().join("json.wasm"), "1".into()];
+    for (name, words) in [("raytrace", raytrace), ("json", json)] {
         let time = |mut command: Command, options: &[&str]| {
-            command
-                .args(["run", "--dir", "/dev"])
-                .args(options)
-                .args(&words);
+            command.arg("run").args(options).args(&words);
             Ok(measure(command.current_dir(&folder))?.elapsed)
         };
+        let ours = ["none"].into_iter().chain(EVENTS);
+        let ours = Vec::from_iter(ours.map(|event| move || time(wasmheat()?, &["-e", event])));
         let theirs = || time(Command::new("wasmtime"), &[]);
-        let ours = EVENTS.map(|event| move || time(wasmheat()?, &["-e", event]));
-        let variants = [&theirs as Variant<'_>]
-            .into_iter()
-            .chain(ours.iter().map(|it| it as Variant<'_>));
-        let comparison = compare(options.rounds, &theirs, &Vec::from_iter(variants))?;
-        let baseline = comparison.baseline / 1e6;
-        let added = comparison
-            .ratios
-            .iter()
-            .map(|ratio| format!("{:+.1} ms", (ratio - 1.0) * baseline));
-        print_row(name, [format!("{baseline:.1} ms")].into_iter().chain(added));
+        let mut variants = Vec::from_iter(ours.iter().map(|it| it as Variant<'_>));
+        variants.extend(has_wasmtime.then_some(&theirs as Variant<'_>));
+        let comparison = compare(options.rounds, variants[0], &variants)?;
+        let ratios = [1.0].into_iter().chain(comparison.ratios);
+        let times = ratios.map(|ratio| format!("{:.1} ms", ratio * comparison.baseline / 1e6));
+        print_row(
+            name,
+            times.chain((!has_wasmtime).then(|| "not on PATH".to_owned())),
+        );
     }
     Ok(())
 }

@@ -87,6 +87,17 @@ impl Arguments {
         own.chain(self.symbols.clone()).chain(named).collect()
     }
 
+    /// For a guest that has failed, perhaps for want of a file.
+    pub fn advice_on_folders(&self) -> Option<String> {
+        let has_folders = !self.dir.is_empty() || !self.read_only_dir.is_empty();
+        let word = self.command[1..]
+            .iter()
+            .find(|word| Path::new(word).exists())?;
+        (!has_folders).then(|| {
+            format!("the guest cannot see {word}, as it has no folders; give it one with --dir .")
+        })
+    }
+
     /// The first option that only means something for a guest that is run once.
     pub fn for_one_run(&self) -> Option<&'static str> {
         let given = [
@@ -170,7 +181,9 @@ impl Guest {
             });
             let preloads = preloads.collect::<Result<_>>()?;
             let module = compile_module(name, wasm)?;
-            Program::Module(ModuleProgram::new(module, preloads, arguments, &stubs)?)
+            Program::Module(ModuleProgram::new(
+                module, wasm, preloads, arguments, &stubs,
+            )?)
         };
         Ok(Self {
             store,

@@ -1,6 +1,8 @@
 //! Running a core module on WASI p1.
 
 use anyhow::{Context, Result, bail, ensure};
+use wasmheat::Wasm;
+use wasmparser::{Parser, Payload};
 use wasmtime::{
     ExternType, FuncType, Instance, InstancePre, Linker, Module, Store, Trap, Val, ValType,
 };
@@ -29,11 +31,13 @@ pub struct ModuleProgram {
     stubs: Option<Stubs>,
     /// The export to call, and its arguments.
     entry: Option<(String, Vec<Val>)>,
+    has_start_function: bool,
 }
 
 impl ModuleProgram {
     pub fn new(
         module: Module,
+        wasm: &Wasm,
         preloads: Vec<(String, Module)>,
         arguments: &Arguments,
         stubs: &Stubs,
@@ -45,6 +49,8 @@ impl ModuleProgram {
         Ok(Self {
             hooks: None,
             entry: entry(&module, arguments)?,
+            has_start_function: (Parser::new(0).parse_all(wasm.bytes()))
+                .any(|payload| matches!(payload, Ok(Payload::StartSection { .. }))),
             stubs: arguments.stub_imports.then(|| stubs.clone()),
             module,
             preloads,
@@ -54,6 +60,11 @@ impl ModuleProgram {
 
     pub fn run(mut self, store: &mut Store<Host>) -> Outcome {
         match self.link(store) {
+            // A run that succeeds with no work done would pass any limit on its cost.
+            Ok(_) if self.entry.is_none() && !self.has_start_function => bail!(
+                "the module has no `_start`; name a function with --invoke: {}",
+                exports(&self.module)
+            ),
             Ok(linked) => Ok(self.call(&linked, store)),
             // A preloaded module has run by now, and may have ended the program.
             Err(error) if error.is::<Trap>() || error.is::<I32Exit>() => Ok(Err(error)),
@@ -97,9 +108,9 @@ impl ModuleProgram {
             initialize.call(&mut *store, &[], &mut [])?;
         }
         let entry = self.entry.as_ref();
-        if entry.is_none() {
+        if entry.is_none() && self.module.exports().any(|it| it.ty().func().is_some()) {
             terminal::warning(&format!(
-                "the module has no `_start`, so it was only instantiated; name a function with --invoke: {}",
+                "the module has no `_start`, so only its start function ran; name another with --invoke: {}",
                 exports(&self.module)
             ));
         }
@@ -120,12 +131,13 @@ impl ModuleProgram {
 
 fn entry(module: &Module, arguments: &Arguments) -> Result<Option<(String, Vec<Val>)>> {
     let function = |name: &str| Some((name.to_owned(), module.get_export(name)?.func()?.clone()));
+    let advice = |name: &str| match name.ends_with(')') {
+        true => "give --invoke the name alone, and put its arguments after the module".to_owned(),
+        false => exports(module),
+    };
     let found = match &arguments.invoke {
         Some(name) => Some(function(name).with_context(|| {
-            format!(
-                "the module exports no function `{name}`; {}",
-                exports(module)
-            )
+            format!("the module exports no function `{name}`; {}", advice(name))
         })?),
         None => function("").or_else(|| function("_start")),
     };
@@ -147,7 +159,8 @@ fn parse_arguments(ty: &FuncType, texts: &[String]) -> Result<Vec<Val>> {
     let wanted = ty.params().len();
     ensure!(
         texts.len() >= wanted,
-        "it takes {wanted} arguments after the module's name, and got {}",
+        "it takes {wanted} argument{} after the module's name, and got {}",
+        if wanted == 1 { "" } else { "s" },
         texts.len()
     );
     let parse = |ty: &ValType, text: &str| {

@@ -71,7 +71,39 @@ fn missing_imports_are_listed_with_the_way_out() {
 fn a_reactor_lists_what_can_be_invoked() {
     let text = r#"(module (func (export "_initialize")) (func (export "handle")))"#;
     let advice = "help: name a function with --invoke: it exports handle\n";
-    Sandbox::with("app.wat", text).fail(&["run", "app.wat"], 0, advice);
+    let sandbox = Sandbox::with("app.wat", text).and(
+        "starts.wat",
+        r#"(module (func $work (export "again")) (start $work))"#,
+    );
+    sandbox.fail(&["run", "app.wat"], 1, advice);
+    sandbox.fail(
+        &["run", "--invoke", "handle(1)", "app.wat"],
+        1,
+        "after the module",
+    );
+    sandbox.fail(&["run", "starts.wat"], 0, "only its start function ran");
+}
+
+#[test]
+fn a_guest_that_fails_with_a_file_that_it_cannot_see_is_told_of_folders() {
+    let sandbox = Sandbox::with(
+        "fails.wat",
+        r#"(module (func (export "_start") unreachable))"#,
+    )
+    .and("app.wat", COMMAND);
+    let advises = |words: &[&str]| sandbox.run(words).stderr.contains("cannot see app.wat");
+    assert!(advises(&["run", "fails.wat", "app.wat"]));
+    assert!(!advises(&["run", "--dir", ".", "fails.wat", "app.wat"]));
+    assert!(!advises(&["run", "app.wat", "app.wat"]));
+}
+
+#[test]
+fn what_a_profile_lacks_is_traced_to_its_recording() {
+    let sandbox = Sandbox::with("app.wat", COMMAND);
+    sandbox.fail(&["top"], 1, "record one with `wasmheat run`");
+    sandbox.succeed(&["run", "app.wat"]);
+    sandbox.fail(&["top", "--sample-type", "inuse_space"], 1, "-e heap");
+    sandbox.fail(&["annotate", "main"], 1, "annotate wasmheat.pb.gz main");
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn a_reactor_is_initialized_and_invoked() {
         1,
         "`one` is not a value of type i64",
     );
-    sandbox.fail(&["run", "app.wat"], 0, "--invoke");
+    sandbox.fail(&["run", "app.wat"], 1, "--invoke");
 }
 
 #[test]
