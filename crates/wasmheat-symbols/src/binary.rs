@@ -4,7 +4,10 @@ use std::sync::Arc;
 use wasmparser::{Encoding, Parser, Payload};
 
 use crate::Error;
-use crate::module::CoreModule;
+use crate::module::{CoreModule, Usage};
+
+const MAX_MODULES: usize = 4000;
+const MAX_NESTING: usize = 100;
 
 /// A position in a wasm file, counted from the file's first byte even inside a component.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,26 +32,38 @@ impl Binary {
     /// Indexes a binary module or component. Function bodies are neither read nor validated.
     pub fn parse(bytes: Vec<u8>) -> Result<Self, Error> {
         if u32::try_from(bytes.len()).is_err() {
-            return Err(Error::Malformed("it is larger than 4 GiB".to_owned()));
+            return Err(Error::TooLarge("4 GiB"));
         }
-        let mut modules = Vec::new();
-        let mut open = None;
+        let (mut modules, mut open) = (Vec::new(), None);
+        let (mut nesting, mut usage) = (0, Usage::default());
         for payload in Parser::new(0).parse_all(&bytes) {
-            match (payload?, &mut open) {
-                (
-                    Payload::Version {
-                        encoding: Encoding::Module,
-                        range,
-                        ..
-                    },
-                    _,
-                ) => open = Some(CoreModule::starting_at(range.start)),
-                (Payload::End(end), Some(module)) => {
-                    module.range.end = end;
-                    modules.extend(open.take());
+            match payload.map_err(Error::malformed)? {
+                Payload::Version {
+                    encoding, range, ..
+                } => {
+                    nesting += 1;
+                    if nesting > MAX_NESTING {
+                        return Err(Error::TooLarge("100 levels of nested components"));
+                    }
+                    if encoding == Encoding::Module {
+                        open = Some(CoreModule::starting_at(range.start));
+                    }
                 }
-                (payload, Some(module)) => module.index(payload)?,
-                (_, None) => {}
+                Payload::End(end) => {
+                    nesting -= 1;
+                    if let Some(mut module) = open.take() {
+                        module.range.end = end;
+                        modules.push(module);
+                    }
+                    if modules.len() > MAX_MODULES {
+                        return Err(Error::TooLarge("4,000 core modules"));
+                    }
+                }
+                payload => {
+                    if let Some(module) = &mut open {
+                        module.index(payload, &mut usage)?;
+                    }
+                }
             }
         }
         Ok(Self {
@@ -97,6 +112,12 @@ impl Binary {
     /// The body of a function, given by its index with the imports counted.
     pub fn function_range(&self, module: usize, function: u32) -> Option<Range<FileOffset>> {
         self.modules.get(module)?.body(function).map(offsets)
+    }
+
+    /// The body of the function that holds `offset`.
+    pub fn function_range_at(&self, offset: FileOffset) -> Option<Range<FileOffset>> {
+        let (_, body) = self.modules[self.module_at(offset)?].function_at(offset)?;
+        Some(offsets(body))
     }
 
     /// Where the body of a function starts.

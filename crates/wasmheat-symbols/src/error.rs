@@ -8,8 +8,12 @@ pub enum Error {
     /// The bytes are not WebAssembly.
     #[error("not valid WebAssembly: {0}")]
     Malformed(String),
+    /// The file holds more than this limit allows.
+    #[error("it holds more than the limit of {0}")]
+    TooLarge(&'static str),
     /// A file of symbols could not be read.
     #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Read {
         /// The file.
         path: PathBuf,
@@ -18,6 +22,7 @@ pub enum Error {
     },
     /// A file of symbols does not describe this module.
     #[error("{} does not hold this module's symbols: {reason}", path.display())]
+    #[non_exhaustive]
     Mismatch {
         /// The file.
         path: PathBuf,
@@ -26,8 +31,8 @@ pub enum Error {
     },
 }
 
-impl From<wasmparser::BinaryReaderError> for Error {
-    fn from(cause: wasmparser::BinaryReaderError) -> Self {
+impl Error {
+    pub(crate) fn malformed(cause: wasmparser::BinaryReaderError) -> Self {
         Self::Malformed(cause.to_string())
     }
 }

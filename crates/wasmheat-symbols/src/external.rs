@@ -11,10 +11,44 @@ use crate::{Binary, Error};
 
 /// How many functions are compared with the DWARF of a file that has nothing else to match.
 const PROBED_FUNCTIONS: usize = 64;
+/// Offsets in a file have 32 bits.
+const MAX_BYTES: u64 = u32::MAX as u64;
+
+/// Follows the links of one binary to other files.
+pub(crate) struct Links {
+    module_path: Option<PathBuf>,
+    /// Each of thousands of core modules can link to a large file, so they share one limit.
+    bytes_left: u64,
+}
+
+impl Links {
+    pub fn new(module_path: Option<&Path>) -> Self {
+        Self {
+            module_path: module_path.map(Path::to_owned),
+            bytes_left: MAX_BYTES,
+        }
+    }
+
+    pub fn module_path(&self) -> Option<&Path> {
+        self.module_path.as_deref()
+    }
+
+    /// Gives `parse` the file that a custom section names.
+    pub fn open<T>(
+        &mut self,
+        section: &[u8],
+        parse: impl FnOnce(Vec<u8>) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let path = linked_path(section, self.module_path())?;
+        let bytes = read_up_to(&path, self.bytes_left).map_err(|cause| cause.to_string())?;
+        self.bytes_left -= bytes.len() as u64;
+        parse(bytes).map_err(|cause| format!("{}: {cause}", path.display()))
+    }
+}
 
 /// The file that a custom section's URL names. It is an error for it to be anything but local.
-pub(crate) fn linked_path(section: &[u8], module_path: Option<&Path>) -> Result<PathBuf, String> {
-    let url = BinaryReader::new(section, 0).read_unlimited_string();
+fn linked_path(section: &[u8], module_path: Option<&Path>) -> Result<PathBuf, String> {
+    let url = BinaryReader::new(section, 0).read_string();
     let url = url.map_err(|_| "its URL is malformed")?;
     let path = url.strip_prefix("file://").unwrap_or(url);
     // Two leading slashes name another host, in a URL and on Windows.
@@ -37,17 +71,24 @@ pub(crate) fn linked_path(section: &[u8], module_path: Option<&Path>) -> Result<
     resolve(decoded.as_ref().into())
 }
 
-/// Reads a file whose path may come from an untrusted module, so could be a pipe or a device.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    read_up_to(path, MAX_BYTES)
+}
+
+/// The path may come from an untrusted module, so could be a pipe or a device.
+fn read_up_to(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Error> {
     let read = || {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        if metadata.len() > u32::MAX.into() {
-            return Err(io::Error::other("it is larger than 4 GiB"));
+        if metadata.len() > max_bytes {
+            return Err(io::Error::other(
+                "it goes beyond the limit of 4 GiB of symbol files",
+            ));
         }
         let mut bytes = Vec::new();
+        bytes.try_reserve_exact(metadata.len() as usize)?;
         let mut file = File::open(path)?.take(metadata.len());
         file.read_to_end(&mut bytes)?;
         Ok(bytes)

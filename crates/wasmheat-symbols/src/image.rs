@@ -5,33 +5,41 @@ use wasmparser::{BinaryReader, DataKind, DataSectionReader};
 use crate::Binary;
 use crate::module::constant;
 
-/// Segments beyond this are left out. Pages between segments are never touched, and cost nothing.
-const MAX_IMAGE_BYTES: usize = 1 << 30;
+/// Segments are left out that end further than this beyond the size of all of them together.
+const MAX_GAP_BYTES: usize = 256 << 20;
 
-pub(crate) fn initial_memory(binary: &Binary, module: usize) -> Vec<u8> {
+/// `None` if there is no room for it. Pages between segments are never touched.
+pub(crate) fn initial_memory(binary: &Binary, module: usize) -> Option<Vec<u8>> {
     let section = binary.modules[module].data.clone();
     let reader = BinaryReader::new(&binary.bytes[section.clone()], section.start);
-    let segments = DataSectionReader::new(reader).into_iter().flatten();
-    let placed = segments.map_while(Result::ok).filter_map(|segment| {
-        let DataKind::Active {
-            memory_index: 0,
-            offset_expr,
-        } = segment.kind
-        else {
-            return None;
-        };
-        let start = usize::try_from(constant(&offset_expr)?).ok()?;
-        let end = start.checked_add(segment.data.len())?;
-        (end <= MAX_IMAGE_BYTES).then_some((start..end, segment.data))
-    });
-    let placed: Vec<_> = placed.collect();
+    let segments = || DataSectionReader::new(reader.clone()).into_iter().flatten();
+    let placed = || {
+        segments().map_while(Result::ok).filter_map(|segment| {
+            let DataKind::Active {
+                memory_index: 0,
+                offset_expr,
+            } = segment.kind
+            else {
+                return None;
+            };
+            let start = usize::try_from(constant(&offset_expr)?).ok()?;
+            let end = start.checked_add(segment.data.len())?;
+            (end.saturating_sub(section.len()) <= MAX_GAP_BYTES)
+                .then_some((start..end, segment.data))
+        })
+    };
     // Linkers leave trailing zeros out.
-    let end = placed.iter().map(|(range, _)| range.end).max();
-    let mut image = vec![0; end.map_or(0, |end| end.next_multiple_of(1 << 16))];
-    for (range, data) in placed {
+    let end = placed().map(|(range, _)| range.end).max();
+    let size = end.map_or(0, |end| end.next_multiple_of(1 << 16));
+    // Only `vec!` gets zeros without writing them, and it ends the process if it fails.
+    std::hint::black_box(&mut Vec::<u8>::new())
+        .try_reserve_exact(size)
+        .ok()?;
+    let mut image = vec![0; size];
+    for (range, data) in placed() {
         image[range].copy_from_slice(data);
     }
-    image
+    Some(image)
 }
 
 /// Little-endian reads that fail outside the bytes.

@@ -32,6 +32,8 @@ mod search;
 mod source_map;
 mod sources;
 mod symbolizer;
+mod text;
+mod warnings;
 
 pub use binary::{Binary, FileOffset};
 pub use calls::Callee;

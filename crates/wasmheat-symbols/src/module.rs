@@ -8,8 +8,38 @@ use wasmparser::{
     Payload, TypeRef, ValType,
 };
 
-use crate::FileOffset;
 use crate::dwarf::CodeOffset;
+use crate::{Error, FileOffset};
+
+/// Wasmtime takes a million of each kind.
+const MAX_ENTRIES: usize = 4_000_000;
+/// Imports can share one long name.
+const MAX_NAME_BYTES: usize = 256 << 20;
+
+/// What the indexes of one file hold so far. An entry is many times as large there as in the file.
+#[derive(Default)]
+pub(crate) struct Usage {
+    entries: usize,
+    name_bytes: usize,
+}
+
+impl Usage {
+    fn add(&mut self, name_bytes: usize) -> Result<(), Error> {
+        self.entries += 1;
+        self.name_bytes += name_bytes;
+        if self.entries > MAX_ENTRIES {
+            return Err(Error::TooLarge(
+                "4 million functions, imports, exports, globals and custom sections",
+            ));
+        }
+        if self.name_bytes > MAX_NAME_BYTES {
+            return Err(Error::TooLarge(
+                "256 MiB of names of imports, exports and sections",
+            ));
+        }
+        Ok(())
+    }
+}
 
 /// An imported function.
 pub(crate) struct Import {
@@ -47,20 +77,24 @@ impl CoreModule {
     pub fn starting_at(offset: usize) -> Self {
         Self {
             range: offset..offset,
+            code: offset..offset,
             ..Self::default()
         }
     }
 
-    pub fn index(&mut self, payload: Payload<'_>) -> wasmparser::Result<()> {
+    pub fn index(&mut self, payload: Payload<'_>, usage: &mut Usage) -> Result<(), Error> {
         match payload {
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
-                    self.index_import(import?);
+                    let import = import.map_err(Error::malformed)?;
+                    usage.add(import.module.len() + import.name.len())?;
+                    self.index_import(import);
                 }
             }
             Payload::ExportSection(exports) => {
                 for export in exports {
-                    let export = export?;
+                    let export = export.map_err(Error::malformed)?;
+                    usage.add(export.name.len())?;
                     self.shares_a_table |= export.kind == ExternalKind::Table;
                     if export.kind == ExternalKind::Func {
                         let entry = self.export_names.entry(export.index);
@@ -72,24 +106,29 @@ impl CoreModule {
             }
             Payload::GlobalSection(globals) => {
                 for global in globals {
-                    let global = global?;
+                    let global = global.map_err(Error::malformed)?;
+                    usage.add(0)?;
                     (self.globals).push((global.ty.content_type, constant(&global.init_expr)));
                 }
             }
             Payload::MemorySection(memories) => {
                 for memory in memories {
-                    self.has_shared_memory |= memory?.shared;
+                    self.has_shared_memory |= memory.map_err(Error::malformed)?.shared;
                 }
             }
             Payload::DataSection(segments) => self.data = segments.range(),
             Payload::ElementSection(segments) => {
                 for segment in segments {
-                    self.index_elements(segment?)?;
+                    (segment.and_then(|it| self.index_elements(it))).map_err(Error::malformed)?;
                 }
             }
             Payload::CodeSectionStart { range, .. } => self.code = range,
-            Payload::CodeSectionEntry(body) => self.bodies.push(body.range()),
+            Payload::CodeSectionEntry(body) => {
+                usage.add(0)?;
+                self.bodies.push(body.range());
+            }
             Payload::CustomSection(section) => {
+                usage.add(section.name().len())?;
                 let start = section.data_offset();
                 let entry = self.custom_sections.entry(section.name().to_owned());
                 entry.or_insert(start..start + section.data().len());

@@ -2,54 +2,164 @@
 
 use std::ops::Range;
 
-use crate::Frame;
-use crate::module::CoreModule;
+use serde::Deserialize;
 
-pub(crate) struct SourceMap(sourcemap::SourceMap);
+use crate::module::CoreModule;
+use crate::{Frame, text};
+
+const MAX_BYTES: usize = 512 << 20;
+/// Each mapping, source and name but the first follows a comma.
+const MAX_COMMAS: usize = 32_000_000;
+/// Enough for 32 bits and a sign.
+const MAX_DIGITS: usize = 7;
+const NO_INDEX: u32 = u32::MAX;
+
+/// The rest of a map, such as the text of its sources, is passed over.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Json {
+    source_root: Option<String>,
+    sources: Vec<Option<Box<str>>>,
+    names: Option<Vec<Option<Box<str>>>>,
+    mappings: String,
+}
+
+pub(crate) struct SourceMap {
+    root: String,
+    sources: Vec<Option<Box<str>>>,
+    names: Vec<Option<Box<str>>>,
+    /// By ascending offset.
+    mappings: Vec<Mapping>,
+}
+
+#[derive(Clone, Copy)]
+struct Mapping {
+    offset: u32,
+    source: u32,
+    line: u32,
+    column: u32,
+    name: u32,
+}
 
 impl SourceMap {
     /// Reads a map, and refuses one that points outside the code of `module`.
     pub fn parse(json: &[u8], module: &CoreModule) -> Result<Self, String> {
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let map = sourcemap::SourceMap::from_slice(json)
-            .map_err(|cause| format!("it is not a valid source map: {cause}"))?;
-        let code = module.code.start..=module.code.end;
-        let stray = map.tokens().find(|token| {
-            let offset = module.range.start + token.get_dst_col() as usize;
-            token.get_dst_line() != 0 || token.has_source() && !code.contains(&offset)
-        });
-        match stray {
-            Some(_) => Err("it maps offsets that lie outside the module's code".to_owned()),
-            None => Ok(Self(map)),
+        if json.len() > MAX_BYTES || memchr::memchr_iter(b',', json).count() > MAX_COMMAS {
+            return Err(
+                "it is larger than a source map's limit of 512 MiB or 32 million entries".into(),
+            );
         }
+        let invalid = |cause: &str| format!("it is not a valid source map: {cause}");
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let json: Json = serde_json::from_slice(json).map_err(|it| invalid(&it.to_string()))?;
+        let (line, rest) = json
+            .mappings
+            .split_once(';')
+            .unwrap_or((&json.mappings, ""));
+        let map = Self {
+            root: json.source_root.unwrap_or_default(),
+            sources: json.sources,
+            names: json.names.unwrap_or_default(),
+            mappings: mappings(line).map_err(invalid)?,
+        };
+        let is_within = |index: u32, count: usize| index == NO_INDEX || (index as usize) < count;
+        let is_whole = |it: &Mapping| {
+            is_within(it.source, map.sources.len()) && is_within(it.name, map.names.len())
+        };
+        if !map.mappings.iter().all(is_whole) {
+            return Err(invalid(
+                "a mapping has a source or name that does not exist",
+            ));
+        }
+        let code = module.code.start - module.range.start..=module.code.end - module.range.start;
+        let is_stray =
+            |it: &Mapping| it.source != NO_INDEX && !code.contains(&(it.offset as usize));
+        // A module is a single line.
+        if rest.contains(|it| it != ';') || map.mappings.iter().any(is_stray) {
+            return Err("it maps offsets that lie outside the module's code".to_owned());
+        }
+        Ok(map)
     }
 
     /// The source of the instruction at `offset` in `body`. Both count from the module's start.
     pub fn frame(&self, offset: usize, body: Range<usize>) -> Option<Frame> {
-        let in_body = |token: &sourcemap::Token<'_>| body.contains(&(token.get_dst_col() as usize));
+        let position = (self.mappings).partition_point(|it| it.offset as usize <= offset);
+        let (before, after) = self.mappings.split_at(position);
         // A function's prologue has no mapping. It takes the function's first, not the last of
         // the function before.
-        let token = (self.0.lookup_token(0, offset as u32).filter(in_body))
-            .or_else(|| self.first_token_after(offset).filter(in_body))?;
+        let mapping = (before.last().into_iter().chain(after.first()))
+            .find(|it| body.contains(&(it.offset as usize)))?;
+        let source = self.sources.get(mapping.source as usize)?.as_deref();
+        let name = (self.names.get(mapping.name as usize)).and_then(Option::as_deref);
         Some(Frame {
-            system_name: token.get_name().unwrap_or_default().to_owned(),
-            file: token.get_source()?.to_owned(),
-            line: token.get_src_line().saturating_add(1),
-            column: token.get_src_col().saturating_add(1),
+            system_name: text::cut(name.unwrap_or_default()).to_owned(),
+            file: self.rooted(text::cut(source.unwrap_or_default())),
+            line: mapping.line.saturating_add(1),
+            column: mapping.column.saturating_add(1),
             ..Frame::default()
         })
     }
 
-    fn first_token_after(&self, offset: usize) -> Option<sourcemap::Token<'_>> {
-        let (mut low, mut high) = (0, self.0.get_token_count() as usize);
-        while low < high {
-            let middle = low.midpoint(high);
-            if self.0.get_token(middle)?.get_dst_col() as usize <= offset {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
+    fn rooted(&self, source: &str) -> String {
+        let root = text::cut(&self.root);
+        if root.is_empty() || source.starts_with('/') || source.contains("://") {
+            return source.to_owned();
         }
-        self.0.get_token(low)
+        format!("{}/{source}", root.strip_suffix('/').unwrap_or(root))
     }
+}
+
+/// Each field of a mapping is given as its change since the last mapping that had it.
+fn mappings(line: &str) -> Result<Vec<Mapping>, &'static str> {
+    let segments = || line.split(',').filter(|segment| !segment.is_empty());
+    let mut mappings = Vec::new();
+    (mappings.try_reserve_exact(segments().count())).map_err(|_| "it does not fit in memory")?;
+    let mut fields = [0_u32; 5];
+    for segment in segments() {
+        let (mut digits, mut count) = (segment.as_bytes(), 0);
+        while !digits.is_empty() && count < fields.len() {
+            let change = number(&mut digits).ok_or("a mapping has a malformed number")?;
+            // Some tools write -1 for what they do not know, so the sums wrap.
+            fields[count] = fields[count].wrapping_add(change as u32);
+            count += 1;
+        }
+        if !digits.is_empty() || !matches!(count, 1 | 4 | 5) {
+            return Err("a mapping does not have 1, 4 or 5 fields");
+        }
+        let [offset, source, line, column, name] = fields;
+        mappings.push(Mapping {
+            offset,
+            source: if count > 1 { source } else { NO_INDEX },
+            line,
+            column,
+            name: if count > 4 { name } else { NO_INDEX },
+        });
+    }
+    mappings.sort_by_key(|mapping| mapping.offset);
+    Ok(mappings)
+}
+
+/// Five bits to a Base64 digit, the lowest first. The lowest of all is the sign.
+fn number(digits: &mut &[u8]) -> Option<i64> {
+    const CONTINUES: u8 = 32;
+    let mut value = 0;
+    for position in 0..MAX_DIGITS {
+        let digit = match *digits.split_off_first()? {
+            letter @ b'A'..=b'Z' => letter - b'A',
+            letter @ b'a'..=b'z' => letter - b'a' + 26,
+            figure @ b'0'..=b'9' => figure - b'0' + 52,
+            b'+' => 62,
+            b'/' => 63,
+            _ => return None,
+        };
+        value |= i64::from(digit & !CONTINUES) << (5 * position);
+        if digit & CONTINUES == 0 {
+            return Some(if value & 1 == 0 {
+                value >> 1
+            } else {
+                -(value >> 1)
+            });
+        }
+    }
+    None
 }

@@ -1,15 +1,18 @@
 //! Opening the sources of symbols that one core module has.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use wasmparser::{BinaryReader, Name, NameMap, NameSectionReader};
 
 use crate::dwarf::Dwarf;
+use crate::external::Links;
 use crate::languages::go::Go;
 use crate::source_map::SourceMap;
-use crate::{Binary, external};
+use crate::{Binary, external, text};
+
+/// Above what Wasmtime takes of functions or globals, with the imported ones.
+const MAX_NAMES: usize = 2_000_000;
 
 /// Symbols that the user has supplied for a core module.
 pub(crate) enum Supplied {
@@ -33,7 +36,7 @@ impl Sources {
     pub fn open(
         binary: &Binary,
         module: usize,
-        path: Option<&Path>,
+        links: &mut Links,
         supplied: Option<Supplied>,
         warn: &mut dyn FnMut(&str, &str),
     ) -> Self {
@@ -43,7 +46,7 @@ impl Sources {
             Some(Supplied::Module(symbols, index)) => holders.insert(0, (symbols, index)),
             Some(Supplied::SourceMap(map)) => sources.source_map = Some(map),
             None if Dwarf::is_present(binary, module) => {}
-            None => match linked_module(binary, module, path) {
+            None => match linked_module(binary, module, links) {
                 Some(Ok(holder)) => holders.insert(0, holder),
                 Some(Err(cause)) => warn("external debug information", &cause),
                 None => {}
@@ -67,7 +70,7 @@ impl Sources {
             None => {}
         }
         if sources.source_map.is_none() {
-            match linked_source_map(binary, module, path) {
+            match linked_source_map(binary, module, links) {
                 Some(Ok(map)) => sources.source_map = Some(map),
                 Some(Err(cause)) => warn("source map", &cause),
                 None => {}
@@ -80,7 +83,8 @@ impl Sources {
         for subsection in NameSectionReader::new(BinaryReader::new(section, 0)) {
             match subsection? {
                 Name::Module { name, .. } => {
-                    self.module_name.get_or_insert_with(|| name.to_owned());
+                    self.module_name
+                        .get_or_insert_with(|| text::cut(name).to_owned());
                 }
                 Name::Function(names) => add_new(&mut self.function_names, names)?,
                 Name::Global(names) => add_new(&mut self.global_names, names)?,
@@ -94,8 +98,11 @@ impl Sources {
 fn add_new(known: &mut HashMap<u32, String>, names: NameMap<'_>) -> wasmparser::Result<()> {
     for naming in names {
         let naming = naming?;
+        if known.len() == MAX_NAMES {
+            break;
+        }
         let entry = known.entry(naming.index);
-        entry.or_insert_with(|| naming.name.to_owned());
+        entry.or_insert_with(|| text::cut(naming.name).to_owned());
     }
     Ok(())
 }
@@ -103,11 +110,11 @@ fn add_new(known: &mut HashMap<u32, String>, names: NameMap<'_>) -> wasmparser::
 fn linked_module(
     binary: &Binary,
     module: usize,
-    path: Option<&Path>,
+    links: &mut Links,
 ) -> Option<Result<(Binary, usize), String>> {
     let section = binary.custom_section(module, "external_debug_info")?;
-    Some(open_linked(section, path, |bytes| {
-        let symbols = Binary::parse(bytes).map_err(|_| "it is not valid WebAssembly")?;
+    Some(links.open(section, |bytes| {
+        let symbols = Binary::parse(bytes).map_err(|cause| cause.to_string())?;
         let index = external::matching_module(binary, module, &symbols)?;
         Ok((symbols, index))
     }))
@@ -116,20 +123,10 @@ fn linked_module(
 fn linked_source_map(
     binary: &Binary,
     module: usize,
-    path: Option<&Path>,
+    links: &mut Links,
 ) -> Option<Result<SourceMap, String>> {
     let section = binary.custom_section(module, "sourceMappingURL")?;
-    Some(open_linked(section, path, |json| {
+    Some(links.open(section, |json| {
         SourceMap::parse(&json, &binary.modules[module])
     }))
-}
-
-fn open_linked<T>(
-    section: &[u8],
-    module_path: Option<&Path>,
-    parse: impl FnOnce(Vec<u8>) -> Result<T, String>,
-) -> Result<T, String> {
-    let path = external::linked_path(section, module_path)?;
-    let bytes = external::read(&path).map_err(|cause| cause.to_string())?;
-    parse(bytes).map_err(|cause| format!("{}: {cause}", path.display()))
 }

@@ -1,13 +1,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::demangle::demangle;
 use crate::dwarf::CodeOffset;
+use crate::external::Links;
 use crate::languages::{self, Language};
 use crate::source_map::SourceMap;
 use crate::sources::{Sources, Supplied};
+use crate::warnings::Warnings;
 use crate::{Binary, Error, FileOffset, external};
 
 /// One source function at one instruction. Empty text and 0 mean unknown.
@@ -39,7 +41,7 @@ pub struct LineKey {
 /// Describes the instructions of one [`Binary`]. Each source is read when it is first needed.
 pub struct Symbolizer {
     pub(crate) binary: Binary,
-    path: Option<PathBuf>,
+    links: Links,
     supplied: HashMap<usize, Supplied>,
     pub(crate) sources: HashMap<usize, Sources>,
     demangled: HashMap<String, String>,
@@ -53,7 +55,7 @@ impl Symbolizer {
     pub fn new(binary: Binary, path: Option<&Path>) -> Self {
         Self {
             binary,
-            path: path.map(Path::to_owned),
+            links: Links::new(path),
             supplied: HashMap::new(),
             sources: HashMap::new(),
             demangled: HashMap::new(),
@@ -178,34 +180,14 @@ impl Symbolizer {
 
     /// What was wrong with the sources that have been used so far, and what the user can do.
     pub fn warnings(&self) -> Vec<String> {
-        let file = self.path.as_deref().and_then(Path::file_name);
-        let file = file.map_or("the module".into(), |name| name.to_string_lossy());
-        let broken = self.warnings.broken.iter().map(|(source, cause)| {
-            format!("cannot use the {source} of {file}, so the next best source is used: {cause}")
-        });
-        let advice = (self.warnings.numbered && !self.warnings.named).then(|| {
-            format!(
-                "{file} has no function names, so frames show as func[12]; build without \
-                 stripping (Cargo: strip = false, debug = 1; Clang: -g), or give an unstripped \
-                 build as its symbols (--symbols FILE)"
-            )
-        });
-        let language = (self.warnings.language.iter())
-            .map(|cause| format!("{file} shows its wasm stacks and not its language's: {cause}"));
-        broken.chain(advice).chain(language).collect()
+        self.warnings.sentences(self.links.module_path())
     }
 
     pub(crate) fn open_sources(&mut self, module: usize) {
         self.sources.entry(module).or_insert_with(|| {
             let supplied = self.supplied.remove(&module);
             let mut warn = |source: &str, cause: &str| self.warnings.note_broken(source, cause);
-            Sources::open(
-                &self.binary,
-                module,
-                self.path.as_deref(),
-                supplied,
-                &mut warn,
-            )
+            Sources::open(&self.binary, module, &mut self.links, supplied, &mut warn)
         });
     }
 
@@ -297,25 +279,5 @@ impl Symbolizer {
         let name = demangle(mangled);
         self.demangled.insert(mangled.to_owned(), name.clone());
         name
-    }
-}
-
-#[derive(Default)]
-struct Warnings {
-    /// The first fault of each kind of source.
-    broken: Vec<(String, String)>,
-    /// Why the stacks of the guest's language cannot be followed.
-    language: Option<String>,
-    /// Whether some function had only its index to show.
-    numbered: bool,
-    /// Whether some function had a name other than an export's.
-    named: bool,
-}
-
-impl Warnings {
-    fn note_broken(&mut self, source: &str, cause: &str) {
-        if self.broken.iter().all(|(known, _)| known != source) {
-            self.broken.push((source.to_owned(), cause.to_owned()));
-        }
     }
 }

@@ -6,38 +6,42 @@ use gimli::{AttributeValue, DebuggingInformationEntry, DwTag, Reader as _, UnitR
 
 use super::sections::Reader;
 use super::{CodeOffset, Dwarf, MAX_REFERENCES};
+use crate::text::{self, NameList};
 
 pub(super) type Entry = DebuggingInformationEntry<Reader>;
 
 impl Dwarf {
     /// Where each function starts, and its mangled name.
     pub fn functions(&self) -> Vec<(CodeOffset, String)> {
-        let mut functions = Vec::new();
+        let mut functions = NameList::new();
         self.for_each_entry(gimli::DW_TAG_subprogram, |unit, entry| {
-            if let Some(start) = self.start(unit, entry) {
-                functions.extend(linkage_name(unit, entry).map(|name| (start, name)));
-            }
+            functions.add(|| Some((self.start(unit, entry)?, linkage_name(unit, entry)?)));
         });
-        functions
+        functions.names
     }
 
     /// Where each inlined call of a `wanted` function starts, and that function's mangled name.
     pub fn inlined_calls(&self, wanted: &dyn Fn(&str) -> bool) -> Vec<(CodeOffset, String)> {
         let mut names = HashMap::new();
-        let mut calls = Vec::new();
+        let mut calls = NameList::new();
         self.for_each_entry(gimli::DW_TAG_inlined_subroutine, |unit, entry| {
-            let Some(AttributeValue::UnitRef(origin)) =
-                entry.attr_value(gimli::DW_AT_abstract_origin)
-            else {
-                return;
-            };
-            let name = (names.entry((unit.header.offset(), origin)))
-                .or_insert_with(|| linkage_name(unit, entry).filter(|name| wanted(name)));
-            if let Some(name) = name {
-                calls.extend(self.start(unit, entry).map(|start| (start, name.clone())));
-            }
+            calls.add(|| {
+                let AttributeValue::UnitRef(origin) = origin(entry)? else {
+                    return None;
+                };
+                // Only wanted names are kept, and each of those counts in the list.
+                let key = (unit.header.offset(), origin);
+                let start = || self.start(unit, entry);
+                if let Some(name) = names.get(&key) {
+                    return Option::clone(name).and_then(|name| Some((start()?, name)));
+                }
+                let start = start()?;
+                let name = linkage_name(unit, entry).filter(|name| wanted(name));
+                names.insert(key, name.clone());
+                Some((start, name?))
+            });
         });
-        calls
+        calls.names
     }
 
     fn start(&self, unit: UnitRef<'_, Reader>, entry: &Entry) -> Option<CodeOffset> {
@@ -46,10 +50,8 @@ impl Dwarf {
     }
 
     fn for_each_entry(&self, tag: DwTag, mut visit: impl FnMut(UnitRef<'_, Reader>, &Entry)) {
-        let sections = &self.declarations.sections;
-        let headers = self.declarations.headers.iter();
-        for unit in headers.filter_map(|header| sections.unit(header.clone()).ok()) {
-            let unit = unit.unit_ref(sections);
+        for unit in self.units.open() {
+            let unit = unit.unit_ref(&self.units.sections);
             let mut search = || {
                 let mut entries = unit.entries_raw(None)?;
                 while !entries.is_empty() {
@@ -69,19 +71,25 @@ impl Dwarf {
 }
 
 pub(super) fn text(unit: UnitRef<'_, Reader>, entry: &Entry, name: gimli::DwAt) -> Option<String> {
-    let text = unit.attr_string(entry.attr_value(name)?).ok()?;
-    Some(text.to_string_lossy().ok()?.into_owned())
+    Some(string(&unit.attr_string(entry.attr_value(name)?).ok()?))
+}
+
+pub(super) fn string(bytes: &Reader) -> String {
+    text::lossy(&bytes.to_slice().unwrap_or_default()).into_owned()
+}
+
+/// What an inlined call is a call of, or the declaration of a definition.
+pub(super) fn origin(entry: &Entry) -> Option<AttributeValue<Reader>> {
+    (entry.attr_value(gimli::DW_AT_abstract_origin))
+        .or_else(|| entry.attr_value(gimli::DW_AT_specification))
 }
 
 fn linkage_name(unit: UnitRef<'_, Reader>, entry: &Entry) -> Option<String> {
-    let origin = |entry: &Entry| {
-        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-        match origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))? {
-            AttributeValue::UnitRef(offset) => unit.entry(offset).ok(),
-            _ => None,
-        }
+    let next = |entry: &Entry| match origin(entry)? {
+        AttributeValue::UnitRef(offset) => unit.entry(offset).ok(),
+        _ => None,
     };
-    let entries = std::iter::successors(Some(entry.clone()), origin);
+    let entries = std::iter::successors(Some(entry.clone()), next);
     let entries: Vec<_> = entries.take(MAX_REFERENCES).collect();
     [gimli::DW_AT_linkage_name, gimli::DW_AT_name]
         .into_iter()

@@ -3,36 +3,62 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use gimli::{EndianReader, LittleEndian, RelocateReader, SectionId};
+use gimli::{EndianReader, LittleEndian, RelocateReader, SectionId, Unit, UnitHeader};
 
+use super::survey::{self, Slice};
+use super::{DwarfError, describes_code};
 use crate::Binary;
 
-type PlainReader = EndianReader<LittleEndian, SharedFile>;
-pub(super) type Reader = RelocateReader<PlainReader, DeadCode>;
+pub(super) type Reader = RelocateReader<EndianReader<LittleEndian, SharedFile>, DeadCode>;
 
-pub(super) fn load(binary: &Binary, module: usize) -> gimli::Result<gimli::Dwarf<Reader>> {
-    let file = PlainReader::new(SharedFile(binary.bytes.clone()), LittleEndian);
-    let section = |id: SectionId| {
-        let range = binary.modules[module].custom_sections.get(id.name());
-        gimli::Result::Ok(file.range(range.cloned().unwrap_or(0..0)))
-    };
-    let unit_entries: Arc<[_]> = unit_entries(&gimli::Dwarf::load(section)?).into();
-    let mut dwarf = gimli::Dwarf::load(|id| {
-        let dead_code = match id {
-            SectionId::DebugInfo => DeadCode::AtZeroOutside(unit_entries.clone()),
-            SectionId::DebugLine | SectionId::DebugAddr => DeadCode::AtZero,
-            _ => DeadCode::Marked,
-        };
-        gimli::Result::Ok(RelocateReader::new(section(id)?, dead_code))
-    })?;
-    dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-    Ok(dwarf)
+/// DWARF that has passed the [`survey`].
+pub(super) struct Units {
+    pub sections: Arc<gimli::Dwarf<Reader>>,
+    pub headers: Vec<UnitHeader<Reader>>,
+}
+
+impl Units {
+    pub fn load(binary: &Binary, module: usize) -> Result<Self, DwarfError> {
+        let sections = &binary.modules[module].custom_sections;
+        let range = |id: SectionId| sections.get(id.name()).cloned().unwrap_or(0..0);
+        let mut bytes = 0;
+        let mut plain = gimli::Dwarf::load(|id| {
+            bytes += range(id).len();
+            gimli::Result::Ok(Slice::new(&binary.bytes[range(id)], LittleEndian))
+        })?;
+        survey::check(&mut plain, bytes)?;
+
+        let file = EndianReader::new(SharedFile(binary.bytes.clone()), LittleEndian);
+        let unit_entries: Arc<[_]> = unit_entries(&plain).into();
+        let mut dwarf = gimli::Dwarf::load(|id| {
+            let dead_code = match id {
+                SectionId::DebugInfo => DeadCode::AtZeroOutside(unit_entries.clone()),
+                SectionId::DebugLine | SectionId::DebugAddr => DeadCode::AtZero,
+                _ => DeadCode::Marked,
+            };
+            gimli::Result::Ok(RelocateReader::new(file.range(range(id)), dead_code))
+        })?;
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        let (mut units, mut headers) = (dwarf.units(), Vec::new());
+        while let Some(header) = units.next()? {
+            headers.extend(Some(header).filter(describes_code));
+        }
+        let sections = Arc::new(dwarf);
+        Ok(Self { sections, headers })
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = Unit<Reader>> {
+        (self.headers.iter()).filter_map(|header| self.sections.unit(header.clone()).ok())
+    }
 }
 
 /// Where the first entry of each unit lies, up to the first unit that cannot be read. The range
 /// is empty if the entry gives a length, as its address is then no base.
-fn unit_entries(dwarf: &gimli::Dwarf<PlainReader>) -> Vec<Range<usize>> {
-    let first_entry = |header: gimli::UnitHeader<PlainReader>| {
+fn unit_entries(dwarf: &gimli::Dwarf<Slice<'_>>) -> Vec<Range<usize>> {
+    let first_entry = |header: UnitHeader<Slice<'_>>| {
+        if !describes_code(&header) {
+            return Some(header.offset().0..header.offset().0);
+        }
         let abbreviations = dwarf.abbreviations(&header).ok()?;
         let mut entries = header.entries_raw(&abbreviations, None).ok()?;
         let root = entries.read_abbreviation().ok()??;
@@ -42,15 +68,12 @@ fn unit_entries(dwarf: &gimli::Dwarf<PlainReader>) -> Vec<Range<usize>> {
             .attributes()
             .iter()
             .any(|at| at.name() == gimli::DW_AT_high_pc);
-        Some(
-            start
-                ..start
-                    + if has_length {
-                        0
-                    } else {
-                        entries.next_offset().0
-                    },
-        )
+        let length = if has_length {
+            0
+        } else {
+            entries.next_offset().0
+        };
+        Some(start..start + length)
     };
     let mut units = dwarf.units();
     std::iter::from_fn(|| first_entry(units.next().ok()??)).collect()

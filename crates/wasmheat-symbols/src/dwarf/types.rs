@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use gimli::{AttributeValue, Operation, Unit, UnitOffset, UnitRef};
 
-use super::entries::{Entry, text};
+use super::entries::{Entry, string, text};
 use super::sections::Reader;
 use super::{Dwarf, MAX_REFERENCES};
+
+/// Of the types of one name, only so many are tried. A file has two at most.
+const MAX_NAMESAKES: usize = 64;
 
 /// What some source files declare at their top level.
 pub(crate) struct Types<'a> {
@@ -20,19 +23,14 @@ pub(crate) struct Types<'a> {
 impl Dwarf {
     /// Reads the units whose file names end in one of `files`.
     pub fn types(&self, files: &[&str]) -> Types<'_> {
-        let sections = &*self.declarations.sections;
-        let headers = self.declarations.headers.iter();
         let mut types = Types {
-            sections,
+            sections: &self.units.sections,
             units: Vec::new(),
             types: HashMap::new(),
             variables: HashMap::new(),
         };
-        for unit in headers.filter_map(|header| sections.unit(header.clone()).ok()) {
-            let name = unit
-                .name
-                .as_ref()
-                .and_then(|it| gimli::Reader::to_string_lossy(it).ok());
+        for unit in self.units.open() {
+            let name = unit.name.as_ref().map(string);
             if name.is_some_and(|name| files.iter().any(|file| name.ends_with(file))) {
                 types.add(unit);
             }
@@ -73,7 +71,7 @@ impl Types<'_> {
 
     fn structs(&self, name: &str) -> impl Iterator<Item = (UnitRef<'_, Reader>, Entry)> {
         let declared = self.types.get(name).into_iter().flatten();
-        declared.filter_map(|(unit, offset)| {
+        declared.take(MAX_NAMESAKES).filter_map(|(unit, offset)| {
             let unit = self.units[*unit].unit_ref(self.sections);
             Some((unit, struct_behind(unit, unit.entry(*offset).ok()?)?))
         })

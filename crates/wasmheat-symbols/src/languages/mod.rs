@@ -40,7 +40,7 @@ pub trait Language: Send + Sync {
     /// Appends the frames of a captured stack to `steps`, innermost first.
     fn unwind(&self, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Outcome;
 
-    /// The frame behind a [`Step::Own`].
+    /// The frame behind a [`Step::Own`] that `unwind` has given. It may panic on another id.
     fn describe(&self, id: u32) -> Frame;
 }
 

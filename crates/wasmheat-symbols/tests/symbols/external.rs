@@ -130,3 +130,34 @@ fn a_source_map_gives_lines_and_does_not_leak_into_the_next_function() {
             .contains("outside the module's code")
     );
 }
+
+#[test]
+fn a_source_map_has_a_root_and_is_checked_throughout() {
+    let module = wat::parse_str("(module (func nop))").unwrap();
+    let place = |mappings: &str| {
+        let json = format!(
+            r#"{{"sourceRoot":"src/","sources":["a.ts","/b.ts"],"names":["f"],"mappings":"{mappings}"}}"#
+        );
+        let frames = with_symbols(&module, json.as_bytes())?.remove(0);
+        Ok::<_, String>(format!(
+            "{} {}:{}",
+            frames[0].name, frames[0].file, frames[0].line
+        ))
+    };
+    assert_eq!(place("uBAEAA;").unwrap(), "f src/a.ts:3");
+    assert_eq!(place("uBCAA").unwrap(), "func[0] /b.ts:1");
+    for (mappings, cause) in [
+        ("uBA////////////PA", "malformed number"),
+        ("uBAAg", "malformed number"),
+        ("uBAé", "malformed number"),
+        ("uBA", "1, 4 or 5 fields"),
+        ("uBAAAAA", "1, 4 or 5 fields"),
+        ("uBEAA", "does not exist"),
+        ("uBAAAC", "does not exist"),
+        (";uBAAA", "outside the module's code"),
+        (&",".repeat(32_000_001), "32 million entries"),
+    ] {
+        let error = place(mappings).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}

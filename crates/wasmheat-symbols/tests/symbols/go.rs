@@ -1,7 +1,72 @@
 //! Go's tables and stacks are untrusted.
 
-use wasmheat_symbols::languages::{Captured, Machine, Moment, Outcome};
+use wasmheat_symbols::languages::{Captured, Machine, Moment, Outcome, Step};
 use wasmheat_symbols::{Binary, FileOffset, Symbolizer};
+
+use crate::small_go;
+use crate::support::{real_program, symbolizer};
+
+/// The lines of a stack whose innermost frame is at the call in `main.work`.
+fn walk(text: &str, memory: &[u8], pointer: usize) -> (Outcome, String) {
+    let bytes = wat::parse_str(text).unwrap();
+    let body = Binary::parse(bytes.clone())
+        .unwrap()
+        .function_range(0, small_go::WORK)
+        .unwrap();
+    let mut code = bytes[body.start.0 as usize..].windows(2);
+    let call = FileOffset(body.start.0 + code.position(|it| it == [0x10, 0]).unwrap() as u32);
+    let mut symbolizer = symbolizer(&bytes, None);
+    let go = symbolizer.language().unwrap();
+    let (globals, mut pieces) = ([pointer as u64, small_go::GOROUTINE as u64], Vec::new());
+    go.capture(Machine { memory, globals }, 20, &mut |piece| {
+        pieces.push(piece);
+        true
+    });
+    let stack = Captured {
+        pieces: &pieces,
+        moment: Moment::Sample,
+        depth: 1,
+        function: &|_| Some(call),
+        instruction: &|_| Some(call),
+        max_depth: 20,
+    };
+    let mut steps = Vec::new();
+    let outcome = go.unwind(&stack, &mut steps);
+    let frames = steps.into_iter().flat_map(|step| match step {
+        Step::Instruction(offset) => symbolizer.frames(offset),
+        _ => symbolizer.frames(call),
+    });
+    let lines = Vec::from_iter(frames.map(|frame| format!("{}:{}", frame.name, frame.line)));
+    (outcome, lines.join(" "))
+}
+
+#[test]
+fn a_goroutine_is_followed_from_its_own_stack_and_from_the_system_s() {
+    let memory = small_go::memory();
+    let text = small_go::text(&memory);
+    let [work, switch, main] = ["main.work", "runtime.systemstack", "main.main"]
+        .map(|name| format!("inlined:11 {name}:10"));
+    assert_eq!(
+        walk(&text, &memory, small_go::STACK),
+        (Outcome::Whole, format!("{work} {main}"))
+    );
+    assert_eq!(
+        walk(&text, &memory, small_go::SYSTEM_STACK),
+        (Outcome::Whole, format!("{work} {switch} {main}"))
+    );
+}
+
+#[test]
+fn a_huge_frame_or_a_cycle_of_inlined_calls_gives_a_bounded_answer() {
+    let mut memory = small_go::memory();
+    let huge =
+        small_go::text(&memory).replace("i32.const 8 i32.sub", "i32.const 0x7ffffff0 i32.sub");
+    assert_eq!(walk(&huge, &memory, small_go::STACK).0, Outcome::Whole);
+
+    memory[small_go::INLINE_TREE + 8] = 1;
+    let (_, lines) = walk(&small_go::text(&memory), &memory, small_go::STACK);
+    assert_eq!(lines.split(' ').count(), 2 * 200);
+}
 
 #[test]
 fn a_module_that_only_has_go_s_globals_keeps_its_names() {
@@ -21,9 +86,7 @@ fn a_module_that_only_has_go_s_globals_keeps_its_names() {
 #[test]
 #[ignore = "needs guests/build"]
 fn damaged_tables_and_stacks_give_bounded_answers() {
-    let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.cache/guests");
-    let cache = std::env::var("WASMHEAT_GUESTS").unwrap_or(default.to_owned());
-    let sound = std::fs::read(format!("{cache}/go-stripped.wasm")).unwrap();
+    let sound = std::fs::read(real_program("go-stripped.wasm")).unwrap();
     let binary = Binary::parse(sound.clone()).unwrap();
     let bodies = Vec::from_iter((0..3000).filter_map(|index| binary.function_range(0, index)));
     let code = bodies[0].start.0..bodies.last().unwrap().end.0;

@@ -3,5 +3,7 @@
 mod dwarf;
 mod external;
 mod go;
+mod limits;
 mod names;
+mod small_go;
 mod support;

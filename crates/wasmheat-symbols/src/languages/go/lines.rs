@@ -57,8 +57,10 @@ impl Body<'_> {
     /// given only the inlined calls that all places of its stretch lie in.
     fn chain_at(&self, offset: FileOffset) -> Vec<(Option<u32>, u32)> {
         let mut places = self.code.places(offset).rev().take(MAX_PLACES);
-        let mut chain = self.chain(places.next().unwrap_or(0));
-        for other in places.map(|place| self.chain(place)) {
+        // Each link of each chain would otherwise read the table anew.
+        let runs = Vec::from_iter(self.function.inline_runs());
+        let mut chain = self.chain(&runs, places.next().unwrap_or(0));
+        for other in places.map(|place| self.chain(&runs, place)) {
             let shared = chain.iter().zip(&other).take_while(|(a, b)| a.0 == b.0);
             chain.truncate(shared.count().max(1));
         }
@@ -66,8 +68,11 @@ impl Body<'_> {
     }
 
     /// From the function itself inwards, each inlined call and the place in it.
-    fn chain(&self, place: u32) -> Vec<(Option<u32>, u32)> {
-        let at = |place: u32| (self.function.inline_index(place), place);
+    fn chain(&self, runs: &[(Option<u32>, u32)], place: u32) -> Vec<(Option<u32>, u32)> {
+        let at = |place: u32| {
+            let run = runs.get(runs.partition_point(|(_, end)| *end <= place));
+            (run.and_then(|(index, _)| *index), place)
+        };
         let caller =
             |(index, _): &(Option<u32>, u32)| Some(at(self.function.inline_parent((*index)?)?));
         let chain = std::iter::successors(Some(at(place)), caller);

@@ -18,6 +18,7 @@ use self::tables::{Function, Tables};
 use self::unwind::Caller;
 use super::{Captured, Language, Machine, Outcome, Piece, Step};
 use crate::image::initial_memory;
+use crate::text::NameList;
 use crate::{Binary, FileOffset, Frame};
 
 const MINOR_VERSIONS: RangeInclusive<u32> = 21..=26;
@@ -65,7 +66,10 @@ impl Go {
             )));
         }
         let bodies = binary.modules[module].bodies.len();
-        let tables = Tables::read(initial_memory(binary, module), bodies);
+        let Some(image) = initial_memory(binary, module) else {
+            return Some(Err("there is not enough memory for them".to_owned()));
+        };
+        let tables = Tables::read(image, bodies);
         let go = tables.map(|tables| Self {
             binary: binary.clone(),
             module,
@@ -79,10 +83,12 @@ impl Go {
     /// By index, with the imports counted.
     pub fn function_names(&self) -> Vec<(u32, String)> {
         let imports = self.binary.modules[self.module].imports.len() as u32;
-        let name = |position| Some(self.tables.function(position)?.name().into_owned());
-        (0..self.code.len() as u32)
-            .filter_map(|position| Some((imports + position, name(position)?)))
-            .collect()
+        let mut list = NameList::new();
+        for position in 0..self.code.len() as u32 {
+            let name = || Some(self.tables.function(position)?.name().into_owned());
+            list.add(|| Some((imports + position, name()?)));
+        }
+        list.names
     }
 
     fn body(&self, position: u32) -> Option<Body<'_>> {

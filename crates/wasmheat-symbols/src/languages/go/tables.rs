@@ -8,12 +8,12 @@ use std::borrow::Cow;
 use memchr::memmem;
 
 use crate::image::Read;
+use crate::text;
 
 /// The magic number of Go 1.20 and later, two zeros, and the sizes of an instruction and a pointer.
 const HEADER: [u8; 8] = [0xf1, 0xff, 0xff, 0xff, 0, 0, 1, 8];
 /// The number of the first function that has a body.
 const FIRST_FUNCTION: u64 = 0x1000;
-const MAX_NAME_BYTES: usize = 16 * 1024;
 /// A program's strings may hold the header too, but not many times.
 const MAX_CANDIDATES: usize = 16;
 
@@ -135,9 +135,7 @@ impl Tables {
     }
 
     fn text(&self, address: u64) -> Cow<'_, str> {
-        let rest = self.image.get(address as usize..).unwrap_or_default();
-        let rest = &rest[..rest.len().min(MAX_NAME_BYTES)];
-        String::from_utf8_lossy(&rest[..memchr::memchr(0, rest).unwrap_or(rest.len())])
+        text::terminated(self.image.get(address as usize..).unwrap_or_default())
     }
 
     /// Each value of a table, and the place before which it holds.

@@ -136,13 +136,14 @@ impl<'a> Walk<'a> {
         let pushed = wasm_caller.and_then(|(at, body)| body.code.return_address(instruction(at)?));
         let frame = i64::from(body.code.frame_bytes);
         let is_calling = |address| self.address_at(0) == Some(address);
+        let known_depth = body.code.depth(offset).map(i64::from);
         let likeliest = match body.code.return_address(offset) {
             // Just before the call, or just after it.
-            Some(address) if !is_calling(address) => body.code.depth(offset).map(|it| it - 8),
-            _ => body.code.depth(offset),
+            Some(address) if !is_calling(address) => known_depth.map(|it| it - ADDRESS_BYTES),
+            _ => known_depth,
         };
         let others = [frame, 0, frame + ADDRESS_BYTES, -ADDRESS_BYTES];
-        for depth in likeliest.map(i64::from).into_iter().chain(others) {
+        for depth in likeliest.into_iter().chain(others) {
             if pushed.is_none() || self.address_at(depth) == pushed {
                 match self.follow(0, depth) {
                     Outcome::Failed => self.steps.truncate(known),
@@ -199,7 +200,8 @@ impl<'a> Walk<'a> {
             is_scheduling |= caller.kind == Kind::Scheduler;
             match caller.kind {
                 Kind::Root => return Outcome::Whole,
-                Kind::Switch(_) if flags & IS_SYSTEM == 0 => return Outcome::Failed,
+                // Only the first piece can be the system stack, so there is one join at most.
+                Kind::Switch(_) if piece > 0 || flags & IS_SYSTEM == 0 => return Outcome::Failed,
                 Kind::Switch(_) if is_scheduling => return Outcome::Whole,
                 Kind::Switch(distance) => return self.join(distance),
                 Kind::Frameless => match self.beyond_frameless(caller.call) {

@@ -125,7 +125,7 @@ impl<'m> Capture<'_, 'm> {
         let mut recent = [(0, 0); RECENT];
         let (mut depth, mut landmark) = (0, 0);
         // Each frame can have one beside it that marks an entry.
-        for turn in 1..=2 * max_depth + 2 {
+        for turn in 1..=max_depth.saturating_add(1).saturating_mul(2) {
             if frame == 0 || self.is_full {
                 return Some(!self.is_full);
             }

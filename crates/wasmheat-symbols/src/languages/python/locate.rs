@@ -23,13 +23,17 @@ pub(super) struct Located {
 pub(super) fn locate(symbolizer: &mut Symbolizer) -> Option<Result<Located, String>> {
     let binary = symbolizer.binary.clone();
     // A component's linker also exports the interpreter's functions, from a small module.
-    let candidates = (0..binary.module_count()).filter(|module| has_python(&binary, *module));
+    let library = library_base(&binary);
+    let candidates =
+        (0..binary.module_count()).filter(|module| has_python(&binary, *module, library.is_some()));
     let module = candidates.max_by_key(|module| binary.modules[*module].code.len())?;
     symbolizer.open_sources(module);
     let types = (symbolizer.sources[&module].dwarf.as_ref()).map(|dwarf| dwarf.types(&FILES));
 
-    let (memory_module, base) = library_base(&binary).unwrap_or((module, 0));
-    let image = initial_memory(&binary, memory_module);
+    let (memory_module, base) = library.unwrap_or((module, 0));
+    let Some(image) = initial_memory(&binary, memory_module) else {
+        return Some(Err("there is not enough memory for its data".to_owned()));
+    };
     let address = |name: &str| {
         let exported = exported_constant(&binary.modules[module], |it| it == name);
         let address = exported.map(|offset| base + offset);
@@ -89,7 +93,7 @@ pub(super) fn locate(symbolizer: &mut Symbolizer) -> Option<Result<Located, Stri
 }
 
 /// Cheap enough to ask of every module.
-fn has_python(binary: &Binary, module: usize) -> bool {
+fn has_python(binary: &Binary, module: usize, has_library: bool) -> bool {
     /// The start of a message that every CPython has, stripped or not.
     const MESSAGE: &[u8] = b"Python runtime state: ";
     let core = &binary.modules[module];
@@ -97,7 +101,7 @@ fn has_python(binary: &Binary, module: usize) -> bool {
     let exports = |(index, name): (&u32, &String)| name == EVALUATOR && core.body(*index).is_some();
     !core.bodies.is_empty()
         && (core.export_names.iter().any(exports)
-            || library_base(binary).is_none() && holds(&binary.bytes[core.data.clone()], MESSAGE))
+            || !has_library && holds(&binary.bytes[core.data.clone()], MESSAGE))
 }
 
 /// A component's linker keeps the memory in a module of its own, which says where each library is.
