@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::MappingId;
-use crate::frames::handle;
+use crate::tables::handle;
 
 handle!(
     /// A [`Code`] of one profile.

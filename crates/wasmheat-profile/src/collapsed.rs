@@ -1,10 +1,15 @@
 //! Collapsed stacks: one line a stack, as `outer;inner value`.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io::{self, Write};
 
-use crate::batch::Batch;
-use crate::{CallTree, Error, LabelsId, LocationId, Profile, Step, ValueType, printable};
+use foldhash::fast::RandomState;
+
+use crate::limits::DEPTH;
+use crate::load::Loader;
+use crate::tree::{CallTree, Step};
+use crate::{Error, LabelsId, Profile, ValueType, printable};
 
 /// Writes the default sample type, with the callees of each function sorted by name.
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
@@ -39,12 +44,11 @@ pub(crate) fn frame_text(name: &str) -> String {
 }
 
 pub(crate) fn read(text: &str) -> Result<Profile, Error> {
-    let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
-    let mut locations = HashMap::with_hasher(foldhash::fast::RandomState::default());
+    let mut loader = Loader::new(Profile::new(vec![ValueType::new("samples", "count")]));
+    let mut locations = HashMap::with_hasher(RandomState::default());
     let mut previous = "";
-    // Where each frame of the previous line ends, and its location.
-    let mut path: Vec<(usize, LocationId)> = Vec::new();
-    let mut batch = Batch::default();
+    // The locations of the previous line, and where the name of each ends.
+    let (mut path, mut ends) = (Vec::new(), Vec::new());
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     for (index, line) in text.split(line_end).enumerate() {
         let line = line.trim();
@@ -66,26 +70,27 @@ pub(crate) fn read(text: &str) -> Result<Profile, Error> {
         // Neighbours mostly share their callers, which then need no looking up.
         let frames = frames.trim_end();
         let shared = shared_length(frames.as_bytes(), previous.as_bytes());
-        path.truncate(path.partition_point(|(end, _)| *end < shared));
-        let mut start = path.last().map_or(0, |(end, _)| end + 1);
+        ends.truncate(ends.partition_point(|end| *end < shared));
+        path.truncate(ends.len());
+        let mut start = ends.last().map_or(0, |end| end + 1);
         // Names are too short for `str::split`, which prepares a search for each.
         for length in frames.as_bytes()[start..]
             .split(|byte| *byte == b';')
             .map(<[u8]>::len)
         {
             let name = &frames[start..start + length];
-            let location = *locations
-                .entry(name)
-                .or_insert_with(|| profile.add_named_location(name));
-            path.push((start + name.len(), location));
-            start += name.len() + 1;
+            path.push(match locations.entry(name) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(loader.add_named_location(name, None)?),
+            });
+            DEPTH.check(path.len())?;
+            ends.push(start + length);
+            start += length + 1;
         }
-        let locations = path.iter().map(|(_, location)| *location);
-        batch.add(locations, LabelsId::NONE, &[value], &mut profile);
+        loader.add_sample(&path, LabelsId::NONE, &[value])?;
         previous = frames;
     }
-    batch.flush(&mut profile);
-    Ok(profile)
+    loader.finish()
 }
 
 fn shared_length(a: &[u8], b: &[u8]) -> usize {

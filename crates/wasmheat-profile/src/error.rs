@@ -9,15 +9,23 @@ pub enum Error {
     #[error("{0}")]
     Malformed(String),
     /// A file could not be read, or does not hold a profile.
-    #[error("cannot read {}: {reason}", path.display())]
+    #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Read {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it.
-        reason: String,
+        /// What the system reported or, as [`io::ErrorKind::InvalidData`], what is wrong with it.
+        cause: io::Error,
     },
+    /// The bytes hold more than this limit allows.
+    #[error("it holds more than the limit of {0}")]
+    TooLarge(&'static str),
+    /// The profile is within the limits, but not within the memory that the process may have.
+    #[error("there is not enough memory for it")]
+    OutOfMemory,
     /// A file could not be written.
     #[error("cannot write {}", path.display())]
+    #[non_exhaustive]
     Write {
         /// The file.
         path: PathBuf,
@@ -26,6 +34,7 @@ pub enum Error {
     },
     /// Two profiles do not measure the same things.
     #[error("it has the sample types {found}, and not {expected}")]
+    #[non_exhaustive]
     DifferentSampleTypes {
         /// Those of the profile that is added to.
         expected: String,

@@ -15,21 +15,26 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod batch;
 mod code;
 mod collapsed;
 mod destination;
 mod difference;
 mod error;
 mod export;
-mod file;
 mod filter;
-mod frames;
+mod format;
+mod frame;
+mod input;
+mod limits;
+mod load;
 mod merge;
+mod open;
+mod pairs;
 mod pprof;
 mod profile;
 pub mod pulley;
-mod stacks;
+mod sample;
+mod tables;
 mod text;
 mod timeline;
 mod tree;
@@ -37,11 +42,22 @@ mod tree;
 pub use code::{Code, CodeId, InstructionSet};
 pub use destination::Destination;
 pub use error::Error;
-pub use file::{Format, Output};
-pub use frames::{
+pub use format::Format;
+pub use frame::{Frame, FrameKind};
+pub use profile::Profile;
+pub use sample::{Label, LabelValue, LabelsId, Sample, ValueType};
+pub use tables::{
     Function, FunctionId, Line, Location, LocationId, Mapping, MappingId, Stack, StackId,
 };
-pub use profile::{Label, LabelValue, LabelsId, Profile, Sample, ValueType};
 pub use text::printable;
 pub use timeline::{Moment, Timeline};
-pub use tree::{CallTree, Frame, FrameKind, Step};
+
+/// What `wasmheat-report` shares with this crate. It is no part of the API, and may change in any
+/// release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::destination::write_buffered;
+    pub use crate::frame::{FunctionKey, function_key};
+    pub use crate::input::{decode_text, read_regular_file};
+    pub use crate::tree::{CallTree, Step};
+}

@@ -1,3 +1,5 @@
+use std::collections::{HashMap, HashSet};
+
 use crate::{Code, Error, Line, Location, Profile, ValueType};
 
 impl Profile {
@@ -51,13 +53,13 @@ impl Profile {
             let caller = stack.caller.map(|caller| stacks[caller.index()]);
             stacks.push(self.add_stack(caller, locations[stack.location.index()]));
         }
+        let (mut label_sets, mut values) = (HashMap::new(), Vec::new());
         for sample in other.samples() {
-            let labels = self.add_labels(other.labels(sample.labels).to_vec());
-            let values: Vec<_> = columns
-                .iter()
-                .map(|column| sample.values[*column])
-                .collect();
-            self.add_sample(stacks[sample.stack.index()], labels, &values);
+            let labels = (label_sets.entry(sample.labels))
+                .or_insert_with(|| self.add_labels(other.labels(sample.labels).to_vec()));
+            values.clear();
+            values.extend(columns.iter().map(|column| sample.values[*column]));
+            self.add_sample(stacks[sample.stack.index()], *labels, &values);
         }
 
         self.timeline = None;
@@ -67,7 +69,7 @@ impl Profile {
         if self.period != other.period {
             self.period = None;
         }
-        let known: std::collections::HashSet<_> = self.notes.iter().cloned().collect();
+        let known: HashSet<_> = self.notes.iter().cloned().collect();
         self.notes.extend(
             other
                 .notes

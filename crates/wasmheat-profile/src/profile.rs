@@ -1,95 +1,16 @@
-use std::fmt;
 use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::frames::handle;
-use crate::stacks::Stacks;
+use crate::pairs::Pairs;
 use crate::{
-    Code, CodeId, Function, FunctionId, Line, Location, LocationId, Mapping, MappingId, Stack,
-    StackId, Timeline,
+    Code, CodeId, Function, FunctionId, Label, LabelsId, Line, Location, LocationId, Mapping,
+    MappingId, Sample, Stack, StackId, Timeline, ValueType,
 };
 
 type Table<T> = IndexSet<T, RandomState>;
-
-handle!(
-    /// A set of [`Label`]s of one profile.
-    LabelsId
-);
-
-impl LabelsId {
-    /// The empty set, which every profile has.
-    pub const NONE: Self = Self(0);
-}
-
-/// What a column of values counts, such as `cpu` in `nanoseconds`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct ValueType {
-    /// What is counted.
-    pub name: String,
-    /// The unit of a value.
-    pub unit: String,
-}
-
-impl ValueType {
-    /// A type that counts `name` in `unit`.
-    pub fn new(name: impl Into<String>, unit: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            unit: unit.into(),
-        }
-    }
-}
-
-impl fmt::Display for ValueType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.name, self.unit)
-    }
-}
-
-/// A key and value that describe a sample.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Label {
-    /// The label's name.
-    pub key: String,
-    /// Its value.
-    pub value: LabelValue,
-}
-
-impl Label {
-    /// A label named `key`.
-    pub fn new(key: impl Into<String>, value: LabelValue) -> Self {
-        Self {
-            key: key.into(),
-            value,
-        }
-    }
-}
-
-/// The value of a [`Label`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum LabelValue {
-    /// Any text.
-    Text(String),
-    /// A number and its unit, which may be empty.
-    Number(i64, String),
-}
-
-/// The values measured at one stack under one set of labels.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Sample<'a> {
-    /// Where they were measured.
-    pub stack: StackId,
-    /// The labels.
-    pub labels: LabelsId,
-    /// One value for each of the profile's sample types.
-    pub values: &'a [i64],
-}
 
 /// Samples, with the tables that describe their stacks.
 ///
@@ -113,9 +34,11 @@ pub struct Profile {
     functions: Table<Function>,
     codes: Table<Code>,
     locations: Table<Location>,
-    stacks: Stacks,
+    /// A tree of locations.
+    stacks: Pairs,
     label_sets: Table<Vec<Label>>,
-    samples: Table<(StackId, LabelsId)>,
+    /// Each is a stack and a set of labels.
+    samples: Pairs,
     values: Vec<i64>,
 }
 
@@ -139,9 +62,9 @@ impl Profile {
             functions: Table::default(),
             codes: Table::default(),
             locations: Table::default(),
-            stacks: Stacks::default(),
+            stacks: Pairs::default(),
             label_sets: Table::from_iter([Vec::new()]),
-            samples: Table::default(),
+            samples: Pairs::default(),
             values: Vec::new(),
         }
     }
@@ -204,7 +127,7 @@ impl Profile {
     /// Adds the stack in which `caller` has called `location`.
     #[inline]
     pub fn add_stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {
-        self.stacks.intern(Stack { caller, location })
+        StackId((self.stacks).intern_child(caller.map(|caller| caller.0), location.0))
     }
 
     /// Adds a set of labels. Their order does not matter.
@@ -218,10 +141,12 @@ impl Profile {
     /// # Panics
     ///
     /// Unless there is one value for each sample type.
+    #[inline]
     pub fn add_sample(&mut self, stack: StackId, labels: LabelsId, values: &[i64]) {
         assert_eq!(values.len(), self.sample_types.len());
-        let (position, is_new) = self.samples.insert_full((stack, labels));
-        if is_new {
+        let known = self.samples.len();
+        let position = self.samples.intern(stack.0, labels.0) as usize;
+        if position == known {
             self.values.extend_from_slice(values);
             return;
         }
@@ -252,8 +177,13 @@ impl Profile {
     }
 
     /// Looks up a stack.
+    #[inline]
     pub fn stack(&self, id: StackId) -> Stack {
-        self.stacks.list()[id.index()]
+        let (caller, location) = self.stacks.child(id.index());
+        Stack {
+            caller: caller.map(StackId),
+            location: LocationId(location),
+        }
     }
 
     /// Looks up a set of labels.
@@ -282,18 +212,23 @@ impl Profile {
     }
 
     /// Every stack, callers before their callees.
-    pub fn stacks(&self) -> impl ExactSizeIterator<Item = (StackId, &Stack)> {
-        numbered(self.stacks.list(), StackId)
+    #[inline]
+    pub fn stacks(&self) -> impl ExactSizeIterator<Item = (StackId, Stack)> {
+        let ids = (0..self.stacks.len() as u32).map(StackId);
+        ids.map(|id| (id, self.stack(id)))
     }
 
     /// Every sample.
+    #[inline]
     pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
-        let rows = self.values.chunks_exact(self.sample_types.len());
-        let samples = self.samples.iter().zip(rows);
-        samples.map(|(&(stack, labels), values)| Sample {
-            stack,
-            labels,
-            values,
+        let columns = self.sample_types.len();
+        (0..self.samples.len()).map(move |position| {
+            let (stack, labels) = self.samples.get(position);
+            Sample {
+                stack: StackId(stack),
+                labels: LabelsId(labels),
+                values: &self.values[position * columns..][..columns],
+            }
         })
     }
 
@@ -316,7 +251,8 @@ impl Profile {
         names
     }
 
-    /// The sum of the sample type at this position over all samples.
+    /// The sum of the sample type at this position over all samples. It stops at the limits of
+    /// `i64`, which no profile reaches that has been read or merged.
     pub fn total(&self, sample_type: usize) -> i64 {
         let values = self.samples().map(|sample| sample.values[sample_type]);
         values.fold(0, i64::saturating_add)
@@ -330,7 +266,8 @@ impl Profile {
     }
 
     /// The same stacks with other sample types. `convert` fills in a sample's new values from its
-    /// old ones. Samples that come to nothing are left out, and so is the timeline.
+    /// old ones, and they start as 0. Samples that come to nothing are left out, and so is the
+    /// timeline.
     ///
     /// # Panics
     ///
@@ -355,6 +292,7 @@ impl Profile {
             ..self.clone()
         };
         for sample in self.samples() {
+            row.fill(0);
             convert(sample.values, &mut row);
             if row.iter().any(|value| *value != 0) {
                 converted.add_sample(sample.stack, sample.labels, &row);
@@ -365,9 +303,14 @@ impl Profile {
 
     /// Drops the samples of every other stack. The tables stay as they are.
     pub(crate) fn retain_stacks(&mut self, is_kept: impl Fn(StackId) -> bool) {
-        let kept = self.samples().filter(|sample| is_kept(sample.stack));
-        self.values = kept.flat_map(|sample| sample.values).copied().collect();
-        self.samples.retain(|(stack, _)| is_kept(*stack));
+        let samples = std::mem::take(&mut self.samples);
+        let values = std::mem::take(&mut self.values);
+        for (position, values) in values.chunks_exact(self.sample_types.len()).enumerate() {
+            let (stack, labels) = samples.get(position);
+            if is_kept(StackId(stack)) {
+                self.add_sample(StackId(stack), LabelsId(labels), values);
+            }
+        }
         if let Some(timeline) = &mut self.timeline {
             timeline.moments.retain(|moment| is_kept(moment.stack));
         }

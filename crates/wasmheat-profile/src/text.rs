@@ -20,8 +20,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 fn is_disruptive(character: char) -> bool {
     let separates_lines = matches!(character, '\u{2028}' | '\u{2029}');
-    let changes_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    character.is_control() || separates_lines || changes_direction
+    let changes_direction = matches!(
+        character,
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+    );
+    let is_byte_order_mark = character == '\u{feff}';
+    character.is_control() || separates_lines || changes_direction || is_byte_order_mark
 }
 
 #[cfg(test)]

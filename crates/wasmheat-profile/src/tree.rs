@@ -1,88 +1,12 @@
 //! A profile's stacks with their inlined functions spelled out, and merged as a view needs them.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::{Function, Line, Location, Profile, StackId};
-
-/// Whose code a frame is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum FrameKind {
-    /// A function of the profiled program.
-    Guest,
-    /// One that the compiler has merged into its caller.
-    Inlined,
-    /// A function of a language that the guest interprets, such as Python.
-    Interpreted,
-    /// An imported function.
-    Host,
-    /// A helper of the engine.
-    Engine,
-    /// No function, but a remark such as `[lost]`.
-    Marker,
-}
-
-impl FrameKind {
-    /// One word for it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Guest => "guest",
-            Self::Inlined => "inlined",
-            Self::Interpreted => "interpreted",
-            Self::Host => "host",
-            Self::Engine => "engine",
-            Self::Marker => "marker",
-        }
-    }
-}
-
-/// One function at one location. A location has several where functions are inlined.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Frame<'a> {
-    /// The instruction.
-    pub location: &'a Location,
-    /// The place in the function's source.
-    pub line: Line,
-    /// The function.
-    pub function: &'a Function,
-    /// Whose code it is.
-    pub kind: FrameKind,
-    /// 0 for the function that was really called, 1 for one that is inlined into it, and so on.
-    pub inline_depth: usize,
-}
-
-impl Profile {
-    /// The frames of one of this profile's locations, outermost first.
-    pub fn frames<'a>(&'a self, location: &'a Location) -> impl Iterator<Item = Frame<'a>> {
-        let is_bracketed = |name: &str| name.starts_with('[') && name.ends_with(']');
-        let mapping = (location.mapping).map_or("", |mapping| self.mapping(mapping).path.as_str());
-        let lines = location.lines.iter().rev().enumerate();
-        lines.map(move |(inline_depth, line)| {
-            let function = self.function(line.function);
-            let kind = match mapping {
-                // All but the first are Linux's, in profiles from other tools.
-                "[host]" | "[vdso]" | "[vsyscall]" | "[kernel.kallsyms]" => FrameKind::Host,
-                "[engine]" => FrameKind::Engine,
-                _ if is_bracketed(mapping) => FrameKind::Interpreted,
-                _ if inline_depth > 0 => FrameKind::Inlined,
-                _ if is_bracketed(&function.name) => FrameKind::Marker,
-                _ => FrameKind::Guest,
-            };
-            Frame {
-                location,
-                line: *line,
-                function,
-                kind,
-                inline_depth,
-            }
-        })
-    }
-}
+use crate::pairs::Pairs;
+use crate::{Frame, Profile, StackId};
 
 const NONE: u32 = u32::MAX;
 
@@ -93,7 +17,7 @@ const NONE: u32 = u32::MAX;
 pub struct CallTree<Key> {
     keys: Vec<Key>,
     /// Each node's parent and key.
-    nodes: Vec<(u32, u32)>,
+    nodes: Pairs,
     node_of_stack: Vec<u32>,
     columns: usize,
     own: Vec<i64>,
@@ -120,17 +44,18 @@ impl<Key: Hash + Eq> CallTree<Key> {
             starts.push(location_keys.len());
         }
 
-        let mut builder = Builder::default();
+        let mut nodes = Pairs::default();
         let mut node_of_stack: Vec<u32> = Vec::with_capacity(profile.stacks().len());
         for (_, stack) in profile.stacks() {
-            let caller = (stack.caller).map_or(NONE, |caller| node_of_stack[caller.index()]);
+            let caller = stack.caller.map(|caller| node_of_stack[caller.index()]);
             let location = stack.location.index();
             let frames = location_keys[starts[location]..starts[location + 1]].iter();
-            node_of_stack.push(frames.fold(caller, |parent, key| builder.child(parent, *key)));
+            let node = frames.fold(caller, |parent, key| Some(nodes.intern_child(parent, *key)));
+            node_of_stack.push(node.expect("each location has a line"));
         }
 
         let columns = profile.sample_types().len();
-        let mut own = vec![0_i64; builder.nodes.len() * columns];
+        let mut own = vec![0_i64; nodes.len() * columns];
         for sample in profile.samples() {
             let sums = &mut own[node_of_stack[sample.stack.index()] as usize * columns..];
             for (sum, value) in sums.iter_mut().zip(sample.values) {
@@ -139,7 +64,7 @@ impl<Key: Hash + Eq> CallTree<Key> {
         }
         Self {
             keys: keys.into_iter().collect(),
-            nodes: builder.nodes,
+            nodes,
             node_of_stack,
             columns,
             own,
@@ -149,7 +74,7 @@ impl<Key: Hash + Eq> CallTree<Key> {
 
 impl<Key> CallTree<Key> {
     /// How many nodes there are.
-    pub fn node_count(&self) -> usize {
+    pub(crate) fn node_count(&self) -> usize {
         self.nodes.len()
     }
 
@@ -160,13 +85,12 @@ impl<Key> CallTree<Key> {
 
     /// The position of a node's key in [`keys`](Self::keys).
     pub fn key_of(&self, node: usize) -> usize {
-        self.nodes[node].1 as usize
+        self.nodes.child(node).1 as usize
     }
 
     /// `None` at a root.
-    pub fn parent(&self, node: usize) -> Option<usize> {
-        let parent = self.nodes[node].0;
-        (parent != NONE).then_some(parent as usize)
+    pub(crate) fn parent(&self, node: usize) -> Option<usize> {
+        self.nodes.child(node).0.map(|parent| parent as usize)
     }
 
     /// The values of the samples that end at a node, one for each sample type.
@@ -223,32 +147,5 @@ impl<Key> CallTree<Key> {
 
     pub(crate) fn node_of(&self, stack: StackId) -> usize {
         self.node_of_stack[stack.index()] as usize
-    }
-}
-
-/// Most nodes have one child at most, and finding that one needs no hashing.
-#[derive(Default)]
-struct Builder {
-    nodes: Vec<(u32, u32)>,
-    first_child: Vec<u32>,
-    later_children: HashMap<(u32, u32), u32, RandomState>,
-}
-
-impl Builder {
-    fn child(&mut self, parent: u32, key: u32) -> u32 {
-        let new = u32::try_from(self.nodes.len()).expect("memory ends before 2^32 nodes");
-        let node = match self.first_child.get_mut(parent as usize) {
-            Some(first) if *first == NONE => {
-                *first = new;
-                new
-            }
-            Some(first) if self.nodes[*first as usize].1 == key => *first,
-            _ => *self.later_children.entry((parent, key)).or_insert(new),
-        };
-        if node == new {
-            self.nodes.push((parent, key));
-            self.first_child.push(NONE);
-        }
-        node
     }
 }

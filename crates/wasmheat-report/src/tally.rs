@@ -4,7 +4,8 @@ use std::hash::Hash;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::{CallTree, Frame, Line, Profile, Step};
+use wasmheat_profile::internal::{CallTree, Step, function_key};
+use wasmheat_profile::{Frame, Line, Profile};
 
 /// What makes a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,12 +35,7 @@ pub struct Row<'a> {
 
 /// One row for each function or line that has any cost, in no particular order.
 pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) -> Vec<Row<'_>> {
-    // The declaring line tells two static functions of one name apart. The file would not do, as
-    // one function can have lines in several.
-    let function = |line: &Line| {
-        let function = profile.function(line.function);
-        (function.name.as_str(), function.start_line)
-    };
+    let function = |line: &Line| function_key(profile.function(line.function));
     let place = |line: &Line| (profile.function(line.function).file.as_str(), line.line);
     let row = |name, (file, line), cost: Cost| Row {
         name,

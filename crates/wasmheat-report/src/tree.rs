@@ -3,7 +3,8 @@ use std::fmt::Write;
 
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
-use wasmheat_profile::{CallTree, FrameKind, Profile, Step, printable};
+use wasmheat_profile::internal::{CallTree, FunctionKey, Step, function_key};
+use wasmheat_profile::{FrameKind, Profile, printable};
 
 use crate::json;
 use crate::table::cut;
@@ -19,8 +20,7 @@ const MIN_NAME_WIDTH: usize = 16;
 pub struct Tree<'a> {
     profile: &'a Profile,
     sample_type: usize,
-    /// By name, declaring line and kind.
-    calls: CallTree<(&'a str, u32, FrameKind)>,
+    calls: CallTree<(FunctionKey<'a>, FrameKind)>,
     totals: Vec<i64>,
     /// Like the totals, but negative values do not cancel others.
     sizes: Vec<i64>,
@@ -37,10 +37,7 @@ struct Branch<'a> {
 impl<'a> Tree<'a> {
     /// The tree of the sample type at this position.
     pub fn new(profile: &'a Profile, sample_type: usize) -> Self {
-        let calls = CallTree::new(profile, |frame| {
-            let function = frame.function;
-            (function.name.as_str(), function.start_line, frame.kind)
-        });
+        let calls = CallTree::new(profile, |frame| (function_key(frame.function), frame.kind));
         Self {
             profile,
             sample_type,
@@ -122,7 +119,7 @@ impl<'a> Tree<'a> {
                 depth -= 1;
                 continue;
             };
-            let (name, _, kind) = self.calls.keys()[self.calls.key_of(node)];
+            let ((name, _), kind) = self.calls.keys()[self.calls.key_of(node)];
             branches.push(Branch {
                 depth,
                 name,

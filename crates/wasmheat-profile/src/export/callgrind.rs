@@ -6,10 +6,12 @@ use std::io::{self, Write};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{CallTree, Profile, Step, printable};
+use crate::frame::{FunctionKey, function_key};
+use crate::tree::{CallTree, Step};
+use crate::{Profile, printable};
 
-/// A function's name and the line that declares it, then a file and a line in it.
-type Place<'a> = ((&'a str, u32), &'a str, u32);
+/// A function, then a file and a line in it.
+type Place<'a> = (FunctionKey<'a>, &'a str, u32);
 
 /// A place, and the function that is called there or `None` for the place's own cost.
 type Entry = (u32, Option<u32>);
@@ -18,8 +20,11 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let columns = super::unsigned_columns(profile, "Callgrind's format")?;
     let tree: CallTree<Place<'_>> = CallTree::new(profile, |frame| {
         let function = frame.function;
-        let identity = (function.name.as_str(), function.start_line);
-        (identity, function.file.as_str(), frame.line.line)
+        (
+            function_key(function),
+            function.file.as_str(),
+            frame.line.line,
+        )
     });
     let mut functions = IndexMap::with_hasher(RandomState::default());
     let function_of = Vec::from_iter(tree.keys().iter().map(|(function, file, _)| {

@@ -1,7 +1,7 @@
 //! The Firefox Profiler's processed format, with lines and inlined frames.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::fast::RandomState;
@@ -9,7 +9,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{CallTree, FrameKind, FunctionId, Profile, Step, printable};
+use crate::frame::function_key;
+use crate::tree::{CallTree, Step};
+use crate::{FrameKind, FunctionId, Profile, printable};
 
 /// The profiler upgrades every older version when it loads it.
 const FORMAT_VERSION: u32 = 55;
@@ -66,8 +68,8 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         threads.insert(1, samples.collect());
     }
 
-    // serde writes a few bytes at a time.
-    let mut out = BufWriter::new(out);
+    // serde writes a few bytes at a time, which is slow through a `dyn`.
+    let mut out = io::BufWriter::new(out);
     let meta = meta(profile, has_times);
     write!(out, r#"{{"meta":{meta},"libs":[],"threads":["#)?;
     let mut stack_of_node = vec![None; tree.node_count()];
@@ -199,7 +201,7 @@ fn small_tables(profile: &Profile, id: u32, frames: &[FrameKey]) -> Value {
     let mut places = Vec::new();
     for frame in frames {
         let function = profile.function(frame.function);
-        let entry = functions.entry((&function.name, function.start_line));
+        let entry = functions.entry(function_key(function));
         function_of.push(entry.index());
         // A function has one file here, so a line that lies in another cannot be given.
         let is_in_file = entry.or_insert(function).file == function.file;

@@ -1,17 +1,20 @@
 //! speedscope's own format, with one of its profiles for each sample type.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde_json::json;
 
-use crate::{CallTree, Profile, Step, printable};
+use crate::frame::function_key;
+use crate::tree::{CallTree, Step};
+use crate::{Profile, printable};
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let columns = super::unsigned_columns(profile, "speedscope")?;
     // One function can have lines in several files. It is shown in the first.
-    let mut files = std::collections::HashMap::new();
+    let mut files = HashMap::new();
     let tree = CallTree::new(profile, |frame| {
-        let key = (frame.function.name.as_str(), frame.function.start_line);
+        let key = function_key(frame.function);
         files.entry(key).or_insert(frame.function.file.as_str());
         key
     });

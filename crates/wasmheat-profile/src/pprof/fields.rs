@@ -12,9 +12,11 @@ pub(super) struct Field<'a> {
     pub content: Option<&'a [u8]>,
 }
 
-/// An error is the offset of a field that is cut off or is none.
-pub(super) fn fields(bytes: &[u8]) -> impl Iterator<Item = Result<Field<'_>, usize>> {
-    let mut offset = 0;
+/// Those from `offset` on. An error is the offset of a field that is cut off or is none.
+pub(super) fn fields(
+    bytes: &[u8],
+    mut offset: usize,
+) -> impl Iterator<Item = Result<Field<'_>, usize>> {
     std::iter::from_fn(move || {
         (offset < bytes.len()).then(|| {
             let field = field_at(bytes, offset).ok_or(offset);
@@ -24,10 +26,12 @@ pub(super) fn fields(bytes: &[u8]) -> impl Iterator<Item = Result<Field<'_>, usi
     })
 }
 
+#[inline]
 fn field_at(bytes: &[u8], offset: usize) -> Option<Field<'_>> {
     let mut rest = &bytes[offset..];
     let key = decode_varint(&mut rest).ok()?;
     let length = match key & 7 {
+        _ if key >> 3 == 0 => return None,
         0 => decode_varint(&mut rest).map(|_| 0).ok()?,
         1 => 8,
         2 => decode_varint(&mut rest).ok()?.try_into().ok()?,

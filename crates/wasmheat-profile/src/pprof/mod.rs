@@ -1,6 +1,7 @@
 //! pprof, the format in which profiles are stored.
 
 mod fields;
+mod outline;
 mod read;
 mod schema;
 mod write;

@@ -2,82 +2,74 @@ use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::fast::RandomState;
-use prost::Message;
 
-use super::fields::fields;
-use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
-use crate::batch::Batch;
+use super::outline::Outline;
+use super::schema::{self, tag};
+use super::{FORMAT_VERSION, VERSION_COMMENT};
+use crate::limits::{LABELS, TEXT_BYTES, check_memory};
+use crate::load::Loader;
 use crate::{
-    Code, CodeId, Error, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location,
-    LocationId, Mapping, MappingId, Profile, ValueType,
+    Code, CodeId, Error, Function, FunctionId, InstructionSet, Label, LabelValue, LabelsId, Line,
+    Location, LocationId, Mapping, MappingId, Profile, ValueType,
 };
 
+/// How many times as large the message of some code can be once it is decoded.
+const CODE_GROWTH: usize = 4;
+
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
-    let damaged = |offset: usize, cause: &dyn std::fmt::Display| {
-        Error::Malformed(format!(
-            "it is not a whole pprof file: at offset {offset}: {cause}"
-        ))
+    let file = Outline::new(bytes)?;
+    let mut strings = Vec::new();
+    (strings.try_reserve_exact(file.count(tag::STRINGS))).map_err(|_| Error::OutOfMemory)?;
+    strings.extend(file.entries(tag::STRINGS).map(|entry| entry.content));
+    let strings = Strings(&strings);
+    let mut reader = Reader {
+        loader: Loader::new(header(&file.header, strings)?),
+        strings,
+        mappings: Ids::new("mapping"),
+        functions: Ids::new("function"),
+        codes: Ids::new("code"),
+        locations: Ids::new("location"),
+        label_sets: HashMap::default(),
+        no_stack: None,
     };
-    // Samples come before the tables that they refer to, and are decoded afterwards, one by one.
-    let mut file = schema::Profile::default();
-    let mut samples = Vec::new();
-    for field in fields(bytes) {
-        let field = field.map_err(|offset| damaged(offset, &"the field is cut off or damaged"))?;
-        match field.content.filter(|_| field.tag == schema::SAMPLES) {
-            Some(content) => samples.push((field.offset, content)),
-            None => (file.merge(field.bytes)).map_err(|cause| damaged(field.offset, &cause))?,
-        }
+    for entry in file.entries(tag::MAPPINGS) {
+        reader.add_mapping(entry.decode()?)?;
     }
-    let strings = Strings(&file.strings);
-    let mut profile = header(&file, strings)?;
-    let locations = locations(&file, strings, &mut profile)?;
-
-    let (mut path, mut batch) = (Vec::new(), Batch::default());
-    let mut sample = schema::Sample::default();
-    for (offset, content) in samples {
-        sample.clear();
-        (sample.merge(content)).map_err(|cause| damaged(offset, &cause))?;
-        let labels = look_up(&sample, strings, &locations, &mut path, &mut profile)
-            .map_err(|cause| Error::Malformed(format!("{cause}, at offset {offset}")))?;
-        batch.add(path.iter().copied(), labels, &sample.values, &mut profile);
+    for entry in file.entries(tag::FUNCTIONS) {
+        reader.add_function(entry.decode()?)?;
     }
-    batch.flush(&mut profile);
-    Ok(profile)
-}
-
-/// Puts the sample's locations into `path`, outermost first, and gives its labels.
-fn look_up(
-    sample: &schema::Sample,
-    strings: Strings<'_>,
-    locations: &Ids<LocationId>,
-    path: &mut Vec<LocationId>,
-    profile: &mut Profile,
-) -> Result<LabelsId, Error> {
-    if sample.values.len() != profile.sample_types().len() {
-        return Err(malformed(format!(
-            "a sample has {} values for {} sample types",
-            sample.values.len(),
-            profile.sample_types().len()
-        )));
+    for entry in file.entries(tag::CODES) {
+        (reader.loader).make_room(entry.content.len().saturating_mul(CODE_GROWTH))?;
+        reader.add_code(entry.decode()?)?;
     }
-    path.clear();
-    for id in sample.location_ids.iter().rev() {
-        path.push(locations.get(*id)?);
+    for entry in file.entries(tag::LOCATIONS) {
+        reader.add_location(entry.decode()?)?;
     }
-    if path.is_empty() {
-        path.push(profile.add_named_location("[no stack]"));
+    let (mut sample, mut path) = (schema::Sample::default(), Vec::new());
+    for entry in file.entries(tag::SAMPLES) {
+        entry.decode_into(&mut sample)?;
+        reader
+            .add_sample(&sample, &mut path)
+            .map_err(|error| match error {
+                Error::Malformed(why) => {
+                    Error::Malformed(format!("{why}, at offset {}", entry.offset))
+                }
+                other => other,
+            })?;
     }
-    let labels = sample.labels.iter().map(|label| strings.label(label));
-    Ok(match labels.len() {
-        0 => LabelsId::NONE,
-        _ => profile.add_labels(labels.collect::<Result<_, _>>()?),
-    })
+    reader.loader.finish()
 }
 
 fn header(file: &schema::Profile, strings: Strings<'_>) -> Result<Profile, Error> {
     if file.sample_types.is_empty() {
         return Err(malformed("it has no sample types".to_owned()));
     }
+    let names = (file.sample_types.iter()).flat_map(|ty| [&ty.name, &ty.unit]);
+    let lengths = (names.chain(&file.comments)).map(|at| Ok(strings.bytes(*at)?.len() as u64));
+    let length = lengths.sum::<Result<u64, Error>>()?;
+    TEXT_BYTES.check(length)?;
+    check_memory(length as usize)?;
+
     let types = file.sample_types.iter().map(|ty| strings.value_type(ty));
     let mut profile = Profile::new(types.collect::<Result<_, _>>()?);
     if let Some(position) = profile.sample_type(&strings.get(file.default_sample_type)?) {
@@ -107,79 +99,46 @@ fn header(file: &schema::Profile, strings: Strings<'_>) -> Result<Profile, Error
     Ok(profile)
 }
 
-fn locations(
-    file: &schema::Profile,
-    strings: Strings<'_>,
-    profile: &mut Profile,
-) -> Result<Ids<LocationId>, Error> {
-    let mut mappings = Ids::new("mapping");
-    for mapping in &file.mappings {
-        let handle = profile.add_mapping(Mapping {
-            path: strings.get(mapping.filename)?,
-            build_id: strings.get(mapping.build_id)?,
-            start: mapping.memory_start,
-            end: mapping.memory_limit,
-            file_offset: mapping.file_offset,
-        });
-        mappings.define(mapping.id, handle)?;
-    }
-
-    let mut functions = Ids::new("function");
-    for function in &file.functions {
-        let system_name = strings.get(function.system_name)?;
-        let name = strings.get(function.name)?;
-        let handle = profile.add_function(Function {
-            name: if name.is_empty() {
-                system_name.clone()
-            } else {
-                name
-            },
-            system_name,
-            file: strings.get(function.filename)?,
-            start_line: position(function.start_line),
-        });
-        functions.define(function.id, handle)?;
-    }
-
-    let codes = codes(file, strings, &mappings, profile)?;
-    let mut locations = Ids::new("location");
-    for location in &file.locations {
-        let mapping = (location.mapping_id != 0).then(|| mappings.get(location.mapping_id));
-        let lines = location.lines.iter().map(|line| {
-            let function = functions.get(line.function_id)?;
-            Ok(Line::new(
-                function,
-                position(line.line),
-                position(line.column),
-            ))
-        });
-        let lines = lines.collect::<Result<_, Error>>()?;
-        let code = (location.code_id != 0).then(|| codes.get(location.code_id));
-        let machine = code.transpose()?.map(|code| (code, location.code_offset));
-        if machine.is_some_and(|(code, at)| at as usize >= profile.code(code).bytes.len()) {
-            return Err(malformed(format!(
-                "location {} lies outside its code",
-                location.id
-            )));
-        }
-        let handle = profile.add_location(Location {
-            machine,
-            ..Location::new(mapping.transpose()?, location.address, lines)
-        });
-        locations.define(location.id, handle)?;
-    }
-    Ok(locations)
+struct Reader<'a> {
+    loader: Loader,
+    strings: Strings<'a>,
+    mappings: Ids<MappingId>,
+    functions: Ids<FunctionId>,
+    codes: Ids<CodeId>,
+    locations: Ids<LocationId>,
+    label_sets: HashMap<Vec<schema::Label>, LabelsId, RandomState>,
+    no_stack: Option<LocationId>,
 }
 
-fn codes(
-    file: &schema::Profile,
-    strings: Strings<'_>,
-    mappings: &Ids<MappingId>,
-    profile: &mut Profile,
-) -> Result<Ids<CodeId>, Error> {
-    let mut codes = Ids::new("code");
-    for code in &file.codes {
-        let steps = code.offset_steps.iter().zip(&code.origin_steps);
+impl Reader<'_> {
+    fn add_mapping(&mut self, entry: schema::Mapping) -> Result<(), Error> {
+        let mapping = Mapping {
+            path: self.text(entry.filename)?,
+            build_id: self.text(entry.build_id)?,
+            start: entry.memory_start,
+            end: entry.memory_limit,
+            file_offset: entry.file_offset,
+        };
+        (self.mappings).define(entry.id, self.loader.add_mapping(mapping)?)
+    }
+
+    fn add_function(&mut self, entry: schema::Function) -> Result<(), Error> {
+        let has_name = !self.strings.bytes(entry.name)?.is_empty();
+        let function = Function {
+            name: self.text(if has_name {
+                entry.name
+            } else {
+                entry.system_name
+            })?,
+            system_name: self.text(entry.system_name)?,
+            file: self.text(entry.filename)?,
+            start_line: position(entry.start_line),
+        };
+        (self.functions).define(entry.id, self.loader.add_function(function)?)
+    }
+
+    fn add_code(&mut self, entry: schema::Code) -> Result<(), Error> {
+        let steps = entry.offset_steps.iter().zip(&entry.origin_steps);
         let origins = steps.scan((0_u32, 0_u32), |last, (offset, origin)| {
             *last = (
                 last.0.saturating_add(*offset),
@@ -187,18 +146,97 @@ fn codes(
             );
             Some(*last)
         });
-        let mapping = (code.mapping_id != 0).then(|| mappings.get(code.mapping_id));
-        let handle = profile.add_code(Code {
-            name: strings.get(code.name)?,
-            instruction_set: InstructionSet::named(&code.instruction_set),
-            mapping: mapping.transpose()?,
-            address: code.address,
-            bytes: code.bytes.clone(),
+        let code = Code {
+            name: self.text(entry.name)?,
+            instruction_set: InstructionSet::named(&entry.instruction_set),
+            mapping: self.mappings.optional(entry.mapping_id)?,
+            address: entry.address,
             origins: origins.collect(),
-        });
-        codes.define(code.id, handle)?;
+            bytes: entry.bytes,
+        };
+        self.codes.define(entry.id, self.loader.add_code(code)?)
     }
-    Ok(codes)
+
+    fn add_location(&mut self, entry: schema::Location) -> Result<(), Error> {
+        let lines = entry.lines.iter().map(|line| {
+            let function = self.functions.get(line.function_id)?;
+            Ok(Line::new(
+                function,
+                position(line.line),
+                position(line.column),
+            ))
+        });
+        let location = Location {
+            mapping: self.mappings.optional(entry.mapping_id)?,
+            address: entry.address,
+            lines: lines.collect::<Result<_, Error>>()?,
+            machine: (self.codes.optional(entry.code_id)?).map(|code| (code, entry.code_offset)),
+        };
+        if let Some((code, offset)) = location.machine
+            && offset as usize >= self.loader.profile().code(code).bytes.len()
+        {
+            let id = entry.id;
+            return Err(malformed(format!("location {id} lies outside its code")));
+        }
+        (self.locations).define(entry.id, self.loader.add_location(location)?)
+    }
+
+    /// `path` is scratch space.
+    fn add_sample(
+        &mut self,
+        entry: &schema::Sample,
+        path: &mut Vec<LocationId>,
+    ) -> Result<(), Error> {
+        let (values, types) = (
+            entry.values.len(),
+            self.loader.profile().sample_types().len(),
+        );
+        if values != types {
+            return Err(malformed(format!(
+                "a sample has {values} values for {types} sample types"
+            )));
+        }
+        path.clear();
+        for id in entry.location_ids.iter().rev() {
+            path.push(self.locations.get(*id)?);
+        }
+        if path.is_empty() {
+            if self.no_stack.is_none() {
+                self.no_stack = Some(self.loader.add_named_location("[no stack]", None)?);
+            }
+            path.extend(self.no_stack);
+        }
+        let labels = self.labels(&entry.labels)?;
+        self.loader.add_sample(path, labels, &entry.values)
+    }
+
+    fn labels(&mut self, entries: &[schema::Label]) -> Result<LabelsId, Error> {
+        if entries.is_empty() {
+            return Ok(LabelsId::NONE);
+        }
+        if let Some(known) = self.label_sets.get(entries) {
+            return Ok(*known);
+        }
+        LABELS.check(entries.len())?;
+        let labels = entries.iter().map(|entry| {
+            let value = if entry.number != 0 || entry.unit != 0 {
+                LabelValue::Number(entry.number, self.text(entry.unit)?)
+            } else {
+                LabelValue::Text(self.text(entry.text)?)
+            };
+            Ok(Label::new(self.text(entry.key)?, value))
+        });
+        let labels = labels.collect::<Result<_, Error>>()?;
+        let id = self.loader.add_labels(labels)?;
+        self.label_sets.insert(entries.to_vec(), id);
+        Ok(id)
+    }
+
+    /// One long string can be named any number of times, so each copy counts.
+    fn text(&mut self, index: i64) -> Result<String, Error> {
+        let text = self.strings.get(index)?;
+        self.loader.make_room(text.len()).map(|()| text)
+    }
 }
 
 /// A line or column. Some tools write -1 for an unknown one.
@@ -213,48 +251,64 @@ fn malformed(reason: String) -> Error {
 /// The handles that a file's ids stand for.
 struct Ids<T> {
     kind: &'static str,
-    handles: HashMap<u64, T, RandomState>,
+    /// Those of the ids 1, 2, 3 and so on, which is how most files count.
+    counted: Vec<T>,
+    others: HashMap<u64, T, RandomState>,
 }
 
 impl<T: Copy> Ids<T> {
     fn new(kind: &'static str) -> Self {
-        let handles = HashMap::default();
-        Self { kind, handles }
-    }
-
-    fn define(&mut self, id: u64, handle: T) -> Result<(), Error> {
-        match self.handles.insert(id, handle) {
-            Some(_) => Err(malformed(format!("{} {id} is defined twice", self.kind))),
-            None => Ok(()),
+        Self {
+            kind,
+            counted: Vec::new(),
+            others: HashMap::default(),
         }
     }
 
+    fn define(&mut self, id: u64, handle: T) -> Result<(), Error> {
+        if self.find(id).is_some() {
+            return Err(malformed(format!("{} {id} is defined twice", self.kind)));
+        }
+        if id == self.counted.len() as u64 + 1 {
+            self.counted.push(handle);
+        } else {
+            self.others.insert(id, handle);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn find(&self, id: u64) -> Option<T> {
+        let position = usize::try_from(id.wrapping_sub(1)).unwrap_or(usize::MAX);
+        (self.counted.get(position).or_else(|| self.others.get(&id))).copied()
+    }
+
+    #[inline]
     fn get(&self, id: u64) -> Result<T, Error> {
-        let handle = self.handles.get(&id).copied();
-        handle.ok_or_else(|| malformed(format!("{} {id} is used but not defined", self.kind)))
+        (self.find(id))
+            .ok_or_else(|| malformed(format!("{} {id} is used but not defined", self.kind)))
+    }
+
+    /// The id 0 is none.
+    fn optional(&self, id: u64) -> Result<Option<T>, Error> {
+        (id != 0).then(|| self.get(id)).transpose()
     }
 }
 
 #[derive(Clone, Copy)]
-struct Strings<'a>(&'a [Vec<u8>]);
+struct Strings<'a>(&'a [&'a [u8]]);
 
-impl Strings<'_> {
-    fn get(self, index: i64) -> Result<String, Error> {
+impl<'a> Strings<'a> {
+    fn bytes(self, index: i64) -> Result<&'a [u8], Error> {
         let bytes = usize::try_from(index).ok().and_then(|at| self.0.get(at));
-        let bytes = bytes.ok_or_else(|| malformed(format!("string {index} does not exist")))?;
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+        (bytes.copied()).ok_or_else(|| malformed(format!("string {index} does not exist")))
+    }
+
+    fn get(self, index: i64) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(self.bytes(index)?).into_owned())
     }
 
     fn value_type(self, ty: &schema::ValueType) -> Result<ValueType, Error> {
         Ok(ValueType::new(self.get(ty.name)?, self.get(ty.unit)?))
-    }
-
-    fn label(self, label: &schema::Label) -> Result<Label, Error> {
-        let value = if label.number != 0 || label.unit != 0 {
-            LabelValue::Number(label.number, self.get(label.unit)?)
-        } else {
-            LabelValue::Text(self.get(label.text)?)
-        };
-        Ok(Label::new(self.get(label.key)?, value))
     }
 }

@@ -2,8 +2,15 @@
 //!
 //! Fields from 1000 up are wasmheat's own, which other readers skip.
 
-/// The tag of [`Profile::samples`].
-pub(super) const SAMPLES: u64 = 2;
+/// The tags of the fields of [`Profile`] that can be many, and so are read one by one.
+pub(super) mod tag {
+    pub const SAMPLES: u64 = 2;
+    pub const MAPPINGS: u64 = 3;
+    pub const LOCATIONS: u64 = 4;
+    pub const FUNCTIONS: u64 = 5;
+    pub const STRINGS: u64 = 6;
+    pub const CODES: u64 = 1000;
+}
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Profile {
@@ -55,7 +62,7 @@ pub(super) struct Sample {
     pub labels: Vec<Label>,
 }
 
-#[derive(Clone, PartialEq, prost::Message)]
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
 pub(super) struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,

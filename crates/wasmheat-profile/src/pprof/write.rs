@@ -2,6 +2,7 @@ use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
 use flate2::{Compression, write::GzEncoder};
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
@@ -13,7 +14,7 @@ const BYTES_PER_WRITE: usize = 1 << 16;
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let version = format!("{VERSION_COMMENT}{FORMAT_VERSION}");
-    let mut strings = Strings(IndexSet::from([""]));
+    let mut strings = Strings(IndexSet::from_iter([""]));
     let mut out = GzEncoder::new(out, Compression::new(3));
 
     // Protobuf messages that follow one another read as one message with their fields joined.
@@ -220,7 +221,7 @@ fn nanoseconds(duration: Duration) -> i64 {
     duration.as_nanos().try_into().unwrap_or(i64::MAX)
 }
 
-struct Strings<'a>(IndexSet<&'a str>);
+struct Strings<'a>(IndexSet<&'a str, RandomState>);
 
 impl<'a> Strings<'a> {
     fn add(&mut self, text: &'a str) -> i64 {

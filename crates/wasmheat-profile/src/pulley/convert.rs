@@ -1,25 +1,27 @@
 //! Between `.data` files and profiles.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use super::{DecodeError, Decoder, Record, Recorder};
-use crate::file::MAX_FILE_BYTES;
-use crate::{
-    Code, CodeId, Error, Function, InstructionSet, LabelsId, Line, Location, Profile, StackId,
-    ValueType,
-};
+use crate::limits::{FIELD_BYTES, FILE_BYTES};
+use crate::load::Loader;
+use crate::{Code, CodeId, Error, InstructionSet, LabelsId, LocationId, Profile, ValueType};
 
 /// Where samples without bytecode are written. No function is put this low.
 const NOWHERE: u64 = 1;
 const LOWEST_ADDRESS: u64 = 0x1000;
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
-    let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
+    let mut loader = Loader::new(Profile::new(vec![ValueType::new("samples", "count")]));
     let mut loaded: BTreeMap<u64, CodeId> = BTreeMap::new();
-    let mut stacks: HashMap<_, StackId, RandomState> = HashMap::default();
+    // By the place in the bytecode: its location, and its samples.
+    let mut counts = IndexMap::with_hasher(RandomState::default());
+    let mut cut_at = None;
     for record in Decoder::new(bytes) {
         match record {
             Ok(Record::Function { body, .. }) if body.is_empty() => {}
@@ -31,45 +33,60 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
                 // An unloaded module's addresses can be used again.
                 let end = address.saturating_add(body.len() as u64);
                 loaded.extract_if(address..end, |_, _| true).for_each(drop);
+                FIELD_BYTES.check(name.len())?;
+                loader.make_room(name.len() + body.len())?;
                 let mut code = Code::new(name, InstructionSet::Pulley(None), body);
                 code.address = address;
-                loaded.insert(address, profile.add_code(code));
+                loaded.insert(address, loader.add_code(code)?);
             }
             Ok(Record::Samples(addresses)) => {
                 for address in addresses {
-                    let place = (loaded.range(..=address).next_back())
-                        .filter(|(start, id)| {
-                            address - **start < profile.code(**id).bytes.len() as u64
-                        })
-                        .map(|(start, id)| (*id, (address - start) as u32));
-                    let stack =
-                        (stacks.entry(place)).or_insert_with(|| stack_at(place, &mut profile));
-                    profile.add_sample(*stack, LabelsId::NONE, &[1]);
+                    let place = place_of(address, &loaded, loader.profile());
+                    let (_, count) = match counts.entry(place) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert((location_at(place, &mut loader)?, 0)),
+                    };
+                    *count += 1;
                 }
             }
-            Err(DecodeError::CutOff { offset }) if offset > 0 || !stacks.is_empty() => {
-                profile.notes.push(format!(
-                    "the file is cut off in the record at offset {offset}, so all after its first \
-                     {} samples are missing",
-                    profile.total(0)
-                ));
+            Err(DecodeError::CutOff { offset }) if offset > 0 || !counts.is_empty() => {
+                cut_at = Some(offset);
             }
+            // Nothing else can fail when a slice is read.
+            Err(DecodeError::Read(_)) => return Err(Error::OutOfMemory),
             Err(cause) => {
                 let reason = format!("it is not a valid Pulley profile: {cause}");
                 return Err(Error::Malformed(reason));
             }
         }
     }
+    for (location, count) in counts.into_values() {
+        loader.add_sample(&[location], LabelsId::NONE, &[count])?;
+    }
+    let mut profile = loader.finish()?;
+    if let Some(offset) = cut_at {
+        profile.notes.push(format!(
+            "the file is cut off in the record at offset {offset}, so all after its first {} \
+             samples are missing",
+            profile.total(0)
+        ));
+    }
     Ok(profile)
 }
 
-fn stack_at(place: Option<(CodeId, u32)>, profile: &mut Profile) -> StackId {
-    let name = place.map_or("[outside the bytecode]", |(id, _)| &profile.code(id).name);
-    let function = profile.add_function(Function::new(name));
-    let mut location = Location::new(None, 0, vec![Line::new(function, 0, 0)]);
-    location.machine = place;
-    let location = profile.add_location(location);
-    profile.add_stack(None, location)
+fn place_of(
+    address: u64,
+    loaded: &BTreeMap<u64, CodeId>,
+    profile: &Profile,
+) -> Option<(CodeId, u32)> {
+    let (start, id) = loaded.range(..=address).next_back()?;
+    let offset = address - start;
+    (offset < profile.code(*id).bytes.len() as u64).then_some((*id, offset as u32))
+}
+
+fn location_at(place: Option<(CodeId, u32)>, loader: &mut Loader) -> Result<LocationId, Error> {
+    let name = place.map(|(id, _)| loader.profile().code(id).name.clone());
+    loader.add_named_location(name.as_deref().unwrap_or("[outside the bytecode]"), place)
 }
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
@@ -82,7 +99,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         )
     })?;
     let is_negative = profile.samples().any(|sample| sample.values[column] < 0);
-    if is_negative || profile.total(column) as u64 > MAX_FILE_BYTES / 8 {
+    if is_negative || profile.total(column) as u64 > FILE_BYTES.most / 8 {
         return Err(io::Error::other(
             "the samples are negative, or would fill more than 1 GiB",
         ));

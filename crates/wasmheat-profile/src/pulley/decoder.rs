@@ -4,6 +4,7 @@ use super::{BATCH, FUNCTION_RECORD, SAMPLES_RECORD};
 
 /// One part of a `.data` file.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Record {
     /// Bytecode that was loaded.
     Function {
@@ -67,11 +68,12 @@ impl<R: Read> Decoder<R> {
     fn record(&mut self) -> Result<Option<Record>, DecodeError> {
         while self.samples_left == 0 {
             self.record_start = self.position;
-            match self.up_to(1)?.first() {
-                None => return Ok(None),
-                Some(&FUNCTION_RECORD) => return self.function().map(Some),
-                Some(&SAMPLES_RECORD) => self.samples_left = self.length()?,
-                Some(&kind) => {
+            match self.array() {
+                Err(DecodeError::CutOff { .. }) => return Ok(None),
+                Err(cause) => return Err(cause),
+                Ok([FUNCTION_RECORD]) => return self.function().map(Some),
+                Ok([SAMPLES_RECORD]) => self.samples_left = self.length()?,
+                Ok([kind]) => {
                     let offset = self.record_start;
                     return Err(DecodeError::UnknownRecord { offset, kind });
                 }
@@ -89,7 +91,8 @@ impl<R: Read> Decoder<R> {
     fn function(&mut self) -> Result<Record, DecodeError> {
         Ok(Record::Function {
             address: u64::from_le_bytes(self.array()?),
-            name: String::from_utf8_lossy(&self.counted()?).into_owned(),
+            name: String::from_utf8(self.counted()?)
+                .unwrap_or_else(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()),
             body: self.counted()?,
         })
     }
@@ -107,7 +110,15 @@ impl<R: Read> Decoder<R> {
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N], DecodeError> {
-        self.up_to(N)?.try_into().map_err(|_| self.cut_off())
+        let mut bytes = [0; N];
+        match self.reader.read_exact(&mut bytes) {
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Err(self.cut_off()),
+            Err(cause) => Err(cause.into()),
+            Ok(()) => {
+                self.position += N as u64;
+                Ok(bytes)
+            }
+        }
     }
 
     /// Memory grows with what is there, and not with the length that the file claims.

@@ -4,7 +4,8 @@ use super::{BATCH, FUNCTION_RECORD, SAMPLES_RECORD};
 
 /// Writes a `.data` file as functions and samples come in.
 ///
-/// Samples are written in batches. Dropping the recorder writes the last, and ignores errors.
+/// Samples are written in batches. End with [`finish`](Self::finish): dropping the recorder also
+/// writes the last, but cannot tell of an error.
 #[derive(Debug)]
 pub struct Recorder<W: Write> {
     /// `None` once finished.

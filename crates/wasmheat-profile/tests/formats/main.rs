@@ -1,14 +1,17 @@
 //! Profiles to and from files.
 
 mod exports;
+mod limits;
+mod memory;
 mod pulley;
+mod writing;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use wasmheat_profile::{
     Code, Format, FrameKind, Function, InstructionSet, Label, LabelValue, LabelsId, Line, Location,
-    Mapping, Output, Profile, ValueType,
+    Mapping, Profile, ValueType,
 };
 
 fn example() -> Profile {
@@ -146,19 +149,14 @@ fn errors_name_the_cause() {
 }
 
 #[test]
-fn an_output_is_checked_early_and_replaced_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("out.folded");
-    std::fs::write(&path, "old 1\n").unwrap();
-    let output = Output::new(&path).unwrap();
-    assert_eq!(std::fs::read_to_string(&path).unwrap(), "old 1\n");
-    output.write(&example()).unwrap();
-    assert_eq!(Profile::open(&path).unwrap().total(0), 7000);
-    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
-
-    std::fs::create_dir(folder.path().join("folder.pprof")).unwrap();
-    for bad in ["missing/out.pprof", "folder.pprof", "out.txt"] {
-        assert!(Output::new(folder.path().join(bad)).is_err(), "{bad}");
+fn a_first_name_that_starts_like_another_format_survives_collapsed_stacks() {
+    for name in ["{\"a\"}", "<?xml", "\u{feff}"] {
+        let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
+        let location = profile.add_named_location(name);
+        let stack = profile.add_stack(None, location);
+        profile.add_sample(stack, LabelsId::NONE, &[5]);
+        let read = Profile::from_bytes(collapsed(&profile).as_bytes());
+        assert_eq!(read.unwrap().total(0), 5);
     }
 }
 

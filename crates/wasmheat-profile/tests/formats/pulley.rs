@@ -8,7 +8,7 @@ use wasmheat_profile::{Format, Profile};
 
 use crate::{collapsed, example, written};
 
-const FIB: &[u8] = include_bytes!("../../../../tests/cases/fib31-pulley.data");
+pub const FIB: &[u8] = include_bytes!("../../../../tests/cases/fib31-pulley.data");
 /// Where the record of its samples starts.
 const FIB_SAMPLES: usize = 0x266;
 

@@ -6,6 +6,7 @@ mod stacks;
 use std::io::{self, Write};
 
 use serde_json::json;
+use wasmheat_profile::internal::write_buffered;
 use wasmheat_profile::{Profile, ValueType, printable};
 
 use self::stacks::Stacks;
@@ -30,8 +31,9 @@ const SCRIPTS: [&str; 10] = [
 /// Writes a page with a flame graph, a table of functions, and their listings.
 ///
 /// The page holds the source lines of the profile's functions, as far as `finder` may read them.
-pub fn write_html(profile: &Profile, finder: &Finder, mut out: impl Write) -> io::Result<()> {
-    write(None, profile, finder, &mut out)
+/// `out` needs no buffer, and is flushed.
+pub fn write_html(profile: &Profile, finder: &Finder, out: impl Write) -> io::Result<()> {
+    write_buffered(out, |out| write(None, profile, finder, out))
 }
 
 /// Writes the same page for `new`, coloured by what has changed since `base`.
@@ -41,9 +43,9 @@ pub fn write_html_diff(
     base: &Profile,
     new: &Profile,
     finder: &Finder,
-    mut out: impl Write,
+    out: impl Write,
 ) -> io::Result<()> {
-    write(Some(base), new, finder, &mut out)
+    write_buffered(out, |out| write(Some(base), new, finder, out))
 }
 
 fn write(

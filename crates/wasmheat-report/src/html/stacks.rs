@@ -6,9 +6,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
-use wasmheat_profile::{CallTree, FrameKind, Function, Profile, Step, printable};
+use wasmheat_profile::internal::{CallTree, FunctionKey, Step, function_key};
+use wasmheat_profile::{FrameKind, Function, Profile, printable};
 
-use crate::listing::{FunctionKey, function_key};
 use crate::table::format_place;
 
 /// The functions and frames of the trees of one page.
@@ -37,7 +37,7 @@ impl<'a> Stacks<'a> {
         let tree = CallTree::new(profile, |frame| {
             let entry = self
                 .functions
-                .entry(identity(function_key(&frame), self.is_diff));
+                .entry(identity(function_key(frame.function), self.is_diff));
             let function = entry.index();
             let known = entry.or_insert(frame.function);
             if known.file.is_empty() {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use wasmheat_profile::{Code, CodeId, InstructionSet, Location, Mapping, MappingId, Profile};
 use wasmheat_symbols::FileOffset;
 
-use super::excerpt::{self, Excerpt};
+use super::excerpt::Excerpt;
 use super::finder::{Finder, Module};
 use super::index::{Address, Index, address};
 use super::instruction::{Costs, Flow, Instruction, add_costs, position_of};
@@ -41,7 +41,6 @@ struct CoreModule {
     /// Its position among the files.
     file: usize,
     range: Range<usize>,
-    bodies: Vec<Range<u32>>,
 }
 
 pub(super) struct Bodies<'a> {
@@ -57,13 +56,14 @@ pub(super) struct Bodies<'a> {
 impl<'a> Bodies<'a> {
     pub fn new(profile: &'a Profile, finder: &'a Finder) -> Self {
         let (mut files, mut opened, mut modules) = (Vec::new(), HashMap::new(), HashMap::new());
+        let mut bytes_read = 0;
         // Other tools' mappings are of native code, with addresses in memory and other build ids.
         let is_wasm = |at: &Mapping| at.build_id.len() == 32 && at.start == at.file_offset;
         for (id, mapping) in profile.mappings().filter(|(_, at)| is_wasm(at)) {
             let file = opened
                 .entry((&mapping.path, &mapping.build_id))
                 .or_insert_with(|| {
-                    files.push(finder.module(mapping)?);
+                    files.push(finder.module(mapping, &mut bytes_read)?);
                     Ok::<_, String>(files.len() - 1)
                 });
             let module = file.clone().and_then(|file| {
@@ -72,12 +72,7 @@ impl<'a> Bodies<'a> {
                 let range = range.and_then(|start| binary.module_range(start));
                 let range = range.ok_or_else(|| format!("{} has no such module", mapping.path))?;
                 let range = range.start.0 as usize..range.end.0 as usize;
-                let bodies = excerpt::bodies(binary.bytes(), range.clone());
-                Ok(CoreModule {
-                    file,
-                    range,
-                    bodies,
-                })
+                Ok(CoreModule { file, range })
             });
             modules.insert(id, module);
         }
@@ -150,10 +145,10 @@ impl<'a> Bodies<'a> {
         self.loaded = loaded;
     }
 
-    fn range_at(&self, (mapping, address): Address) -> Option<&Range<u32>> {
-        let bodies = &self.modules.get(&mapping)?.as_ref().ok()?.bodies;
-        let body = bodies.get(bodies.partition_point(|body| body.end <= address))?;
-        body.contains(&address).then_some(body)
+    fn range_at(&self, (mapping, address): Address) -> Option<Range<u32>> {
+        let module = self.modules.get(&mapping)?.as_ref().ok()?;
+        let body = (self.files[module.file].binary).function_range_at(FileOffset(address))?;
+        (module.range.contains(&(address as usize))).then_some(body.start.0..body.end.0)
     }
 
     fn excerpt(&self, mapping: MappingId, starts: &BTreeSet<u32>) -> Result<Excerpt, String> {

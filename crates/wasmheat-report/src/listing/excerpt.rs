@@ -14,6 +14,8 @@ use super::instruction::{Flow, Instruction};
 
 /// No locals, `unreachable` and `end`, which is valid for any type.
 const EMPTY_BODY: [u8; 3] = [0, 0, 0x0b];
+/// Each call spells its callee's name out. This leaves room to demangle most.
+const MAX_LINE_BYTES: usize = 4096;
 
 pub(super) struct Excerpt {
     pub bytes: Vec<u8>,
@@ -34,20 +36,6 @@ impl Kept {
     pub fn address(&self, offset: usize) -> u32 {
         self.original + (offset.clamp(self.body.start, self.body.end - 1) - self.body.start) as u32
     }
-}
-
-/// The bodies of the core module at `range` in `file`.
-pub(super) fn bodies(file: &[u8], range: Range<usize>) -> Vec<Range<u32>> {
-    let payloads = Parser::new(range.start as u64).parse_all(&file[range]);
-    let bodies = payloads
-        .map_while(Result::ok)
-        .filter_map(|payload| match payload {
-            Payload::CodeSectionEntry(body) => {
-                Some(body.range().start as u32..body.range().end as u32)
-            }
-            _ => None,
-        });
-    bodies.collect()
 }
 
 impl Excerpt {
@@ -143,7 +131,8 @@ struct Lines<'a> {
 impl wasmprinter::Print for Lines<'_> {
     fn write_str(&mut self, text: &str) -> io::Result<()> {
         if let Some(line) = self.current.and_then(|at| self.printed[at].last_mut()) {
-            line.text.push_str(text);
+            let room = MAX_LINE_BYTES.saturating_sub(line.text.len());
+            line.text.push_str(&text[..text.floor_char_boundary(room)]);
         }
         Ok(())
     }

@@ -1,15 +1,14 @@
 //! Finding the files that a profile names. Those names are untrusted.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::time::SystemTime;
 
+use wasmheat_profile::internal::read_regular_file;
 use wasmheat_profile::{Code, InstructionSet, Mapping};
 use wasmheat_symbols::{Binary, Symbolizer};
 
-const MAX_SOURCE_BYTES: u64 = 32 << 20;
 const MAX_MODULE_BYTES: u64 = 1 << 30;
+/// For all the files that are tried as modules. A profile can name one any number of times.
+const MAX_SEARCH_BYTES: u64 = 4 << 30;
 
 /// What listings need from a WebAssembly engine.
 pub trait Toolchain {
@@ -42,11 +41,6 @@ pub struct Finder {
     pub toolchain: Option<Box<dyn Toolchain>>,
 }
 
-pub(super) struct Source {
-    pub lines: Vec<String>,
-    pub modified: Option<SystemTime>,
-}
-
 pub(super) struct Module {
     pub binary: Binary,
     pub symbolizer: Symbolizer,
@@ -54,7 +48,7 @@ pub(super) struct Module {
 
 impl Finder {
     /// An error says what is wrong and, after a semicolon, what to do.
-    pub(super) fn source(&self, file: &str) -> Result<Source, String> {
+    pub(super) fn source_path(&self, file: &str) -> Result<PathBuf, String> {
         let path = Path::new(file);
         let candidates = (self.remapped(path))
             .chain(self.folders.iter().map(|folder| folder.join(path)))
@@ -69,16 +63,11 @@ impl Finder {
                 ),
             });
         };
-        let bytes = read_regular(path, MAX_SOURCE_BYTES);
-        let bytes = bytes.map_err(|cause| format!("cannot read {file}: {cause}"))?;
-        Ok(Source {
-            lines: lines(&bytes).ok_or_else(|| format!("{file} is not text"))?,
-            modified: fs::metadata(path).and_then(|meta| meta.modified()).ok(),
-        })
+        Ok(path.clone())
     }
 
     /// A module may lie anywhere, as it is only used if it has the hash that the profile gives.
-    pub(super) fn module(&self, mapping: &Mapping) -> Result<Module, String> {
+    pub(super) fn module(&self, mapping: &Mapping, bytes_read: &mut u64) -> Result<Module, String> {
         let recorded = Path::new(&mapping.path);
         let nearby = (recorded.file_name().into_iter())
             .flat_map(|name| self.folders.iter().map(move |folder| folder.join(name)));
@@ -88,7 +77,10 @@ impl Finder {
             .chain(nearby);
         let mut has_seen_another = false;
         for path in candidates {
-            let Some(binary) = self.binary(&path) else {
+            if *bytes_read > MAX_SEARCH_BYTES {
+                return Err("no more modules are read beyond the limit of 4 GiB".to_owned());
+            }
+            let Some(binary) = self.binary(&path, bytes_read) else {
                 continue;
             };
             if binary.build_id() != mapping.build_id {
@@ -113,10 +105,13 @@ impl Finder {
         ))
     }
 
-    fn binary(&self, path: &Path) -> Option<Binary> {
-        let mut bytes = read_regular(path, MAX_MODULE_BYTES).ok()?;
+    fn binary(&self, path: &Path, bytes_read: &mut u64) -> Option<Binary> {
+        let mut bytes = read_regular_file(path, MAX_MODULE_BYTES).ok()?;
+        *bytes_read += bytes.len() as u64;
         if !bytes.starts_with(b"\0asm") {
-            bytes = self.toolchain.as_ref()?.assemble(path)?;
+            // The toolchain reads to the end, which a file that claims to be empty may not have.
+            let toolchain = self.toolchain.as_ref().filter(|_| !bytes.is_empty());
+            bytes = toolchain?.assemble(path)?;
         }
         Binary::parse(bytes).ok()
     }
@@ -140,40 +135,4 @@ impl Finder {
             (path.strip_prefix(folder)).is_ok_and(|rest| !rest.components().any(is_hidden))
         })
     }
-}
-
-/// Opening a pipe or reading a device might never end.
-fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let meta = fs::metadata(path)?;
-    if !meta.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    if meta.len() > limit {
-        return Err(io::Error::other(format!(
-            "it is larger than {} MiB",
-            limit >> 20
-        )));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(meta.len()).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-fn lines(bytes: &[u8]) -> Option<Vec<String>> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(
-            bytes.as_chunks().0.iter().copied().map(unit),
-        ))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
-    let text = if text.contains('\n') {
-        text
-    } else {
-        text.replace('\r', "\n")
-    };
-    (!text.contains('\0')).then(|| text.lines().map(str::to_owned).collect())
 }

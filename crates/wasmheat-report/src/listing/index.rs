@@ -4,20 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::{CodeId, Frame, FrameKind, Location, MappingId, Profile};
+use wasmheat_profile::internal::{FunctionKey, function_key};
+use wasmheat_profile::{CodeId, FrameKind, Location, MappingId, Profile};
 
 use super::instruction::{Costs, add_costs};
 use crate::tally::{Cost, tally_each};
 
-/// A name, and the declaring line that tells namesakes apart.
-pub(crate) type FunctionKey<'a> = (&'a str, u32);
-
 /// An instruction of wasm.
 pub(super) type Address = (MappingId, u32);
-
-pub(crate) fn function_key<'a>(frame: &Frame<'a>) -> FunctionKey<'a> {
-    (&frame.function.name, frame.function.start_line)
-}
 
 pub(crate) struct FunctionCosts<'a> {
     pub costs: Costs,
@@ -98,7 +92,7 @@ fn functions<'a>(
     profile: &'a Profile,
     columns: &[usize],
 ) -> IndexMap<FunctionKey<'a>, FunctionCosts<'a>, RandomState> {
-    let costs = tally_each(profile, columns, |frame| function_key(&frame)).into_iter();
+    let costs = tally_each(profile, columns, |frame| function_key(frame.function)).into_iter();
     let mut functions: IndexMap<_, _, _> = (costs.map(|(key, costs)| {
         let function = FunctionCosts {
             costs,
@@ -111,7 +105,7 @@ fn functions<'a>(
     .collect();
     for (_, location) in profile.locations() {
         for frame in profile.frames(location) {
-            if let Some(function) = functions.get_mut(&function_key(&frame)) {
+            if let Some(function) = functions.get_mut(&function_key(frame.function)) {
                 function.kind = function.kind.min(frame.kind);
                 function.locations.push(location);
             }
@@ -125,7 +119,7 @@ fn functions<'a>(
     }
     let lines = tally_each(profile, columns, |frame| {
         (
-            function_key(&frame),
+            function_key(frame.function),
             frame.function.file.as_str(),
             frame.line.line,
         )

@@ -10,20 +10,23 @@ mod opcodes;
 mod origins;
 mod pane;
 mod panes;
+mod source;
 mod text;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use wasmheat_profile::Profile;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use wasmheat_profile::internal::FunctionKey;
+use wasmheat_profile::{Location, Profile};
 
 use self::bodies::{Bodies, BodyKey};
-use self::finder::Source;
 pub use self::finder::{Finder, Toolchain};
 use self::index::Index;
-pub(crate) use self::index::{FunctionKey, function_key};
 pub use self::opcodes::Opcodes;
 use self::origins::Origins;
 pub(crate) use self::pane::{Pane, Row};
+use self::source::Sources;
 pub use self::text::{Annotated, Style};
 use crate::tally::Cost;
 
@@ -46,13 +49,13 @@ pub struct Listings<'a> {
     index: Index<'a>,
     bodies: Bodies<'a>,
     origins: HashMap<BodyKey, Origins>,
-    sources: HashMap<&'a str, Result<Source, String>>,
+    sources: Sources<'a>,
 }
 
 /// One function in each language.
 pub(crate) struct Listing<'a> {
     /// The costliest first.
-    pub files: Vec<&'a str>,
+    pub files: IndexSet<&'a str, RandomState>,
     pub source: Pane,
     pub wasm: Pane,
     pub machine: Pane,
@@ -67,7 +70,7 @@ impl<'a> Listings<'a> {
             index: Index::new(profile),
             bodies: Bodies::new(profile, finder),
             origins: HashMap::new(),
-            sources: HashMap::new(),
+            sources: Sources::new(finder),
         }
     }
 
@@ -89,7 +92,7 @@ impl<'a> Listings<'a> {
             if bytes > budget {
                 break;
             }
-            for key in self.bodies_of(*function) {
+            for key in self.bodies_of(*function).into_keys() {
                 bytes += if keys.insert(key) {
                     self.bodies.size_of(key)
                 } else {
@@ -103,9 +106,15 @@ impl<'a> Listings<'a> {
         count
     }
 
-    fn bodies_of(&self, function: usize) -> BTreeSet<BodyKey> {
-        let locations = self.index.functions[function].locations.iter();
-        locations.filter_map(|at| self.bodies.key_of(at)).collect()
+    /// Each with the function's locations in it.
+    fn bodies_of(&self, function: usize) -> BTreeMap<BodyKey, Vec<&'a Location>> {
+        let mut bodies: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for location in &self.index.functions[function].locations {
+            if let Some(key) = self.bodies.key_of(location) {
+                bodies.entry(key).or_default().push(*location);
+            }
+        }
+        bodies
     }
 
     /// Probes count for stretches of instructions, and not for each.

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
+use wasmheat_profile::internal::function_key;
 use wasmheat_profile::{Location, Profile};
 use wasmheat_symbols::FileOffset;
 
 use super::bodies::{Bodies, BodyKey};
-use super::index::{Index, function_key};
+use super::index::Index;
 
 /// A line of a function, which is given by its position in the [`Index`].
 pub(super) struct Site {
@@ -83,7 +84,7 @@ impl Origins {
 fn recorded(location: &Location, profile: &Profile, index: &Index<'_>) -> Vec<Site> {
     let sites = profile.frames(location).filter_map(|frame| {
         Some(Site {
-            function: index.position_of(function_key(&frame))?,
+            function: index.position_of(function_key(frame.function))?,
             file: frame.function.file.clone(),
             line: frame.line.line,
         })

@@ -1,5 +1,6 @@
 //! One function in one language, as the terminal and the page both show it.
 
+use indexmap::IndexSet;
 use wasmheat_profile::printable;
 
 use super::instruction::{Costs, add_costs};
@@ -13,7 +14,7 @@ const TAB_WIDTH: usize = 4;
 pub(crate) struct Pane {
     pub title: String,
     /// What is missing from it, or must be known to read it.
-    pub remarks: Vec<String>,
+    pub remarks: IndexSet<String>,
     pub rows: Vec<Row>,
 }
 
@@ -46,12 +47,10 @@ impl Pane {
     }
 
     pub fn remark(&mut self, remark: &str) {
-        if !self.remarks.iter().any(|known| known == remark) {
-            self.remarks.push(remark.to_owned());
-        }
+        self.remarks.insert(remark.to_owned());
     }
 
-    /// Leaves out one more row.
+    /// Leaves out so many more rows.
     pub fn skip(&mut self, count: usize, costs: &[Cost]) {
         match self.rows.last_mut() {
             Some(Row::Gap(skipped, sums)) => {

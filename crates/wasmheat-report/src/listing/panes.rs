@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use wasmheat_profile::FrameKind;
+use wasmheat_profile::internal::function_key;
+use wasmheat_profile::{FrameKind, Location};
 
 use super::bodies::BodyKey;
-use super::index::function_key;
 use super::instruction::{Costs, Instruction};
 use super::origins::Origins;
 use super::pane::{Line, Pane, Row, shown};
@@ -62,11 +62,11 @@ impl<'a> Listings<'a> {
     }
 
     fn add_instructions(&mut self, function: usize, listing: &mut Listing<'a>) {
-        let keys = self.bodies_of(function);
-        for key in &keys {
+        let bodies = self.bodies_of(function);
+        for (key, locations) in &bodies {
             (self.origins.entry(*key))
                 .or_insert_with(|| Origins::new(*key, self.profile, &self.index, &mut self.bodies));
-            self.add_body(function, *key, keys.len() > 1, listing);
+            self.add_body(function, *key, locations, bodies.len() > 1, listing);
         }
         let costs = &self.index.functions[function];
         let problems = (costs.locations.iter()).filter_map(|at| self.bodies.module_problem(at));
@@ -88,12 +88,19 @@ impl<'a> Listings<'a> {
         }
     }
 
-    fn add_body(&self, function: usize, key: BodyKey, has_others: bool, listing: &mut Listing<'a>) {
+    fn add_body(
+        &self,
+        function: usize,
+        key: BodyKey,
+        locations: &[&Location],
+        has_others: bool,
+        listing: &mut Listing<'a>,
+    ) {
         let (body, origins) = (self.bodies.get(key), &self.origins[&key]);
-        let locations = self.index.functions[function].locations.iter();
-        let outermost = (locations.filter(|at| self.bodies.key_of(at) == Some(key)))
-            .filter_map(|location| self.profile.frames(location).next());
-        let hosts = BTreeSet::from_iter(outermost.map(|frame| function_key(&frame)));
+        let outermost = locations
+            .iter()
+            .filter_map(|at| self.profile.frames(at).next());
+        let hosts = BTreeSet::from_iter(outermost.map(|frame| function_key(frame.function)));
         let is_whole = (hosts.iter()).any(|host| self.index.position_of(*host) == Some(function));
         let heading = hosts
             .first()
@@ -109,7 +116,7 @@ impl<'a> Listings<'a> {
         // For each chain: whether the function is in it, and at which of the listing's lines.
         let places = Vec::from_iter(origins.chains.iter().map(|chain| {
             let site = chain.iter().find(|site| site.function == function)?;
-            let file = listing.files.iter().position(|file| *file == site.file);
+            let file = listing.files.get_index_of(site.file.as_str());
             Some(file.zip(Some(site.line).filter(|line| *line != 0)))
         }));
         let place_of = |instruction: &Instruction| {
@@ -167,19 +174,17 @@ impl<'a> Listings<'a> {
                  debug = 1, Clang: -g)",
             );
         }
+        let compiled = BTreeSet::from_iter(listing.wasm.lines().filter_map(|line| line.place));
         for (position, file) in listing.files.iter().enumerate() {
             let lines = &costs.lines[file];
-            let compiled = listing.wasm.lines().filter_map(|line| line.place);
-            let numbers = (compiled
-                .filter(|(file, _)| *file == position)
-                .map(|(_, line)| line))
-            .chain(lines.keys().copied().filter(|line| *line != 0));
-            let numbers = BTreeSet::from_iter(numbers);
+            let sampled = lines.keys().copied().filter(|line| *line != 0);
+            let compiled = compiled.range((position, 0)..=(position, u32::MAX));
+            let numbers = BTreeSet::from_iter(compiled.map(|(_, line)| *line).chain(sampled));
             if let Some((&first, &last)) = numbers.first().zip(numbers.last()) {
                 let folder = self.finder.folders.first().map(PathBuf::as_path);
                 pane.rows
                     .push(Row::Heading(shown(&format_place(file, 0, folder))));
-                let source = (self.sources.entry(file)).or_insert_with(|| self.finder.source(file));
+                let source = self.sources.get(file);
                 let mut end = 0;
                 match source {
                     Ok(source) => {

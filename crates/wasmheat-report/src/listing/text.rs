@@ -1,8 +1,10 @@
 //! Listings for a terminal.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt::Write;
 
+use indexmap::IndexSet;
 use unicode_width::UnicodeWidthStr;
 use wasmheat_profile::printable;
 
@@ -62,7 +64,7 @@ impl Style {
 }
 
 /// Listings as text.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Annotated {
     /// The listings.
@@ -112,9 +114,9 @@ impl Listings<'_> {
             style,
             whole,
             function: Cost::default(),
-            result: Annotated::default(),
+            text: String::new(),
+            warnings: self.warnings().into_iter().collect(),
         };
-        printer.result.warnings = self.warnings();
         printer.line("", heading(self.profile, style.sample_type).trim_end());
         let unit = &self.profile.sample_types()[style.sample_type].unit;
         let amount = |value| {
@@ -137,7 +139,10 @@ impl Listings<'_> {
         if functions.is_empty() {
             printer.line("", &format!("No function reaches {}%.", style.threshold));
         }
-        Some(printer.result)
+        Some(Annotated {
+            text: printer.text,
+            warnings: printer.warnings.into_iter().collect(),
+        })
     }
 }
 
@@ -146,7 +151,8 @@ struct Printer<'a> {
     whole: i64,
     /// The cost of the function that is being listed.
     function: Cost,
-    result: Annotated,
+    text: String,
+    warnings: IndexSet<String>,
 }
 
 impl Printer<'_> {
@@ -162,9 +168,9 @@ impl Printer<'_> {
             _ => Language::Source,
         };
         if languages.is_empty() && best != Language::Source {
-            self.warn(&listing.source.remarks);
+            self.warnings.extend(listing.source.remarks.iter().cloned());
         }
-        let captions: Captions = (listing.source.lines())
+        let captions: HashMap<_, _> = (listing.source.lines())
             .filter_map(|line| Some((line.place?, line.text.trim().to_owned())))
             .collect();
         let caption = |place: (usize, u32)| {
@@ -194,7 +200,7 @@ impl Printer<'_> {
             }
             return;
         }
-        self.warn(&pane.remarks);
+        self.warnings.extend(pane.remarks.iter().cloned());
         let (style, function) = (self.style, self.function);
         if pane.rows.len() > SHORT_ROWS && style.threshold > 0.0 {
             let is_hot = |costs: &[Cost]| {
@@ -256,14 +262,6 @@ impl Printer<'_> {
         format!("{own:>7} {total:>7}")
     }
 
-    fn warn(&mut self, remarks: &[String]) {
-        for remark in remarks {
-            if !self.result.warnings.contains(remark) {
-                self.result.warnings.push(remark.clone());
-            }
-        }
-    }
-
     fn line(&mut self, color: &str, text: &str) {
         self.row("", "", color, text);
     }
@@ -279,12 +277,10 @@ impl Printer<'_> {
         };
         for (color, part) in [(numbers_color, numbers), (color, text.trim_end())] {
             let _ = match self.style.has_color && !color.is_empty() && !part.is_empty() {
-                true => write!(self.result.text, "\x1b[{color}m{part}\x1b[0m"),
-                false => write!(self.result.text, "{part}"),
+                true => write!(self.text, "\x1b[{color}m{part}\x1b[0m"),
+                false => write!(self.text, "{part}"),
             };
         }
-        self.result.text.push('\n');
+        self.text.push('\n');
     }
 }
-
-type Captions = std::collections::HashMap<(usize, u32), String>;

@@ -9,7 +9,7 @@ use wasmheat_profile::pulley::Recorder;
 use wasmheat_profile::{
     Code, Function, InstructionSet, LabelsId, Line, Location, Mapping, Profile, ValueType,
 };
-use wasmheat_report::{Annotated, Finder, Language, Listings, Style, write_html};
+use wasmheat_report::{Annotated, Finder, Language, Listings, Style, Toolchain, write_html};
 use wasmheat_symbols::Binary;
 
 const FIB: &[u8] = include_bytes!("../../../../tests/cases/fib31-pulley.data");
@@ -370,4 +370,65 @@ fn damaged_code_neither_panics_nor_hangs() {
             "{text}"
         );
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn files_without_end_are_neither_source_nor_modules() {
+    let folder = tempfile::tempdir().unwrap();
+    let [pipe, huge] = ["pipe", "huge"].map(|name| folder.path().join(name));
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(&pipe)
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::fs::File::create(huge)
+        .unwrap()
+        .set_len(33 << 20)
+        .unwrap();
+    std::fs::write(folder.path().join("lines"), "\n".repeat(1_000_001)).unwrap();
+    for (name, cause) in [
+        ("pipe", "not a regular file"),
+        ("huge", "limit of 32 MiB"),
+        ("lines", "a million lines"),
+    ] {
+        let listed = annotate(&lines_of(name, &[(2, 1)]), &finder(folder.path()), &[]);
+        assert!(listed.warnings[0].contains(cause), "{:?}", listed.warnings);
+    }
+
+    struct Greedy;
+    impl Toolchain for Greedy {
+        fn assemble(&self, path: &Path) -> Option<Vec<u8>> {
+            panic!("{} would be read to its end", path.display())
+        }
+
+        fn compile(&self, _: &[u8], _: &[u32], _: InstructionSet) -> Result<Vec<Code>, String> {
+            panic!("there is no module")
+        }
+    }
+    let mut finder = Finder::default();
+    finder.toolchain = Some(Box::new(Greedy));
+    for path in [pipe.to_str().unwrap(), "/dev/zero", "/proc/self/pagemap"] {
+        let (mut profile, mut mapping) = (empty(), Mapping::new(path));
+        mapping.build_id = "0".repeat(32);
+        profile.add_mapping(mapping);
+        assert!(Listings::new(&profile, &finder).warnings()[0].contains("was not found"));
+    }
+}
+
+#[test]
+fn code_beyond_the_limit_is_not_disassembled() {
+    let profile = code_of(InstructionSet::X86_64, &vec![0x90; (8 << 20) + 1], &[0]);
+    let listed = annotate(&profile, &Finder::default(), &[Language::Machine]);
+    assert!(listed.text.contains("limit of 8 MiB"), "{}", listed.text);
+}
+
+#[test]
+fn a_page_that_is_not_written_whole_is_an_error() {
+    let (profile, mut page) = (lines_of("a.c", &[(2, 1)]), Vec::new());
+    write_html(&profile, &Finder::default(), &mut page).unwrap();
+    let too_small = std::io::BufWriter::with_capacity(1 << 20, &mut page[1..]);
+    assert!(write_html(&profile, &Finder::default(), too_small).is_err());
 }

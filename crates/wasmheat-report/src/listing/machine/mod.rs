@@ -8,6 +8,10 @@ use wasmheat_profile::{Code, InstructionSet};
 
 pub(super) use self::pulley::is_own_version as is_own_pulley;
 use super::instruction::{Flow, Instruction, position_of};
+use super::pane::shown;
+
+/// An instruction takes about a hundred bytes once it is decoded.
+const MAX_CODE_BYTES: usize = 8 << 20;
 
 /// An instruction, and the offset that it leads to if it gives one.
 type Decoded = (Instruction, Option<i64>);
@@ -20,6 +24,9 @@ pub(super) fn disassemble<'a>(
     code: &Code,
     name_at: impl Fn(u64) -> Option<&'a str>,
 ) -> Result<Vec<Instruction>, String> {
+    if code.bytes.len() > MAX_CODE_BYTES {
+        return Err("its code is larger than the limit of 8 MiB for a listing".to_owned());
+    }
     let decoded = match code.instruction_set {
         InstructionSet::X86_64 => x86_64::decode(&code.bytes),
         InstructionSet::Aarch64 => aarch64::decode(&code.bytes),
@@ -47,7 +54,7 @@ pub(super) fn disassemble<'a>(
                 instructions[position].is_target = true;
             }
         } else if let Some(name) = name_at(code.address.wrapping_add_signed(target)) {
-            instruction.text += &format!("<{name}>");
+            instruction.text += &format!("<{}>", shown(name));
         } else {
             let sign = if target < 0 { '-' } else { '+' };
             instruction.text += &format!("<start{sign}{:#x}>", target.unsigned_abs());

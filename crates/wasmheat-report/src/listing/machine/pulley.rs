@@ -6,7 +6,7 @@ use pulley_interpreter::disas::Disassembler;
 use pulley_interpreter::opcode::Opcode;
 use wasmheat_profile::{InstructionSet, Profile};
 
-use super::{Decoded, decoded, signed_hex};
+use super::{Decoded, MAX_CODE_BYTES, decoded, signed_hex};
 use crate::listing::instruction::Flow;
 
 /// Whether all the bytecode of unknown version is sound, and each sample is at an instruction.
@@ -14,10 +14,12 @@ pub(in crate::listing) fn is_own_version(profile: &Profile) -> bool {
     let mut starts = Vec::new();
     for (_, code) in profile.codes() {
         starts.push(match code.instruction_set {
-            InstructionSet::Pulley(None) => match decode(&code.bytes) {
-                Some(listing) => Some(Vec::from_iter(listing.iter().map(|(at, _)| at.offset))),
-                None => return false,
-            },
+            InstructionSet::Pulley(None) if code.bytes.len() <= MAX_CODE_BYTES => {
+                match decode(&code.bytes) {
+                    Some(listing) => Some(Vec::from_iter(listing.iter().map(|(at, _)| at.offset))),
+                    None => return false,
+                }
+            }
             _ => None,
         });
     }

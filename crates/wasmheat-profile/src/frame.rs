@@ -1,0 +1,88 @@
+//! The functions at a location, as views show them.
+
+use crate::{Function, Line, Location, Profile};
+
+/// Whose code a frame is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum FrameKind {
+    /// A function of the profiled program.
+    Guest,
+    /// One that the compiler has merged into its caller.
+    Inlined,
+    /// A function of a language that the guest interprets, such as Python.
+    Interpreted,
+    /// An imported function.
+    Host,
+    /// A helper of the engine.
+    Engine,
+    /// No function, but a remark such as `[lost]`.
+    Marker,
+}
+
+impl FrameKind {
+    /// One word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Guest => "guest",
+            Self::Inlined => "inlined",
+            Self::Interpreted => "interpreted",
+            Self::Host => "host",
+            Self::Engine => "engine",
+            Self::Marker => "marker",
+        }
+    }
+}
+
+/// One function at one location. A location has several where functions are inlined.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Frame<'a> {
+    /// The instruction.
+    pub location: &'a Location,
+    /// The place in the function's source.
+    pub line: Line,
+    /// The function.
+    pub function: &'a Function,
+    /// Whose code it is.
+    pub kind: FrameKind,
+    /// 0 for the function that was really called, 1 for one that is inlined into it, and so on.
+    pub inline_depth: usize,
+}
+
+impl Profile {
+    /// The frames of one of this profile's locations, outermost first.
+    pub fn frames<'a>(&'a self, location: &'a Location) -> impl Iterator<Item = Frame<'a>> {
+        let is_bracketed = |name: &str| name.starts_with('[') && name.ends_with(']');
+        let mapping = (location.mapping).map_or("", |mapping| self.mapping(mapping).path.as_str());
+        let lines = location.lines.iter().rev().enumerate();
+        lines.map(move |(inline_depth, line)| {
+            let function = self.function(line.function);
+            let kind = match mapping {
+                // All but the first are Linux's, in profiles from other tools.
+                "[host]" | "[vdso]" | "[vsyscall]" | "[kernel.kallsyms]" => FrameKind::Host,
+                "[engine]" => FrameKind::Engine,
+                _ if is_bracketed(mapping) => FrameKind::Interpreted,
+                _ if inline_depth > 0 => FrameKind::Inlined,
+                _ if is_bracketed(&function.name) => FrameKind::Marker,
+                _ => FrameKind::Guest,
+            };
+            Frame {
+                location,
+                line: *line,
+                function,
+                kind,
+                inline_depth,
+            }
+        })
+    }
+}
+
+/// A name, and the declaring line that tells namesakes apart. The file would not do, as one function
+/// can have lines in several.
+pub type FunctionKey<'a> = (&'a str, u32);
+
+/// What views take for one function.
+pub fn function_key(function: &Function) -> FunctionKey<'_> {
+    (&function.name, function.start_line)
+}
