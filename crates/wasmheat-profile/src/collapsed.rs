@@ -1,7 +1,6 @@
 //! Collapsed stacks: one line a stack, as `outer;inner value`.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::io::{self, Write};
 
 use foldhash::fast::RandomState;
@@ -79,9 +78,9 @@ pub(crate) fn read(text: &str) -> Result<Profile, Error> {
             .map(<[u8]>::len)
         {
             let name = &frames[start..start + length];
-            path.push(match locations.entry(name) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => *new.insert(loader.add_named_location(name, None)?),
+            path.push(match locations.get(name) {
+                Some(known) => *known,
+                None => *(locations.entry(name)).or_insert(loader.add_named_location(name, None)?),
             });
             DEPTH.check(path.len())?;
             ends.push(start + length);

@@ -5,6 +5,8 @@ use crate::{Error, LabelsId, LocationId};
 
 /// Stacks and values of about this many bytes are sorted together.
 const MAX_BYTES: usize = 128 << 20;
+/// Stacks that come in the tree's order gain nothing from that, and are better kept in the cache.
+const MAX_ORDERED_BYTES: usize = 256 << 10;
 /// Stacks are compared this far ahead. One that differs sooner makes the rest of that work vain.
 const MAX_SHARED: usize = 16;
 
@@ -17,6 +19,8 @@ pub(super) struct Batch {
     samples: Vec<Pending>,
     labels: Vec<LabelsId>,
     values: Vec<i64>,
+    /// How many of the locations only repeat the callers of the sample before.
+    repeated: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +52,8 @@ impl Batch {
         labels: LabelsId,
         values: &[i64],
     ) -> Result<(), Error> {
+        let previous = self.samples.last().map_or(0, |it| it.next as usize);
+        self.repeated += shared_length(&self.locations[previous..], locations);
         let pending = Pending {
             key: 0,
             sample: self.samples.len() as u32,
@@ -62,8 +68,16 @@ impl Batch {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        size_of_val(&*self.locations) + size_of_val(&*self.samples) + size_of_val(&*self.values)
-            > MAX_BYTES
+        let bytes = size_of_val(&*self.locations)
+            + size_of_val(&*self.samples)
+            + size_of_val(&*self.values);
+        let is_ordered = self.repeated > self.locations.len() / 8 * 7;
+        bytes
+            > if is_ordered {
+                MAX_ORDERED_BYTES
+            } else {
+                MAX_BYTES
+            }
     }
 
     /// Leaves the batch empty.
@@ -95,8 +109,7 @@ impl Batch {
                 if shared.len() == 1 {
                     break;
                 }
-                let pairs = shared.iter().zip(rest(other));
-                shared = &shared[..pairs.take_while(|(a, b)| a == b).count()];
+                shared = &shared[..shared_length(shared, rest(other))];
             }
             let stack = (shared.iter()).try_fold(caller, |stack, at| visitor.frame(stack, *at))?;
             (group.iter_mut()).for_each(|it| it.next += shared.len() as u32);
@@ -107,8 +120,14 @@ impl Batch {
         self.samples.clear();
         self.labels.clear();
         self.values.clear();
+        self.repeated = 0;
         Ok(())
     }
+}
+
+#[inline]
+fn shared_length(a: &[LocationId], b: &[LocationId]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 
 /// Samples of one key keep their order, in which their locations also lie in memory.

@@ -5,6 +5,7 @@ use flate2::{Compression, write::GzEncoder};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
 use crate::{Code, Label, LabelValue, Location, Profile, Sample, StackId, ValueType};
@@ -19,19 +20,14 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
     // Protobuf messages that follow one another read as one message with their fields joined.
     let mut path = Path::new(profile);
-    let mut part = schema::Profile {
-        samples: vec![schema::Sample::default()],
-        ..Default::default()
-    };
+    let mut message = schema::Sample::default();
     let mut encoded = Vec::new();
     for sample in in_tree_order(profile) {
-        let message = &mut part.samples[0];
         message.clear();
-        (message.location_ids).extend(path.move_to(sample.stack).iter().rev());
         message.values.extend_from_slice(sample.values);
         let labels = profile.labels(sample.labels).iter();
         (message.labels).extend(labels.map(|label| strings.label(label)));
-        part.encode(&mut encoded).map_err(io::Error::other)?;
+        encode_sample(path.move_to(sample.stack), &message, &mut encoded);
         if encoded.len() >= BYTES_PER_WRITE {
             out.write_all(&encoded)?;
             encoded.clear();
@@ -40,6 +36,21 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&encoded)?;
     out.write_all(&tables(profile, &version, strings).encode_to_vec())?;
     out.finish().map(drop)
+}
+
+/// `ids` is from [`Path::move_to`], and `rest` has the sample's other fields.
+fn encode_sample(ids: &[u8], rest: &schema::Sample, out: &mut Vec<u8>) {
+    const LOCATION_IDS: u32 = 1;
+    let length = 1 + encoded_len_varint(ids.len() as u64) + ids.len() + rest.encoded_len();
+    for (tag, length) in [
+        (schema::tag::SAMPLES as u32, length),
+        (LOCATION_IDS, ids.len()),
+    ] {
+        encode_key(tag, WireType::LengthDelimited, out);
+        encode_varint(length as u64, out);
+    }
+    out.extend(ids.iter().rev());
+    rest.encode_raw(out);
 }
 
 /// Neighbours then share their callers, which makes a file smaller, and faster to write and read.
@@ -66,8 +77,9 @@ fn in_tree_order(profile: &Profile) -> Vec<Sample<'_>> {
 /// The stack of the last sample, outermost first.
 struct Path<'a> {
     profile: &'a Profile,
-    stacks: Vec<StackId>,
-    location_ids: Vec<u64>,
+    /// Each with where its location starts in `ids`.
+    stacks: Vec<(StackId, usize)>,
+    ids: Vec<u8>,
     new_stacks: Vec<StackId>,
 }
 
@@ -76,29 +88,40 @@ impl<'a> Path<'a> {
         Self {
             profile,
             stacks: Vec::new(),
-            location_ids: Vec::new(),
+            ids: Vec::new(),
             new_stacks: Vec::new(),
         }
     }
 
-    /// A caller comes before its callees, so the ids along a path ascend.
-    fn move_to(&mut self, stack: StackId) -> &[u64] {
+    /// The encoded ids of a stack's locations. Files have the innermost first, so they are
+    /// backwards, byte for byte, which lets the next stack keep those that it shares.
+    fn move_to(&mut self, stack: StackId) -> &[u8] {
         let mut next = Some(stack);
-        while next != self.stacks.last().copied() {
-            match next.filter(|next| Some(next) > self.stacks.last()) {
-                Some(stack) => {
+        // A caller comes before its callees, so the stacks along a path ascend.
+        loop {
+            let last = self.stacks.last().copied();
+            match (next, last) {
+                (Some(stack), _) if next > last.map(|(stack, _)| stack) => {
                     self.new_stacks.push(stack);
                     next = self.profile.stack(stack).caller;
                 }
-                None => _ = self.stacks.pop(),
+                (_, Some((stack, start))) if next != Some(stack) => {
+                    self.stacks.pop();
+                    self.ids.truncate(start);
+                }
+                _ => break,
             }
         }
-        self.location_ids.truncate(self.stacks.len());
         for stack in self.new_stacks.drain(..).rev() {
-            self.stacks.push(stack);
-            (self.location_ids).push(id(self.profile.stack(stack).location.index()));
+            let start = self.ids.len();
+            self.stacks.push((stack, start));
+            encode_varint(
+                id(self.profile.stack(stack).location.index()),
+                &mut self.ids,
+            );
+            self.ids[start..].reverse();
         }
-        &self.location_ids
+        &self.ids
     }
 }
 

@@ -223,8 +223,14 @@ fn a_frame_gets_its_kind_from_its_mapping_and_name() {
 fn thousands_of_stacks_in_any_order_survive_both_readers() {
     let mut random = fastrand::Rng::with_seed(1);
     let (mut text, mut expected) = (String::new(), BTreeMap::new());
-    for value in 1..3000 {
-        let names = (0..random.usize(1..9)).map(|_| random.char('a'..='c').to_string());
+    for value in 1..20_000 {
+        // Some names have many siblings and ids of several bytes, and the roots are mostly shared.
+        let name = |depth| match depth {
+            ..30 => "root".to_owned(),
+            32 => format!("{:03}", random.u32(..300)),
+            _ => random.char('a'..='c').to_string(),
+        };
+        let names = (0..30 + value % 9).map(name);
         let stack = Vec::from_iter(names).join(";");
         text += &format!("{stack} {value}\n");
         *expected.entry(stack).or_insert(0) += value;
