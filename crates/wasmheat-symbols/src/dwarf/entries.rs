@@ -45,8 +45,8 @@ impl Dwarf {
     }
 
     fn start(&self, unit: UnitRef<'_, Reader>, entry: &Entry) -> Option<CodeOffset> {
-        let first = unit.die_ranges(entry).ok()?.next().ok()??;
-        Some(CodeOffset(first.begin.saturating_add(self.shortfall)))
+        let address = first_address(unit, entry).ok()??;
+        Some(CodeOffset(address.saturating_add(self.shortfall)))
     }
 
     fn for_each_entry(&self, tag: DwTag, mut visit: impl FnMut(UnitRef<'_, Reader>, &Entry)) {
@@ -68,6 +68,19 @@ impl Dwarf {
             let _ = search();
         }
     }
+}
+
+/// gimli's `die_ranges` adds the length to it, which overflows for dead code.
+pub(super) fn first_address(
+    unit: UnitRef<'_, Reader>,
+    entry: &Entry,
+) -> gimli::Result<Option<u64>> {
+    if let Some(value) = entry.attr_value(gimli::DW_AT_ranges)
+        && let Some(mut ranges) = unit.attr_ranges(value)?
+    {
+        return Ok(ranges.next()?.map(|range| range.begin));
+    }
+    (entry.attr_value(gimli::DW_AT_low_pc)).map_or(Ok(None), |value| unit.attr_address(value))
 }
 
 pub(super) fn text(unit: UnitRef<'_, Reader>, entry: &Entry, name: gimli::DwAt) -> Option<String> {

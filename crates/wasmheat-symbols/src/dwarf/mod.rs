@@ -115,10 +115,9 @@ impl Dwarf {
             frames.push(frame);
         }
         if let Some((unit, offset)) = outermost {
-            let first_range = unit.die_ranges(&unit.entry(offset)?)?.next()?;
-            if !first_range.is_some_and(|range| {
-                entry.contains(&CodeOffset(range.begin.saturating_add(self.shortfall)))
-            }) {
+            let start = entries::first_address(unit, &unit.entry(offset)?)?;
+            let start = start.map(|address| CodeOffset(address.saturating_add(self.shortfall)));
+            if !start.is_some_and(|start| entry.contains(&start)) {
                 return Err(DwarfError::Stale);
             }
         }
@@ -135,7 +134,7 @@ fn first_function_from_text(units: &Units) -> Option<u64> {
     let producer = entries::text(unit, entries.next_dfs().ok()??, gimli::DW_AT_producer);
     producer.filter(|name| name.starts_with("wast "))?;
     let function = entries.next_dfs().ok()??;
-    Some(unit.die_ranges(function).ok()?.next().ok()??.begin)
+    entries::first_address(unit, function).ok()?
 }
 
 /// Units of types are never opened. They rightly share the lines of another unit.

@@ -3,7 +3,7 @@
 use wasm_encoder::{CustomSection, Encode, Section};
 use wasmheat_symbols::Binary;
 
-use crate::support::{all_frames, symbolizer, with_section};
+use crate::support::{all_frames, edited, symbolizer, with_section};
 
 const MODULE: &[u8] = b"\0asm\x01\0\0\0";
 const COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
@@ -79,6 +79,17 @@ fn inlined_calls_cannot_overflow_the_stack() {
     assert_eq!(nested(256), (257, String::new()));
     let (frames, warning) = nested(200_000);
     assert!(frames == 1 && warning.contains("limit of 256"), "{warning}");
+}
+
+#[test]
+fn the_length_of_dead_code_does_not_overflow_its_address() {
+    let abbreviations = [with_code(1, 0x11), with_code(2, 0x2e)].concat();
+    let entries = [1, 2, 0, 0, 0, 3, 2, 0, 0, 0, 0, 3, 0, 0];
+    let module = with_dwarf(&abbreviations, &entries, 1, ("", &[]));
+    let unnamed = edited(&module, |name, data| {
+        (name != "name").then(|| data.to_vec())
+    });
+    assert_eq!(symbolizer(&unnamed, None).functions(0, &|_| true), []);
 }
 
 #[test]
