@@ -1,9 +1,5 @@
-//! Collapsed stacks.
+//! Collapsed stacks, in any encoding.
 
 #![no_main]
 
-use wasmheat_profile::Profile;
-
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = Profile::from_bytes(bytes);
-});
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| wasmheat_fuzz::profiles::read(bytes));
