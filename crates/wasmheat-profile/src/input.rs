@@ -15,16 +15,37 @@ pub fn read_regular_file(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a regular file"));
     }
     if metadata.len() > max_bytes {
-        return Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("it is larger than the limit of {} MiB", max_bytes >> 20),
-        ));
+        return Err(too_large(max_bytes));
     }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(metadata.len() as usize)?;
     // Some of the kernel's files claim to be empty, and are endless.
     (File::open(path)?.take(metadata.len())).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// For a path that the user has named, and so may mean to be a pipe.
+pub(crate) fn read_file_or_pipe(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    #[cfg(unix)]
+    if std::os::unix::fs::FileTypeExt::is_fifo(&path.metadata()?.file_type()) {
+        let mut bytes = Vec::new();
+        let length = File::open(path)?
+            .take(max_bytes + 1)
+            .read_to_end(&mut bytes)?;
+        return if length as u64 > max_bytes {
+            Err(too_large(max_bytes))
+        } else {
+            Ok(bytes)
+        };
+    }
+    read_regular_file(path, max_bytes)
+}
+
+fn too_large(max_bytes: u64) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::FileTooLarge,
+        format!("it is larger than the limit of {} MiB", max_bytes >> 20),
+    )
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, which Windows PowerShell writes. What is neither is

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 
-use crate::input::{decode_text, read_regular_file};
+use crate::input::{decode_text, read_file_or_pipe};
 use crate::limits::FILE_BYTES;
 use crate::{Error, Profile, collapsed, pprof, pulley};
 
@@ -21,10 +21,10 @@ const EXPORTS: [&[u8]; 5] = [
 const MAX_UNMEASURED_BYTES: u64 = 60 << 20;
 
 impl Profile {
-    /// Reads a regular file, as [`from_bytes`](Self::from_bytes) does.
+    /// Reads a regular file or a pipe, as [`from_bytes`](Self::from_bytes) does.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let profile = read_regular_file(path, FILE_BYTES.most).and_then(|bytes| {
+        let profile = read_file_or_pipe(path, FILE_BYTES.most).and_then(|bytes| {
             Self::from_bytes(&bytes).map_err(|it| io::Error::new(io::ErrorKind::InvalidData, it))
         });
         profile.map_err(|cause| Error::Read {

@@ -1,5 +1,7 @@
 //! From an offset in a WebAssembly file to functions, files and lines.
 //!
+//! This crate serves wasmheat's others, and changes along with them. It is not public API.
+//!
 //! [`Binary`] indexes a module, or each core module of a component. A [`Symbolizer`] then
 //! describes any instruction in it, from the best source that knows that instruction: DWARF, Go's
 //! own tables, a source map, the name section, export names, and last the function's index.

@@ -201,7 +201,7 @@ fn a_flame_graph_of_a_deep_recursion_is_cut_and_says_so() {
 
 #[cfg(unix)]
 #[test]
-fn only_regular_files_of_a_bounded_size_are_opened() {
+fn only_files_and_pipes_of_a_bounded_size_are_opened() {
     let folder = tempfile::tempdir().unwrap();
     let (pipe, huge) = (folder.path().join("pipe"), folder.path().join("huge"));
     assert!(
@@ -211,12 +211,15 @@ fn only_regular_files_of_a_bounded_size_are_opened() {
             .unwrap()
             .success()
     );
+    std::thread::scope(|scope| {
+        scope.spawn(|| std::fs::write(&pipe, "main 7").unwrap());
+        assert_eq!(Profile::open(&pipe).unwrap().total(0), 7);
+    });
     std::fs::File::create(&huge)
         .unwrap()
         .set_len((1 << 30) + 1)
         .unwrap();
     for (path, cause) in [
-        (pipe, "not a regular file"),
         ("/dev/zero".into(), "not a regular file"),
         (huge, "limit of 1024 MiB"),
     ] {
