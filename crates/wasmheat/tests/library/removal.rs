@@ -95,19 +95,12 @@ fn a_module_that_is_compiled_again_has_its_names_in_a_store_that_ran_it_before()
 
 #[test]
 fn a_removed_module_no_longer_limits_what_a_heap_profile_shows() {
-    let malloc = "(memory 1) (func $malloc (param i32) (result i32) (i32.const 16))";
-    let guest = Guest::new(
-        Profiler::builder().event(Event::Heap),
-        &format!("(module {malloc})"),
-    );
-    let frees = Wasm::from_bytes(
-        "frees.wat",
-        format!("(module {malloc} (func $free (param i32)))"),
-    );
-    (guest
-        .profiler
-        .compile_module(guest.module.engine(), &frees.unwrap()))
-    .unwrap();
+    let collected =
+        "(module (memory 1) (func $runtime.alloc (param i32 i32 i32) (result i32) (i32.const 16)))";
+    let freed = "(module (memory 1) (func $malloc (param i32) (result i32) (i32.const 16)) (func $free (param i32)))";
+    let guest = Guest::new(Profiler::builder().event(Event::Heap), collected);
+    let wasm = Wasm::from_bytes("freed.wat", freed).unwrap();
+    (guest.profiler.compile_module(guest.module.engine(), &wasm)).unwrap();
     let shows_use = || {
         let (_, profile) = guest.profiler.profile(&mut guest.store(), |_| ()).unwrap();
         profile.sample_type("inuse_space").is_some()
