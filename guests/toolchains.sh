@@ -13,6 +13,11 @@ fail() {
   exit 1
 }
 
+# code_blocks LANGUAGE PAGE: prints the content of a Markdown page's blocks in that language.
+code_blocks() {
+  sed -En "/^\`{3}$1(,.*)?$/,/^\`{3}$/{/^\`{3}/!p}" "$2"
+}
+
 # Installs those of the named Debian packages that are missing.
 need_debian() {
   local package missing=() sudo=()

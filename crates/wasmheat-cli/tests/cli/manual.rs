@@ -45,7 +45,7 @@ fn lines(page: &str) -> impl Iterator<Item = (Option<&str>, &str)> {
 }
 
 fn options(text: &str) -> BTreeSet<String> {
-    let text = Regex::new("`cargo [^`]*`|    cargo .*")
+    let text = Regex::new(r"`(\w+=\w+ )?cargo [^`]*`|    cargo .*")
         .unwrap()
         .replace_all(text, "");
     let pattern = Regex::new(r"[^-\w](--[a-z][-a-zA-Z]+)").unwrap();
