@@ -1,7 +1,5 @@
 //! Measuring a whole process.
-#![allow(unsafe_code)]
 
-use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -22,33 +20,21 @@ pub fn wasmheat() -> Result<Command> {
     ))
 }
 
-#[allow(clippy::zombie_processes, reason = "wait4 waits for it")]
-pub fn measure(command: &mut Command) -> Result<Measured> {
+/// Runs it under GNU time, as a child of our own would start out with our peak of memory.
+pub fn measure(command: &Command) -> Result<Measured> {
+    let mut timed = Command::new("time");
+    timed.arg("--format=%M").arg(command.get_program());
+    timed.args(command.get_args()).stdin(Stdio::null());
+    timed.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
     let start = Instant::now();
-    command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
-    let mut child = command
-        .spawn()
-        .with_context(|| format!("cannot start {command:?}"))?;
-    let mut stdout = Vec::new();
-    child
-        .stdout
-        .take()
-        .context("it has no stdout")?
-        .read_to_end(&mut stdout)?;
-    let mut status = -1;
-    // SAFETY: All zeros is a valid `rusage`, and the kernel writes only to it and to `status`.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage);
-        usage
-    };
-    ensure!(status == 0, "{command:?} failed");
+    let output = timed.output().context("cannot run GNU time")?;
+    let elapsed = start.elapsed().as_nanos() as u64;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed: {said}");
+    let kibibytes: u64 = said.lines().last().context("time said nothing")?.parse()?;
     Ok(Measured {
-        elapsed: start.elapsed().as_nanos() as u64,
-        peak_memory: usage.ru_maxrss as u64 * 1024,
-        stdout,
+        elapsed,
+        peak_memory: kibibytes * 1024,
+        stdout: output.stdout,
     })
 }
