@@ -33,12 +33,14 @@ fn main() -> anyhow::Result<()> {
     let wasm = Wasm::from_bytes("plugin.wat", PLUGIN)?;
     let module = Module::new(&engine, wasm.bytes())?;
     let mut store = Store::new(&engine, ());
-    let instance = linker.instantiate(&mut store, &module)?;
-    let run = instance.get_typed_func::<u32, u32>(&mut store, "run")?;
 
     let profiler = builder.build()?;
     profiler.add_module(&module, &wasm)?;
-    let (sum, profile) = profiler.profile(&mut store, |store| run.call(store, 1_000_000))?;
+    let (sum, profile) = profiler.profile(&mut store, |store| {
+        let instance = linker.instantiate(&mut *store, &module)?;
+        let run = instance.get_typed_func::<u32, u32>(&mut *store, "run")?;
+        run.call(store, 1_000_000)
+    })?;
 
     println!("the plugin returned {}", sum?);
     profile.write(wasmheat::profile::Format::Collapsed, std::io::stdout())?;

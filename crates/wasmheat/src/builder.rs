@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmtime::OperatorCost;
+use wasmtime::{OperatorCost, UpdateDeadline};
 
 use crate::exact;
 use crate::settings::{MAX_DEPTH, Settings};
@@ -44,6 +44,8 @@ pub enum Sampler {
     ///
     /// The engine needs [`Builder::configure`]. The sampler advances that engine's epoch, and
     /// replaces the epoch deadline, epoch callback and call hook of each store that it is given.
+    /// Afterwards the store has no deadline, and one that the host sets traps, as is Wasmtime's
+    /// default. See also [`Builder::epoch_callback`].
     Epoch,
 }
 
@@ -186,6 +188,20 @@ impl Builder {
     /// the length of the recording.
     pub fn timeline(mut self, kept: bool) -> Self {
         self.0.timeline = kept;
+        self
+    }
+
+    /// The epoch callback of a host that yields or interrupts its guests by epochs. Set the same
+    /// one on each store, for the collectors that leave a store alone.
+    ///
+    /// The epoch sampler calls it from its own callback at every tick, whatever deadline it has
+    /// asked for, so it should go by the time. Exact profiles make it the store's callback, so
+    /// that they do not take its calls for those of imports.
+    pub fn epoch_callback(
+        mut self,
+        callback: impl Fn() -> UpdateDeadline + Send + Sync + 'static,
+    ) -> Self {
+        self.0.epoch_callback = Some(Arc::new(callback));
         self
     }
 

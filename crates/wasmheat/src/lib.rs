@@ -1,26 +1,34 @@
 //! An accurate, nearly free profiler for WebAssembly on [Wasmtime](wasmtime).
 //!
-//! Keep your own `Engine`, `Linker` and imports. Tell a [`Profiler`] which wasm your module came
-//! from, and call the guest inside [`Profiler::profile`]:
+//! Keep your own `Engine`, `Linker` and imports. Let a [`Builder`] configure the engine, tell the
+//! [`Profiler`] which wasm your module came from, and run the guest inside [`Profiler::profile`]:
 //!
 //! ```
-//! # use wasmtime::{Engine, Instance, Module, Store};
 //! use wasmheat::{Profiler, Wasm};
+//! use wasmtime::{Config, Engine, Instance, Module, Store};
 //!
-//! # let engine = Engine::default();
-//! # let mut store = Store::new(&engine, ());
 //! # let folder = tempfile::tempdir()?;
-//! # let (path, output) = (folder.path().join("plugin.wat"), folder.path().join("cpu.pb.gz"));
-//! # std::fs::write(&path, r#"(module (func (export "run") (result i32) (i32.const 42)))"#)?;
+//! # let (path, output) = (&folder.path().join("plugin.wat"), &folder.path().join("cpu.pb.gz"));
+//! # std::fs::write(path, r#"(module (func $start) (start $start)
+//! #     (func (export "run") (result i32) (i32.const 42)))"#)?;
+//! # // The epoch sampler is the default outside Linux.
+//! # for sampler in [None, Some(wasmheat::Sampler::Epoch)] {
+//! let (builder, mut config) = (Profiler::builder().frequency(1000), Config::new());
+//! # let builder = sampler.into_iter().fold(builder, wasmheat::Builder::sampler);
+//! builder.configure(&mut config);
+//! let (engine, profiler) = (Engine::new(&config)?, builder.build()?);
+//!
 //! let wasm = Wasm::from_file(path)?;
 //! let module = Module::new(&engine, wasm.bytes())?;
-//! let run = Instance::new(&mut store, &module, &[])?.get_typed_func::<(), i32>(&mut store, "run")?;
-//!
-//! let profiler = Profiler::builder().frequency(1000).build()?;
 //! profiler.add_module(&module, &wasm)?;
-//! let (answer, profile) = profiler.profile(&mut store, |store| run.call(store, ()))?;
+//!
+//! let (answer, profile) = profiler.profile(&mut Store::new(&engine, ()), |store| {
+//!     let instance = Instance::new(&mut *store, &module, &[])?;
+//!     instance.get_typed_func::<(), i32>(&mut *store, "run")?.call(store, ())
+//! })?;
 //! profile.save(output)?;
 //! # assert_eq!(answer?, 42);
+//! # }
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 //!
@@ -28,11 +36,9 @@
 //! likes, from any thread, with [`Profiler::start`], [`Profiler::snapshot`] and
 //! [`Profiler::stop`]. Both ways have an `_async` form.
 //!
-//! [`Event::Fuel`] and [`Event::Calls`] are exact, as probes count inside the guest. For those,
-//! pass the engine's `Config` to [`Builder::configure`], compile with
-//! [`Profiler::compile_module`], and instantiate inside the closure.
-//!
-//! [`Event::Heap`] needs only [`Profiler::compile_module`]. [`HeapSummary`] sums its profile up.
+//! [`Event::Fuel`] and [`Event::Calls`] are exact, as probes count inside the guest. For those and
+//! for [`Event::Heap`], compile with [`Profiler::compile_module`]. [`HeapSummary`] sums a profile
+//! of the heap up.
 //!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use wasmheat_profile::ValueType;
-use wasmtime::OperatorCost;
+use wasmtime::{OperatorCost, UpdateDeadline};
 
 use crate::exact::CustomClock;
 use crate::filter::Filter;
@@ -14,6 +15,8 @@ use crate::{Event, Sampler, heap};
 const MAX_FREQUENCY: u32 = 20_000;
 pub(crate) const MAX_DEPTH: usize = 65_536;
 const MAX_HEAP_RATE: u64 = 1 << 32;
+
+pub(crate) type EpochCallback = Arc<dyn Fn() -> UpdateDeadline + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -34,6 +37,7 @@ pub(crate) struct Settings {
     pub allocators: Vec<String>,
     pub machine_code: bool,
     pub timeline: bool,
+    pub epoch_callback: Option<EpochCallback>,
 }
 
 impl Default for Settings {
@@ -56,6 +60,7 @@ impl Default for Settings {
             allocators: Vec::new(),
             machine_code: false,
             timeline: false,
+            epoch_callback: None,
         }
     }
 }

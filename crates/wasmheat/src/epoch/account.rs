@@ -15,6 +15,8 @@ pub(super) struct Ledger {
     /// Weight that no sample stands for yet. The next sample in guest code takes it, so visits
     /// shorter than a tick still add up.
     carried: u64,
+    /// Samples whose fuel never showed.
+    without_fuel: u64,
 }
 
 impl Ledger {
@@ -24,22 +26,16 @@ impl Ledger {
         accounts: impl Iterator<Item = &'a Account>,
         now: u64,
     ) -> RawProfile {
-        let mut without_fuel = 0;
         for account in accounts {
             let reading = match account.event {
-                Event::Fuel => Some(account.burnt.load(Relaxed)),
-                Event::Wall => Some(now),
+                Event::Fuel => account.burnt.load(Relaxed),
+                Event::Wall => now,
                 // Only the guest's own thread reads its CPU clock.
-                _ => None,
+                _ => continue,
             };
-            if reading == account.booked {
-                without_fuel += account.held.values().sum::<u64>();
-            }
-            if let Some(reading) = reading {
-                account.clone().settle(&mut self, reading);
-            }
+            account.clone().end(&mut self, reading);
         }
-        if without_fuel > 0 {
+        if let without_fuel @ 1.. = self.without_fuel {
             self.raw.notes.push(format!(
                 "{without_fuel} samples have no fuel: Wasmtime shows what a function has burnt \
                  only when it calls or returns, and this one had done neither"
@@ -64,7 +60,7 @@ pub(super) struct Account {
     burnt: Arc<AtomicU64>,
     /// The reading up to which the weight is in the ledger, if known.
     booked: Option<u64>,
-    /// Samples that wait for the fuel figure to move.
+    /// Samples that wait for the fuel figure to move, or for a yield to end.
     held: BTreeMap<NodeId, u64>,
 }
 
@@ -99,8 +95,13 @@ impl Account {
         if self.booked != Some(reading) {
             self.settle(ledger, reading);
         }
-        *self.held.entry(node).or_default() += 1;
+        self.hold(node);
         ledger.raw.add(node, [1, 0]);
+    }
+
+    /// Gives `node` a share of the weight that is settled next.
+    pub fn hold(&mut self, node: NodeId) {
+        *self.held.entry(node).or_default() += 1;
     }
 
     /// Books the ticks that passed in a host call.
@@ -133,6 +134,14 @@ impl Account {
             ledger.carried -= share;
             samples -= count;
         }
+    }
+
+    /// Settles for the last time.
+    pub fn end(mut self, ledger: &mut Ledger, reading: u64) {
+        if self.event == Event::Fuel && self.booked == Some(reading) {
+            ledger.without_fuel += self.held.values().sum::<u64>();
+        }
+        self.settle(ledger, reading);
     }
 
     fn take(&mut self, reading: u64) -> u64 {

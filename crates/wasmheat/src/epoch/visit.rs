@@ -24,6 +24,11 @@ struct Probe {
     collector: Arc<Collector>,
     labels: Option<LabelSet>,
     is_active: AtomicBool,
+    /// False between polls. Dropping a suspended future runs the call hook then.
+    is_on_thread: AtomicBool,
+    /// Wasmtime runs the call hook around an epoch check, as it does around a call of the host.
+    is_in_check: AtomicBool,
+    has_yielded: AtomicBool,
     seen_ticks: AtomicU64,
     entered_host_at: AtomicU64,
     known_cpu: AtomicU64,
@@ -60,6 +65,9 @@ impl Collector {
             collector: self.clone(),
             labels,
             is_active: AtomicBool::new(true),
+            is_on_thread: AtomicBool::new(false),
+            is_in_check: AtomicBool::new(false),
+            has_yielded: AtomicBool::new(false),
             seen_ticks: AtomicU64::new(self.ticks.load(Relaxed)),
             entered_host_at: AtomicU64::new(now),
             known_cpu: AtomicU64::new(0),
@@ -73,13 +81,7 @@ impl Collector {
 
         let on_epoch = probe.clone();
         store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(move |store| {
-            if !on_epoch.is_active.load(Relaxed) {
-                return Ok(UpdateDeadline::Continue(NEVER));
-            }
-            on_epoch.on_transition(&store, CallHook::CallingHost);
-            Ok(UpdateDeadline::Continue(1))
-        });
+        store.epoch_deadline_callback(move |store| Ok(on_epoch.on_check(&store)));
         let on_call = probe.clone();
         store.call_hook(move |store, transition| {
             if on_call.is_active.load(Relaxed) {
@@ -94,21 +96,23 @@ impl Collector {
 impl Visit {
     /// Runs one stretch of the visit, all of it on this thread.
     pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {
-        struct Pause<'a>(&'a AtomicU64);
+        struct Pause<'a>(&'a Probe);
         impl Drop for Pause<'_> {
             fn drop(&mut self) {
-                self.0.fetch_add(clock::thread_cpu(), Relaxed);
+                self.0.cpu_offset.fetch_add(clock::thread_cpu(), Relaxed);
+                self.0.is_on_thread.store(false, Relaxed);
             }
         }
 
         let _pause = (self.0.collector.settings.event == Event::Cpu).then(|| {
             self.0.cpu_offset.fetch_sub(clock::thread_cpu(), Relaxed);
-            Pause(&self.0.cpu_offset)
+            self.0.is_on_thread.store(true, Relaxed);
+            Pause(&self.0)
         });
         work()
     }
 
-    pub fn finish<T>(self, store: &mut Store<T>) {
+    pub fn finish<T>(&self, store: &mut Store<T>) {
         self.0.note_fuel(|| store.get_fuel());
         store.set_epoch_deadline(NEVER);
     }
@@ -118,18 +122,57 @@ impl Drop for Visit {
     fn drop(&mut self) {
         let probe = &self.0;
         probe.is_active.store(false, Relaxed);
-        let reading = probe.reading(|| 0);
+        let reading = probe.reading();
         let state = &mut *lock(&probe.collector.state);
-        if let (Some(mut account), Some(ledger)) =
+        if let (Some(account), Some(ledger)) =
             (state.accounts.remove(&probe.key()), &mut state.ledger)
         {
-            account.settle(ledger, reading);
+            account.end(ledger, reading);
         }
     }
 }
 
 impl Probe {
+    /// The store's epoch callback.
+    fn on_check<T>(&self, store: &StoreContextMut<'_, T>) -> UpdateDeadline {
+        let ask_host = || (self.collector.settings.epoch_callback.as_ref()).map(|ask| ask());
+        if !self.is_active.load(Relaxed) {
+            // The deadline is the host's own again, and so must its effect be.
+            return ask_host().unwrap_or(UpdateDeadline::Interrupt);
+        }
+        self.on_transition(store, CallHook::CallingHost);
+        self.is_in_check.store(true, Relaxed);
+        let update = match ask_host() {
+            None | Some(UpdateDeadline::Continue(_)) => return UpdateDeadline::Continue(1),
+            Some(UpdateDeadline::Yield(_)) => UpdateDeadline::Yield(1),
+            Some(UpdateDeadline::YieldCustom(_, future)) => UpdateDeadline::YieldCustom(1, future),
+            Some(other) => return other,
+        };
+        self.has_yielded.store(true, Relaxed);
+        if self.collector.settings.event == Event::Wall {
+            let frames = self.stack(store, None);
+            self.book(|account, ledger| {
+                account.hold(ledger.raw.labelled_stack(self.labels, &frames));
+            });
+        }
+        update
+    }
+
+    /// The ticks that passed during a yield are no samples. Its wall time goes to its stack.
+    fn leave_check(&self) {
+        self.is_in_check.store(false, Relaxed);
+        if self.has_yielded.swap(false, Relaxed) {
+            (self.seen_ticks).store(self.collector.ticks.load(Relaxed), Relaxed);
+            if self.collector.settings.event == Event::Wall {
+                self.book(|account, ledger| account.settle(ledger, self.reading()));
+            }
+        }
+    }
+
     fn on_transition<T>(&self, store: &StoreContextMut<'_, T>, transition: CallHook) {
+        if matches!(transition, CallHook::ReturningFromHost) && self.is_in_check.load(Relaxed) {
+            return self.leave_check();
+        }
         let collector = &self.collector;
         self.note_fuel(|| store.get_fuel());
         let ticks = collector.ticks.load(Relaxed) - self.seen_ticks.load(Relaxed);
@@ -145,28 +188,17 @@ impl Probe {
     }
 
     fn sample<T>(&self, store: &StoreContextMut<'_, T>, transition: CallHook, ticks: u64) {
-        let Collector {
-            settings, guests, ..
-        } = &*self.collector;
         let was_in_host = transition.exiting_host();
-        let has_returned = matches!(transition, CallHook::ReturningFromWasm);
-        if settings.event == Event::Fuel && (was_in_host || has_returned) {
+        let leaf = match transition {
+            _ if was_in_host => Some(RawFrame::Exit),
+            CallHook::ReturningFromWasm => Some(RawFrame::Marker(Marker::Unsampled)),
+            _ => None,
+        };
+        if self.collector.settings.event == Event::Fuel && leaf.is_some() {
             return;
         }
-        let mut frames = backtrace::capture(store, &guests.read(), settings.max_depth);
-        if was_in_host {
-            frames.insert(0, RawFrame::Exit);
-        } else if has_returned {
-            frames.insert(0, RawFrame::Marker(Marker::Unsampled));
-        }
-        #[cfg(signal_sampler)]
-        let frames = crate::signal::restack(
-            frames,
-            crate::stores::StorePlace::around(store.data()),
-            &guests.read(),
-            settings.max_depth,
-        );
-        let reading = self.reading(clock::thread_cpu);
+        let frames = self.stack(store, leaf);
+        let reading = self.reading();
         let entered_at = self.entered_host_at.load(Relaxed);
         let cpu_at_entry =
             self.known_cpu.load(Relaxed) + (entered_at - self.cpu_known_at.load(Relaxed));
@@ -184,13 +216,29 @@ impl Probe {
         });
     }
 
+    /// `leaf` goes under the guest's innermost frame.
+    fn stack<T>(&self, store: &StoreContextMut<'_, T>, leaf: Option<RawFrame>) -> Vec<RawFrame> {
+        let Collector {
+            settings, guests, ..
+        } = &*self.collector;
+        let mut frames = backtrace::capture(store, &guests.read(), settings.max_depth);
+        frames.splice(..0, leaf);
+        #[cfg(signal_sampler)]
+        let frames = crate::signal::restack(
+            frames,
+            crate::stores::StorePlace::around(store.data()),
+            &guests.read(),
+            settings.max_depth,
+        );
+        frames
+    }
+
     /// Reading the CPU clock is a system call, so a recent reading serves for a burst of calls.
     fn note_host_entry(&self) {
         let now = self.collector.now();
         self.entered_host_at.store(now, Relaxed);
         if now - self.cpu_known_at.load(Relaxed) > FRESH_NANOSECONDS {
-            self.known_cpu
-                .store(self.reading(clock::thread_cpu), Relaxed);
+            self.known_cpu.store(self.reading(), Relaxed);
             self.cpu_known_at.store(now, Relaxed);
         }
     }
@@ -204,11 +252,14 @@ impl Probe {
         }
     }
 
-    fn reading(&self, thread_cpu: fn() -> u64) -> u64 {
+    fn reading(&self) -> u64 {
         match self.collector.settings.event {
             Event::Fuel => self.burnt.load(Relaxed),
             Event::Wall => self.collector.now(),
-            _ => self.cpu_offset.load(Relaxed).wrapping_add(thread_cpu()),
+            _ if self.is_on_thread.load(Relaxed) => {
+                (self.cpu_offset.load(Relaxed)).wrapping_add(clock::thread_cpu())
+            }
+            _ => self.cpu_offset.load(Relaxed),
         }
     }
 

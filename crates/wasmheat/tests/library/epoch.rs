@@ -1,9 +1,14 @@
 //! What is particular to the epoch sampler.
 
-use wasmheat::{Builder, Event, Profiler, Sampler};
-use wasmtime::{Caller, Store, Trap};
+use std::future::pending;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::task::{Context, Waker};
 
-use crate::support::{Guest, assert_share, by_stack};
+use wasmheat::{Builder, Event, Profiler, Sampler};
+use wasmtime::{Caller, Store, Trap, UpdateDeadline};
+
+use crate::support::{Guest, assert_share, by_stack, entry, repeat, thread_cpu};
 
 const TWO_LOOPS: &str = r#"(module
   (import "meter" "top_up" (func $top_up))
@@ -89,15 +94,80 @@ fn stacks_are_deeper_than_wasmtimes_default_and_cut_at_our_limit() {
 }
 
 #[test]
-fn a_store_runs_on_after_its_visit() {
+fn after_a_visit_however_it_ends_the_host_s_deadline_is_the_only_one() {
     let guest = two_loops(Profiler::builder(), 0);
+    let returns: fn(&Profiler, &mut Store<()>) = |profiler, store| {
+        profiler.observe(store, |_| ()).unwrap();
+    };
+    let panics: fn(&Profiler, &mut Store<()>) = |profiler, store| {
+        let observe = || profiler.observe(store, |_| resume_unwind(Box::new(())));
+        assert!(catch_unwind(AssertUnwindSafe(observe)).is_err());
+    };
+    let is_dropped: fn(&Profiler, &mut Store<()>) = |profiler, store| {
+        let observe = pin!(profiler.observe_async(store, async |_| pending::<()>().await));
+        assert!(
+            observe
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        );
+    };
+    for visit in [returns, panics, is_dropped] {
+        let (mut store, run) = guest.instantiate();
+        visit(&guest.profiler, &mut store);
+        (0..10).for_each(|_| store.engine().increment_epoch());
+        run.call(&mut store, 1000).unwrap();
+        store.set_epoch_deadline(1);
+        store.engine().increment_epoch();
+        let trap = run.call(&mut store, 1000).unwrap_err();
+        assert_eq!(trap.downcast::<Trap>().unwrap(), Trap::Interrupt);
+    }
+}
+
+#[test]
+fn the_host_s_callback_is_heard_during_a_visit() {
+    let guest = two_loops(
+        Profiler::builder().epoch_callback(|| UpdateDeadline::Interrupt),
+        0,
+    );
     let (mut store, run) = guest.instantiate();
-    guest
+    let work = |store: &mut Store<()>| {
+        store.engine().increment_epoch();
+        run.call(store, 1000)
+    };
+    let trap = guest
         .profiler
-        .profile(&mut store, |store| run.call(store, 1000))
+        .observe(&mut store, work)
         .unwrap()
-        .0
-        .unwrap();
-    (0..10).for_each(|_| store.engine().increment_epoch());
-    assert!(run.call(&mut store, 1000).is_ok());
+        .unwrap_err();
+    assert_eq!(trap.downcast::<Trap>().unwrap(), Trap::Interrupt);
+}
+
+#[test]
+fn a_future_that_is_dropped_in_a_host_call_is_not_charged_its_thread_s_time() {
+    let text = r#"(module (import "host" "wait" (func $wait)) (func $run (export "run") (param i32) (call $wait)))"#;
+    let mut guest = Guest::new(Profiler::builder().sampler(Sampler::Epoch), text);
+    (guest
+        .linker
+        .func_wrap_async("host", "wait", |_, ()| Box::new(pending::<()>())))
+    .unwrap();
+    let (mut store, start) = (guest.store(), thread_cpu());
+    let work = async |store: &mut Store<()>| {
+        let instance = guest
+            .linker
+            .instantiate_async(&mut *store, &guest.module)
+            .await?;
+        entry(instance, store).call_async(store, 0).await
+    };
+    guest.profiler.start().unwrap();
+    let mut observe = Box::pin(guest.profiler.observe_async(&mut store, work));
+    assert!(
+        observe
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+            .is_pending()
+    );
+    let inside = thread_cpu() - start;
+    repeat(200, || {});
+    drop(observe);
+    assert!(guest.profiler.stop().unwrap().total(1) as u128 <= inside.as_nanos());
 }
