@@ -1,11 +1,13 @@
 //! One collector of stacks, which runs for as long as anyone has a share in it.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use crate::raw::RawProfile;
+use crate::raw::{NodeId, RawProfile};
 use crate::recording::Shared;
 use crate::settings::Settings;
 use crate::sync::lock;
+use crate::timeline::RawTimeline;
 use crate::worker::Worker;
 use crate::{Error, epoch, exact};
 #[cfg(signal_sampler)]
@@ -44,6 +46,7 @@ pub(crate) struct Share {
     sampling: Arc<Sampling>,
     /// What had been collected before. `None` if the collector started for this share.
     baseline: Option<RawProfile>,
+    opened_at: Instant,
     is_open: bool,
 }
 
@@ -64,6 +67,7 @@ impl Sampling {
 
     pub fn share(self: &Arc<Self>) -> Result<Share, Error> {
         let mut running = lock(&self.running);
+        let opened_at = Instant::now();
         let baseline = (running.shares > 0).then(|| self.collect().snapshot());
         if baseline.is_none() {
             running.worker = self.collect().start()?;
@@ -72,6 +76,7 @@ impl Sampling {
         Ok(Share {
             sampling: self.clone(),
             baseline,
+            opened_at,
             is_open: true,
         })
     }
@@ -116,10 +121,12 @@ impl Share {
     }
 
     fn own_part(&self, all: RawProfile) -> RawProfile {
-        match &self.baseline {
-            Some(baseline) => all.since(baseline),
-            None => all,
-        }
+        let Some(baseline) = &self.baseline else {
+            return all;
+        };
+        let mut own = all.since(baseline);
+        own.timeline = timeline_of(&own, &all, self.opened_at);
+        own
     }
 
     fn leave(&mut self, wants_result: bool) -> Option<RawProfile> {
@@ -132,6 +139,23 @@ impl Share {
         running.worker = None;
         Some(self.sampling.collect().stop())
     }
+}
+
+/// The moments of `all` that make up `part`, which is what has been added to it since `start`.
+fn timeline_of(part: &RawProfile, all: &RawProfile, start: Instant) -> Option<RawTimeline> {
+    let timeline = all.timeline.as_ref()?;
+    let mut in_part = vec![Some(NodeId::ROOT)];
+    for (parent, frame) in all.nodes() {
+        let parent = in_part[parent.index()];
+        in_part.push(parent.and_then(|parent| part.known_child(parent, frame.into())));
+    }
+    let mut unplaced = Vec::from_iter(part.values().iter().map(|[_, weight]| *weight));
+    Some(timeline.tail(start, |node, weight| {
+        let node = in_part[node.index()]?;
+        let weight = weight.min(unplaced[node.index()]);
+        unplaced[node.index()] -= weight;
+        Some((node, weight))
+    }))
 }
 
 impl Drop for Share {

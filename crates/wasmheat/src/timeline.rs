@@ -33,6 +33,28 @@ impl RawTimeline {
         }
     }
 
+    /// The end of this timeline, as one that began at `start`. `take` is given the latest sample
+    /// first, and answers with its node in the new timeline and how much of its weight is kept.
+    ///
+    /// Neither time nor position could tell where to cut: samples arrive late and out of order,
+    /// and a snapshot has some that the recording never gets.
+    pub fn tail(
+        &self,
+        start: Instant,
+        mut take: impl FnMut(NodeId, u64) -> Option<(NodeId, u64)>,
+    ) -> Self {
+        let moments = self
+            .moments
+            .iter()
+            .rev()
+            .filter_map(|&(stamp, node, weight)| {
+                take(node, weight).map(|(node, weight)| (stamp, node, weight))
+            });
+        let mut moments: Vec<_> = moments.filter(|(.., weight)| *weight > 0).collect();
+        moments.reverse();
+        Self { start, moments }
+    }
+
     /// `stack_of` gives `None` for a node that the profile leaves out.
     pub fn resolve(&self, mut stack_of: impl FnMut(NodeId) -> Option<StackId>) -> Timeline {
         const WEIGHT_COLUMN: usize = 1;

@@ -17,8 +17,8 @@ pub(crate) struct Window {
 
 enum Source {
     Stacks(Share),
-    /// The heap as it was when the window opened.
-    Heap(Box<Profile>),
+    /// The heap as it was when the window opened. `None` if the profiler was not started.
+    Heap(Option<Box<Profile>>),
 }
 
 impl Window {
@@ -34,7 +34,10 @@ impl Window {
         let since = Since::now(&profiler.shared);
         let source = match sampling {
             Some(sampling) => Source::Stacks(sampling.share()?),
-            None if event == Event::Heap => Source::Heap(Box::new(heap(profiler, &settings)?)),
+            None if event == Event::Heap => match heap(profiler, &settings) {
+                Err(Error::NotStarted) => Source::Heap(None),
+                profile => Source::Heap(Some(Box::new(profile?))),
+            },
             None => return Err(unavailable(event, &settings)),
         };
         Ok(Self {
@@ -45,10 +48,11 @@ impl Window {
         })
     }
 
-    /// The heap as it was when the window opened or last advanced, if it is one on the heap.
+    /// The heap as it was when the window opened or last advanced, if it is one on the heap and
+    /// the profiler was started.
     pub fn heap(&self) -> Option<&Profile> {
         match &self.source {
-            Source::Heap(profile) => Some(profile),
+            Source::Heap(profile) => profile.as_deref(),
             Source::Stacks(_) => None,
         }
     }
@@ -69,14 +73,15 @@ impl Window {
                     shared.resolve(&raw, &settings, span)
                 }))
             }
-            Source::Heap(earlier) => {
-                let earlier =
-                    std::mem::replace(&mut **earlier, heap(&self.profiler, &self.settings)?);
-                let now = self.heap().unwrap_or(&earlier).clone();
-                // After a restart, or a guest with other sample types, all of it is new.
-                let is_same_recording = now.start_time == earlier.start_time;
-                let change = now.since(&earlier).ok().filter(|_| is_same_recording);
-                Ok(Box::new(move || change.unwrap_or(now)))
+            Source::Heap(latest) => {
+                let now = heap(&self.profiler, &self.settings)?;
+                // After a start, or a guest with other sample types, all of it is new.
+                let change = (latest.replace(Box::new(now.clone())))
+                    .filter(|earlier| earlier.start_time == now.start_time)
+                    .and_then(|earlier| now.since(&earlier).ok());
+                let mut change = change.unwrap_or(now);
+                (change.start_time, change.duration) = (Some(span.start), span.duration);
+                Ok(Box::new(move || change))
             }
         }
     }

@@ -54,3 +54,41 @@ fn each_thread_has_its_phases_in_order_and_all_of_its_weight() {
         }
     }
 }
+
+#[test]
+#[cfg(feature = "http")]
+fn a_pusher_that_was_started_first_leaves_the_timeline_whole() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    let push =
+        wasmheat::http::Push::new(&url, "test").interval(std::time::Duration::from_secs(3600));
+    for builder in [
+        Profiler::builder(),
+        Profiler::builder().sampler(Sampler::Epoch),
+        Profiler::builder().with_heap(),
+    ] {
+        let guest = Guest::new(builder.timeline(true), PHASES);
+        // Ending it would send a request, by way of any proxy that the environment names.
+        std::mem::forget(push.clone().start(&guest.profiler).unwrap());
+        let (mut store, run) = guest.instantiate();
+        let mut phase = |phase| {
+            let work =
+                |store: &mut Store<()>| repeat(100, || run.call(&mut *store, phase).unwrap());
+            guest.profiler.observe(&mut store, work).unwrap();
+        };
+        phase(0);
+        phase(1);
+        guest.profiler.start().unwrap();
+        phase(1);
+        let profile = guest.profiler.stop().unwrap();
+
+        let moments = &profile.timeline.as_ref().unwrap().moments;
+        let weight = moments.iter().map(|moment| moment.weight).sum::<i64>();
+        assert!(weight > 0 && weight == profile.total(1));
+        for moment in moments {
+            let names = profile.stack_names(moment.stack);
+            assert!(!names.contains(&"early"));
+            assert!(!names.contains(&"late") || moment.time <= profile.duration);
+        }
+    }
+}
