@@ -10,7 +10,7 @@ use wasmtime_wasi::I32Exit;
 use wasmtime_wasi::p2::bindings::sync::CommandPre;
 
 use super::wasi::Host;
-use super::{Arguments, Outcome, list_exports};
+use super::{Arguments, Outcome, component_stubs, list_exports};
 use crate::terminal;
 
 pub enum ComponentProgram {
@@ -108,13 +108,17 @@ pub fn link_component<T>(
     component: &Component,
     arguments: &Arguments,
 ) -> Result<InstancePre<T>> {
+    let mut problem =
+        "cannot link the component; --stub-imports stands in for imports other than WASI p2's";
     if arguments.stub_imports {
-        linker.define_unknown_imports_as_traps(component)?;
+        component_stubs::define(&mut linker, component);
+        problem =
+            "cannot link the component; stubs only stand in for missing functions and resources";
     }
     (linker
         .instantiate_pre(component)
         .map_err(anyhow::Error::from))
-    .context("cannot link the component; --stub-imports stands in for imports other than WASI p2's")
+    .context(problem)
 }
 
 impl Export {

@@ -1,6 +1,7 @@
 //! Loading and running a guest as `wasmtime run` does.
 
 mod component;
+mod component_stubs;
 mod fixed_clock;
 mod imports;
 mod module;
@@ -46,7 +47,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME=FILE", value_parser = key_and_value)]
     preload: Vec<(String, String)>,
 
-    /// Stand in for missing imports: a module's return zeros, a component's trap
+    /// Stand in for missing imports: in a module they return zeros, and in a component they trap
     #[arg(long)]
     pub stub_imports: bool,
 

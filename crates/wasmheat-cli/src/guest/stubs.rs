@@ -1,4 +1,4 @@
-//! Stand-ins for imports that nothing provides.
+//! Stand-ins for the imports of a module that nothing provides.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};

@@ -190,6 +190,53 @@ fn preloaded_modules_are_profiled_and_stubs_are_reported() {
 }
 
 #[test]
+fn stubs_leave_a_component_s_wasi_alone_and_trap_for_the_rest() {
+    let invoke = |call, path| ["run", "--stub-imports", "--invoke", call, path];
+    let [resources, random] =
+        ["stub-resources.wat", "stub-shadows-wasi.wat"].map(crate::support::case);
+    assert_eq!(
+        Sandbox::new().succeed(&invoke("f()", &resources)).stdout,
+        "7\n"
+    );
+    let number = Sandbox::new().succeed(&invoke("go()", &random)).stdout;
+    assert!(number.trim().parse::<u64>().is_ok(), "{number}");
+
+    // A function that WASI lacks, an interface that it lacks, and one with resources of both.
+    let text = r#"(component
+      (import "wasi:io/poll@0.2.0" (instance $poll (export "pollable" (type (sub resource)))))
+      (alias export $poll "pollable" (type $pollable))
+      (import "wasi:random/random@0.2.3" (instance $random
+        (export "get-random-u64" (func (result u64))) (export "newer" (func (result u64)))))
+      (import "wasi:http/types@0.2.0" (instance (export "fields" (type (sub resource)))))
+      (import "demo:app/host@1.0.0" (instance $host
+        (export "pollable" (type (eq $pollable))) (export "file" (type (sub resource)))
+        (export "size" (func (result u64)))))
+      (core func $known (canon lower (func $random "get-random-u64")))
+      (core func $newer (canon lower (func $random "newer")))
+      (core func $size (canon lower (func $host "size")))
+      (core module $m
+        (import "" "known" (func $known (result i64))) (import "" "newer" (func $newer (result i64)))
+        (import "" "size" (func $size (result i64)))
+        (func (export "go") (param i32) (result i64)
+          (if (i32.eq (local.get 0) (i32.const 1)) (then (return (call $newer))))
+          (if (i32.eq (local.get 0) (i32.const 2)) (then (return (call $size))))
+          (i64.and (call $known) (i64.const 0))))
+      (core instance $m (instantiate $m (with "" (instance
+        (export "known" (func $known)) (export "newer" (func $newer)) (export "size" (func $size))))))
+      (func (export "go") (param "which" u32) (result u64) (canon lift (core func $m "go"))))"#;
+    let sandbox = Sandbox::with("app.wat", text)
+        .and("module.wat", r#"(component (import "m" (core module)))"#);
+    assert_eq!(sandbox.succeed(&invoke("go(0)", "app.wat")).stdout, "0\n");
+    sandbox.fail(
+        &invoke("go(1)", "app.wat"),
+        1,
+        "`wasi:random/random@0.2.3#newer`",
+    );
+    sandbox.fail(&invoke("go(2)", "app.wat"), 1, "`demo:app/host@1.0.0#size`");
+    sandbox.fail(&invoke("go()", "module.wat"), 1, "stubs only stand in for");
+}
+
+#[test]
 fn hostile_names_stay_text() {
     let text = format!(
         r#"(module (func $evil (@name "a;b\n\1b[2J") (param i32) {SPIN} unreachable)
