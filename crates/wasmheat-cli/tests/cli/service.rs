@@ -2,11 +2,15 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use wasmheat::Profile;
+
+/// What takes longer than this never happens.
+const PATIENCE: Duration = Duration::from_secs(200);
 
 /// It allocates and works until it is stopped.
 pub const BUSY: &str = r#"(module (memory 1)
@@ -48,16 +52,21 @@ impl Service {
         }
     }
 
-    /// Waits for a line that starts with `start`, and gives the address of the URL in it.
-    pub fn address(&mut self, start: &str) -> String {
+    /// Waits for the next line that has `text` in it.
+    pub fn line_with(&mut self, text: &str) -> String {
         loop {
-            let line = self.lines.recv_timeout(Duration::from_secs(200));
+            let line = self.lines.recv_timeout(PATIENCE);
             let line = line.unwrap_or_else(|_| panic!("it said only: {}", self.said));
             self.said += &format!("{line}\n");
-            if line.starts_with(start) {
-                return line.split('/').nth(2).unwrap().to_owned();
+            if line.contains(text) {
+                return line;
             }
         }
+    }
+
+    /// The address of the URL in the next line that has `text` in it.
+    pub fn address(&mut self, text: &str) -> String {
+        self.line_with(text).split('/').nth(2).unwrap().to_owned()
     }
 
     pub fn thread_names(&self) -> Vec<String> {
@@ -67,15 +76,22 @@ impl Service {
         names.map(|name| name.trim().to_owned()).collect()
     }
 
+    pub fn send(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     /// Sends SIGTERM. Returns the status, and all that it has said.
-    pub fn stop(mut self) -> (Option<i32>, String) {
-        let process = rustix::process::Pid::from_child(&self.child);
-        rustix::process::kill_process(process, rustix::process::Signal::TERM).unwrap();
-        let status = self.child.wait().unwrap().code();
-        (
-            status,
-            self.said.clone() + &Vec::from_iter(&self.lines).join("\n"),
-        )
+    pub fn stop(self) -> (Option<i32>, String) {
+        self.send(Signal::TERM);
+        let (status, said) = self.wait();
+        (status.code(), said)
+    }
+
+    /// Returns how it has ended, and all that it has said.
+    pub fn wait(mut self) -> (ExitStatus, String) {
+        eventually(|| self.child.try_wait().unwrap().is_some());
+        let said = self.said.clone() + &Vec::from_iter(&self.lines).join("\n");
+        (self.child.wait().unwrap(), said)
     }
 }
 
@@ -88,6 +104,7 @@ impl Drop for Service {
 
 pub fn request(address: &str, head: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
         .write_all(format!("{head}\r\nHost: test\r\n\r\n").as_bytes())
         .unwrap();
@@ -119,9 +136,9 @@ pub fn fetch(address: &str, name: &str) -> Profile {
 
 #[track_caller]
 pub fn eventually(mut is_so: impl FnMut() -> bool) {
-    let found = (0..3000).any(|_| {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < PATIENCE, "it did not happen");
         std::thread::sleep(Duration::from_millis(20));
-        is_so()
-    });
-    assert!(found, "it did not happen in a minute");
+    }
 }

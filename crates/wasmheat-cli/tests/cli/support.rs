@@ -50,13 +50,24 @@ impl Sandbox {
         command
     }
 
-    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+    /// It ignores no signal, even if the tests do, and leaves no core file.
+    #[cfg(target_os = "linux")]
+    pub fn killable(&self, arguments: &[&str]) -> Command {
+        let mut command = self.bash(r#"ulimit -c 0; exec env --default-signal wasmheat "$@""#);
+        command.arg("bash").args(arguments);
+        command
+    }
+
+    pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command
             .args(arguments)
             .current_dir(self.0.path())
             .stdin(Stdio::null());
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
+            command.env_remove(name).env_remove(name.to_lowercase());
+        }
         command
     }
 

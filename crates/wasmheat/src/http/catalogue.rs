@@ -11,8 +11,10 @@ use crate::{Event, Profile, Profiler};
 pub(super) enum Kind {
     /// What is gathered while the request waits.
     Window(Event),
-    /// The heap, shown by this sample type.
-    Heap(&'static str),
+    /// The heap, shown by what is in use.
+    Heap,
+    /// The heap, shown by what has been allocated.
+    Allocs,
     /// One that Go has and wasm has not, with its sample types.
     Empty(&'static [(&'static str, &'static str)]),
 }
@@ -43,12 +45,12 @@ const PROFILES: [(&str, Kind, &str); 9] = [
     ),
     (
         "heap",
-        Kind::Heap("inuse_space"),
+        Kind::Heap,
         "Memory in use. With seconds=N, how it changes in that time.",
     ),
     (
         "allocs",
-        Kind::Heap("alloc_space"),
+        Kind::Allocs,
         "All that has been allocated. With seconds=N, what is allocated in that time.",
     ),
     ("block", Kind::Empty(CONTENTION), ALWAYS_EMPTY),
@@ -92,14 +94,14 @@ pub(super) fn index(profiler: &Profiler) -> String {
             Kind::Window(event) => (profiler.recording.sampling(event))
                 .map(|it| it.stack_count())
                 .ok_or(event),
-            Kind::Heap(_) => heap_stacks.ok_or(Event::Heap),
+            Kind::Heap | Kind::Allocs => heap_stacks.ok_or(Event::Heap),
             Kind::Empty(_) => Ok(0),
         };
         let _ = match count.map_err(|event| unavailable(event, &profiler.shared.settings)) {
             Ok(count) => writeln!(
                 page,
                 "<tr><td>{count}<td><a href='{name}'>{name}</a>\
-                 <td><a href='{name}?format=pprof'>download</a><td>{description}"
+                 <td><a href='{name}?format=full'>download</a><td>{description}"
             ),
             Err(why) => writeln!(
                 page,
@@ -108,5 +110,5 @@ pub(super) fn index(profiler: &Profiler) -> String {
         };
     }
     page + "<tr><td><td><a href='cmdline'>cmdline</a><td><td>The guest's command line.\n\
-        <tr><td><td><a href='symbol'>symbol</a><td><td>The functions at offsets in the module.\n</table>"
+        <tr><td><td><a href='symbol'>symbol</a><td><td>The functions at addresses of profiles, or at offsets in the module.\n</table>"
 }

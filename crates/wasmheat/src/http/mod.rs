@@ -2,10 +2,13 @@
 //!
 //! Both take in whatever runs inside [`Profiler::observe`](crate::Profiler::observe).
 
+mod addresses;
 mod catalogue;
+mod export;
 mod pprof;
 mod push;
 mod query;
+mod render;
 mod server;
 
 pub use pprof::Pprof;

@@ -1,7 +1,7 @@
 //! The routes under `/debug/pprof/`.
 
-use std::fmt::{self, Write};
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full, Limited};
@@ -10,12 +10,12 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::{Semaphore, watch};
-use wasmheat_profile::{Format, printable};
-use wasmheat_report::{Finder, Grouping, Top, write_html};
-use wasmheat_symbols::FileOffset;
+use wasmheat_profile::printable;
 
+use super::addresses::Addresses;
 use super::catalogue::{self, Kind};
 use super::query::{Query, Shape};
+use super::render;
 use super::server;
 use crate::sync::lock;
 use crate::window::Window;
@@ -27,14 +27,14 @@ const MAX_WINDOWS: usize = 128;
 /// Naming stacks takes CPU time from the guests.
 const MAX_RENDERINGS: usize = 2;
 const MAX_BODY_BYTES: usize = 1 << 20;
-const TEXT_ROWS: usize = 100;
 const TEXT: &str = "text/plain; charset=utf-8";
 const HTML: &str = "text/html; charset=utf-8";
 
 type Answer = Response<Full<Bytes>>;
 
 /// Answers requests under `/debug/pprof/` as a Go program does, for `go tool pprof`, scrapers and
-/// browsers. Clones share their limits.
+/// browsers. Keep one for all requests: its clones share their limits, and the addresses by which
+/// a scraper knows a stack again.
 ///
 /// Each request for `profile`, `wall`, `fuel` or `calls` has a window of its own, whether or not the
 /// profiler is started. `heap` and `allocs` need it started.
@@ -43,6 +43,7 @@ pub struct Pprof {
     profiler: Profiler,
     token: Option<Arc<str>>,
     command_line: Option<Arc<str>>,
+    addresses: Arc<Mutex<Addresses>>,
     windows: Arc<Semaphore>,
     renderings: Arc<Semaphore>,
     is_closed: watch::Sender<bool>,
@@ -61,6 +62,7 @@ impl Pprof {
             profiler: profiler.clone(),
             token: None,
             command_line: None,
+            addresses: Arc::default(),
             windows: Arc::new(Semaphore::new(MAX_WINDOWS)),
             renderings: Arc::new(Semaphore::new(MAX_RENDERINGS)),
             is_closed: watch::Sender::new(false),
@@ -143,13 +145,15 @@ impl Pprof {
             let cause = format!("{} is not allowed here; use GET", request.method);
             return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, cause));
         }
-        let profiler = self.profiler.clone();
+        let pprof = self.clone();
+        let query = || Query::of(request).map_err(bad_request);
         match name {
-            "" => Ok(answer(
-                HTML,
-                self.render(move || catalogue::index(&profiler)).await?,
-            )),
-            "cmdline" => Ok(answer(TEXT, self.words())),
+            "" => {
+                query()?;
+                let index = self.render(move || catalogue::index(&pprof.profiler));
+                Ok(answer(HTML, index.await?))
+            }
+            "cmdline" => query().map(|_| answer(TEXT, self.words())),
             "symbol" => {
                 let body = tokio::time::timeout(
                     server::IDLE_TIME,
@@ -164,7 +168,7 @@ impl Pprof {
                 let addresses = format!("{query}+{}", String::from_utf8_lossy(&body.to_bytes()));
                 Ok(answer(
                     TEXT,
-                    self.render(move || symbols(&profiler, &addresses)).await?,
+                    self.render(move || pprof.symbols(&addresses)).await?,
                 ))
             }
             _ => {
@@ -175,10 +179,10 @@ impl Pprof {
                     )
                 };
                 let kind = catalogue::find(name).ok_or_else(unknown)?;
-                let query = Query::of(request).map_err(bad_request)?;
+                let query = query()?;
                 let profile = self.gather(kind, query.window).await?;
                 let name = name.to_owned();
-                self.render(move || write(&profile(), query.shape, &name))
+                self.render(move || pprof.write(profile(), kind, &query, &name))
                     .await?
             }
         }
@@ -226,10 +230,10 @@ impl Pprof {
         kind: Kind,
         length: Option<Duration>,
     ) -> Result<Box<dyn FnOnce() -> Profile + Send>, Refusal> {
-        let (event, length, shown) = match kind {
+        let (event, length) = match kind {
             Kind::Empty(types) => return Ok(Box::new(move || catalogue::empty(types))),
-            Kind::Window(event) => (event, length.or(Some(DEFAULT_WINDOW)), ""),
-            Kind::Heap(shown) => (Event::Heap, length, shown),
+            Kind::Window(event) => (event, length.or(Some(DEFAULT_WINDOW))),
+            Kind::Heap | Kind::Allocs => (Event::Heap, length),
         };
         let busy = |_| {
             Refusal(
@@ -242,23 +246,44 @@ impl Pprof {
         let mut window = self
             .render(move || Window::open(&profiler, event, true))
             .await??;
-        let profile: Box<dyn FnOnce() -> Profile + Send> = match (length, window.heap()) {
+        match (length, window.heap()) {
+            (_, None) if event == Event::Heap => Err(Error::NotStarted.into()),
             (None, Some(heap)) => {
                 let heap = heap.clone();
-                Box::new(|| heap)
+                Ok(Box::new(|| heap))
             }
             (length, _) => {
                 let _ = tokio::time::timeout(length.unwrap_or_default(), self.closed()).await;
-                self.render(move || window.advance()).await??
+                Ok(self.render(move || window.advance()).await??)
             }
-        };
-        Ok(Box::new(move || {
-            let mut profile = profile();
-            if let Some(column) = profile.sample_type(shown) {
-                profile.set_default_sample_type(column);
-            }
-            profile
-        }))
+        }
+    }
+
+    fn write(
+        &self,
+        profile: Profile,
+        kind: Kind,
+        query: &Query,
+        name: &str,
+    ) -> Result<Answer, Refusal> {
+        let mut profile = render::shown_as(profile, kind);
+        if query.shape == Shape::Pprof {
+            let guests = self.profiler.shared.guests.read().clone();
+            let addresses = &mut *lock(&self.addresses);
+            addresses.follow(&guests);
+            profile = render::for_scrapers(profile, kind, query, addresses);
+        }
+        let body = render::bytes(&profile, query.shape).map_err(failure)?;
+        Ok(match query.shape {
+            Shape::Html => answer(HTML, body),
+            Shape::Folded | Shape::Text => answer(TEXT, body),
+            Shape::Pprof | Shape::Full => download(name, body),
+        })
+    }
+
+    fn symbols(&self, addresses: &str) -> String {
+        let guests = self.profiler.shared.guests.read().clone();
+        lock(&self.addresses).symbols(&guests, addresses)
     }
 
     async fn render<R: Send + 'static>(
@@ -318,55 +343,10 @@ fn redirect(location: &'static str) -> Answer {
     answer
 }
 
-fn write(profile: &Profile, shape: Shape, name: &str) -> Result<Answer, Refusal> {
-    let mut body = Vec::new();
-    let (written, content_type) = match shape {
-        Shape::Pprof => (
-            profile.write(Format::Pprof, &mut body),
-            "application/octet-stream",
-        ),
-        Shape::Folded => (profile.write(Format::Collapsed, &mut body), TEXT),
-        // Whoever can reach the listener need not be allowed to read the source.
-        Shape::Html => (write_html(profile, &Finder::default(), &mut body), HTML),
-        Shape::Text => {
-            let top = Top::new(profile, profile.default_sample_type(), Grouping::Function);
-            let notes = profile
-                .notes
-                .iter()
-                .map(|note| format!("warning: {}\n", printable(note)));
-            body = (top.render(TEXT_ROWS, None, None) + &String::from_iter(notes)).into_bytes();
-            (Ok(()), TEXT)
-        }
-    };
-    written.map_err(failure)?;
-    let mut answer = answer(content_type, body);
-    let file = HeaderValue::from_str(&format!("attachment; filename=\"{name}.pb.gz\""));
-    if let Ok(file) = file
-        && shape == Shape::Pprof
-    {
-        answer
-            .headers_mut()
-            .insert(header::CONTENT_DISPOSITION, file);
+fn download(name: &str, body: Vec<u8>) -> Answer {
+    let mut answer = answer("application/octet-stream", body);
+    if let Ok(file) = HeaderValue::from_str(&format!("attachment; filename=\"{name}.pb.gz\"")) {
+        (answer.headers_mut()).insert(header::CONTENT_DISPOSITION, file);
     }
-    Ok(answer)
-}
-
-/// An address is an offset in the module that was added last, which is the one that imports others.
-fn symbols(profiler: &Profiler, addresses: &str) -> String {
-    let guests = profiler.shared.guests.read().clone();
-    let mut text = String::from("num_symbols: 1\n");
-    for word in addresses.split('+').map(str::trim) {
-        let address = match word.strip_prefix("0x") {
-            Some(digits) => u32::from_str_radix(digits, 16),
-            None => word.parse(),
-        };
-        if let Some((address, guest)) = address.ok().zip(guests.iter().last())
-            && let Some(frame) = lock(&guest.wasm.symbolizer)
-                .frames(FileOffset(address))
-                .first()
-        {
-            let _ = writeln!(text, "{address:#x} {}", printable(&frame.name));
-        }
-    }
-    text
+    answer
 }

@@ -9,7 +9,10 @@ const MAX_SECONDS: f64 = 3600.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {
+    /// pprof as scrapers need it.
     Pprof,
+    /// pprof as it is stored.
+    Full,
     Html,
     Folded,
     /// A table of the hottest functions.
@@ -22,7 +25,6 @@ pub(super) struct Query {
 }
 
 impl Query {
-    /// Parameters that only mean something to Go, such as `gc`, are passed over.
     pub fn of(request: &Parts) -> Result<Self, String> {
         let accepted = request.headers.get(ACCEPT).and_then(|it| it.to_str().ok());
         let is_browser = accepted.is_some_and(|types| types.contains("text/html"));
@@ -47,17 +49,24 @@ impl Query {
                     query.window = Some(Duration::from_secs_f64(seconds));
                 }
                 ("format", "pprof") => query.shape = Shape::Pprof,
+                ("format", "full") => query.shape = Shape::Full,
                 ("format", "html") => query.shape = Shape::Html,
                 ("format", "folded") => query.shape = Shape::Folded,
                 ("format", "text") | ("debug", "1" | "2") => query.shape = Shape::Text,
                 ("format", _) => {
                     return Err(format!(
-                        "format must be pprof, html, folded or text, not {value:?}"
+                        "format must be pprof, full, html, folded or text, not {value:?}"
                     ));
                 }
                 ("debug", "0") => {}
                 ("debug", _) => return Err(format!("debug must be 0, 1 or 2, not {value:?}")),
-                _ => {}
+                // Go collects garbage first. A guest's heap is not ours to change.
+                ("gc", _) => {}
+                _ => {
+                    return Err(format!(
+                        "there is no parameter {name:?}; use seconds, format, debug or gc"
+                    ));
+                }
             }
         }
         Ok(query)

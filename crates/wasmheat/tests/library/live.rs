@@ -256,6 +256,10 @@ async fn each_other_route_answers_as_go_s_does() {
         ("profile?seconds=NaN", 400, "seconds must"),
         ("heap?seconds=%1b[2J", 400, "\\u{1b}"),
         ("wall?format=xml", 400, "format must"),
+        ("profile?second=1", 400, "no parameter \"second\""),
+        ("block?debug=0&%1b", 400, "no parameter \"\\u{1b}\""),
+        ("cmdline?all", 400, "no parameter"),
+        ("?all", 400, "no parameter"),
     ] {
         let (given, text) = service.text(path).await;
         assert!(

@@ -5,44 +5,52 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http_body_util::Full;
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Request, StatusCode, Uri};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use hyper::{StatusCode, Uri};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use reqwest::{Response, Url, redirect};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use super::Push;
+use super::quote::Quoter;
 use super::upload::Upload;
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
+/// How much of a refusal's body is read.
+const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 pub(super) struct Client {
-    host: String,
-    port: u16,
-    path: String,
-    headers: HeaderMap,
-    tls: Option<TlsConnector>,
+    http: reqwest::Client,
+    url: Url,
+    /// Names the proxy in a message, if there is one.
+    route: String,
+    quoter: Quoter,
 }
 
-pub(super) enum Failure {
-    /// Trying again would not help.
-    Refused(String),
-    Passing(String),
+pub(super) struct Failure {
+    /// `None` if there was no answer.
+    pub status: Option<StatusCode>,
+    pub cause: String,
 }
 
-/// Whether it is plain HTTP to another machine.
+/// Whether it is plain HTTP to another machine, or through a proxy on one.
 pub(super) fn is_exposed(url: &str) -> bool {
-    let is_local =
-        |host: &str| host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    url.parse()
-        .is_ok_and(|uri: Uri| uri.scheme_str() != Some("https") && !is_local(bare_host(&uri)))
+    let is_remote = |uri: &Uri| {
+        let host = uri.host().unwrap_or("").trim_matches(['[', ']']);
+        host != "localhost" && !host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+    };
+    url.parse().is_ok_and(|uri: Uri| {
+        !is_https(&uri) && (is_remote(&uri) || proxy(&uri).is_some_and(|it| is_remote(it.uri())))
+    })
 }
 
-fn bare_host(uri: &Uri) -> &str {
-    uri.host().unwrap_or("").trim_matches(['[', ']'])
+fn is_https(uri: &Uri) -> bool {
+    uri.scheme_str() == Some("https")
+}
+
+/// The proxy that the environment names. reqwest picks it in this very way.
+fn proxy(uri: &Uri) -> Option<Intercept> {
+    Matcher::from_system().intercept(uri)
 }
 
 impl Client {
@@ -50,111 +58,98 @@ impl Client {
         const EXAMPLE: &str =
             "the URL to push to must be like http://localhost:4040 or https://example.com/path";
         let uri: Uri = push.url.parse().map_err(|_| EXAMPLE)?;
-        let authority = uri.authority().ok_or(EXAMPLE)?.as_str();
-        if authority.contains('@') {
+        if uri.authority().ok_or(EXAMPLE)?.as_str().contains('@') {
             return Err("the URL to push to has credentials in it, where others can read them; give them apart".to_owned());
         }
-        let is_secure = match uri.scheme_str() {
-            Some("https") if uri.query().is_none() => true,
-            Some("http") if uri.query().is_none() => false,
-            _ => return Err(EXAMPLE.to_owned()),
-        };
-        let mut headers = HeaderMap::new();
-        for (name, value) in [
-            (header::HOST, Some(authority)),
-            (header::CONTENT_TYPE, Some("application/octet-stream")),
-            (
-                header::USER_AGENT,
-                Some(concat!("wasmheat/", env!("CARGO_PKG_VERSION"))),
-            ),
-            (header::AUTHORIZATION, push.authorization.as_deref()),
-            (
-                header::HeaderName::from_static("x-scope-orgid"),
-                push.tenant.as_deref(),
-            ),
-        ] {
-            if let Some(value) = value {
-                let value = HeaderValue::from_str(value);
-                let mut value = value.map_err(|_| {
-                    format!("the value for the header {name} has a control character")
-                })?;
-                value.set_sensitive(name == header::AUTHORIZATION);
-                headers.insert(name, value);
-            }
+        if !matches!(uri.scheme_str(), Some("http" | "https")) || uri.query().is_some() {
+            return Err(EXAMPLE.to_owned());
         }
+        let mut url = Url::parse(&push.url).map_err(|_| EXAMPLE)?;
         let base = uri.path().trim_end_matches('/');
+        url.set_path(&format!(
+            "{}/ingest",
+            base.strip_suffix("/ingest").unwrap_or(base)
+        ));
+
+        let proxy = proxy(&uri);
+        let needs_tls = is_https(&uri) || proxy.as_ref().is_some_and(|it| is_https(it.uri()));
+        let http = reqwest::Client::builder()
+            .default_headers(headers(push)?)
+            .tls_backend_preconfigured(tls(needs_tls)?)
+            .timeout(REQUEST_TIME)
+            // A redirect would take the credentials elsewhere.
+            .redirect(redirect::Policy::none())
+            // A server may close a connection between two pushes, just as the second is sent.
+            .pool_max_idle_per_host(0)
+            .build();
+        let for_proxy = proxy.as_ref().and_then(|it| it.basic_auth()?.to_str().ok());
+        let host = proxy.as_ref().and_then(|it| it.uri().authority());
+        // A password may have an `@` of its own, and the rest of it then passes for the host.
+        let host = host.and_then(|it| it.as_str().rsplit('@').next());
         Ok(Self {
-            host: bare_host(&uri).to_owned(),
-            port: uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 }),
-            path: format!("{}/ingest", base.strip_suffix("/ingest").unwrap_or(base)),
-            headers,
-            tls: is_secure.then(connector).transpose()?,
+            http: http.map_err(|error| describe(&error))?,
+            url,
+            route: host.map_or_else(String::new, |host| format!(" (through the proxy {host})")),
+            quoter: Quoter::hiding(push.authorization.as_deref().into_iter().chain(for_proxy)),
         })
     }
 
-    /// Redirects are not followed, as they would take the credentials elsewhere.
     pub async fn send(&self, upload: &Upload) -> Result<(), Failure> {
-        let status = match tokio::time::timeout(REQUEST_TIME, self.request(upload)).await {
-            Ok(Ok(status)) => status,
-            Ok(Err(cause)) => return Err(Failure::Passing(cause.to_string())),
-            Err(_) => {
-                return Err(Failure::Passing(
-                    "the server did not answer in time".to_owned(),
-                ));
+        let mut url = self.url.clone();
+        url.set_query(Some(&upload.query));
+        let (status, cause) = match self.http.post(url).body(upload.body.clone()).send().await {
+            Ok(answer) if answer.status().is_success() => return Ok(()),
+            Ok(answer) => {
+                let status = answer.status();
+                // Only the body says which of its limits Pyroscope has applied.
+                let body = self.quoter.quote(&start_of_body(answer).await);
+                let body = body.map_or_else(String::new, |body| format!(": {body}"));
+                (Some(status), format!("the server answered {status}{body}"))
             }
+            Err(error) if error.is_timeout() => {
+                (None, "the server did not answer in time".to_owned())
+            }
+            Err(error) => (None, self.quoter.clean(&describe(&error))),
         };
-        let cause = format!("the server answered {status}");
-        match status {
-            _ if status.is_success() => Ok(()),
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-                Err(Failure::Passing(cause))
-            }
-            _ if status.is_server_error() => Err(Failure::Passing(cause)),
-            _ => Err(Failure::Refused(cause)),
-        }
-    }
-
-    async fn request(&self, upload: &Upload) -> Result<StatusCode, Box<dyn Error>> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        match &self.tls {
-            Some(tls) => {
-                self.exchange(
-                    tls.connect(self.host.clone().try_into()?, stream).await?,
-                    upload,
-                )
-                .await
-            }
-            None => self.exchange(stream, upload).await,
-        }
-    }
-
-    async fn exchange(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Unpin,
-        upload: &Upload,
-    ) -> Result<StatusCode, Box<dyn Error>> {
-        let request = Request::post(format!("{}?{}", self.path, upload.query));
-        let mut request = request.body(Full::new(upload.body.clone()))?;
-        *request.headers_mut() = self.headers.clone();
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let mut answer = std::pin::pin!(sender.send_request(request));
-        let answer = tokio::select! {
-            answer = answer.as_mut() => answer,
-            _ = connection => answer.await,
-        };
-        Ok(answer?.status())
+        let cause = cause + &self.route;
+        Err(Failure { status, cause })
     }
 }
 
-/// It trusts the system's certificates, or those of `SSL_CERT_FILE`.
-fn connector() -> Result<TlsConnector, String> {
+fn headers(push: &Push) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in [
+        (header::CONTENT_TYPE, Some("application/octet-stream")),
+        (
+            header::USER_AGENT,
+            Some(concat!("wasmheat/", env!("CARGO_PKG_VERSION"))),
+        ),
+        (header::AUTHORIZATION, push.authorization.as_deref()),
+        (
+            header::HeaderName::from_static("x-scope-orgid"),
+            push.tenant.as_deref(),
+        ),
+    ] {
+        if let Some(value) = value {
+            let mut value = HeaderValue::from_str(value)
+                .map_err(|_| format!("the value for the header {name} has a control character"))?;
+            value.set_sensitive(name == header::AUTHORIZATION);
+            headers.insert(name, value);
+        }
+    }
+    Ok(headers)
+}
+
+/// It trusts the system's certificates, or those of `SSL_CERT_FILE`, and only reads them if needed.
+fn tls(is_needed: bool) -> Result<ClientConfig, String> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if roots.is_empty() {
-        return Err(
-            "no certificates were found to check the server by; set SSL_CERT_FILE".to_owned(),
-        );
+    if is_needed {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if roots.is_empty() {
+            return Err(
+                "no certificates were found to check the server by; set SSL_CERT_FILE".to_owned(),
+            );
+        }
     }
     #[allow(
         deprecated,
@@ -164,5 +159,21 @@ fn connector() -> Result<TlsConnector, String> {
     let config = config
         .with_safe_default_protocol_versions()
         .map_err(|cause| cause.to_string())?;
-    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+    Ok(config.with_root_certificates(roots).with_no_client_auth())
+}
+
+async fn start_of_body(mut answer: Response) -> String {
+    let mut body = Vec::new();
+    while body.len() < MAX_ANSWER_BYTES
+        && let Ok(Some(chunk)) = answer.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+/// The innermost cause. Those around it only say that a request failed, and to which URL.
+fn describe(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.last().unwrap_or(error).to_string()
 }

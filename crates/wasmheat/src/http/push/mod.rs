@@ -2,6 +2,7 @@
 
 mod client;
 mod queue;
+mod quote;
 mod upload;
 
 use std::fmt;
@@ -25,6 +26,9 @@ const LAST_FLUSH_TIME: Duration = Duration::from_secs(5);
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// Where and how profiles are pushed. They have the labels of the profiler.
+///
+/// Requests go through the proxy of `HTTP_PROXY`, `HTTPS_PROXY` or `ALL_PROXY`, unless `NO_PROXY`
+/// names the server.
 #[derive(Clone)]
 #[must_use]
 pub struct Push {
@@ -43,13 +47,14 @@ pub struct Pusher {
     thread: Option<JoinHandle<PushCounts>>,
 }
 
-/// What became of the profiles that were to be pushed.
+/// What became of the profiles that were to be pushed. A large one is split, and counts as many.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PushCounts {
     /// The server has accepted them.
     pub sent: u64,
-    /// The server refused them, or the queue was full, or the last flush ran out of time.
+    /// The server refused them or stayed away, or the queue was full, or the last flush ran out of
+    /// time.
     pub dropped: u64,
     /// Why the last attempt that failed did.
     pub last_failure: Option<String>,
@@ -151,10 +156,12 @@ impl Push {
                     _ = ticks.tick() => false,
                     _ = ending.wait_for(|is_ending| *is_ending) => true,
                 };
-                uploads
-                    .take()
-                    .into_iter()
-                    .for_each(|upload| queue.add(upload));
+                // A large profile can take longer than the interval, and sending must go on.
+                let taking = tokio::task::spawn_blocking(move || (uploads.take(), uploads));
+                let taken;
+                (taken, uploads) = (taking.await)
+                    .unwrap_or_else(|failure| std::panic::resume_unwind(Box::new(failure)));
+                taken.into_iter().for_each(|upload| queue.add(upload));
                 if is_last {
                     queue.close();
                 }

@@ -5,22 +5,38 @@ use std::time::{Duration, SystemTime};
 use hyper::body::Bytes;
 use wasmheat_profile::{Format, ValueType};
 
+use crate::http::addresses::Addresses;
+use crate::http::export::{Export, MAX_AGE};
 use crate::window::Window;
 use crate::{Error, Event, Profile, Profiler};
 
 /// These say how much there is at one moment, and are sent as they stand.
 const LEVELS: [&str; 3] = ["inuse_objects", "inuse_space", "peak_space"];
+/// Pyroscope's default limit for one profile.
+const MAX_SAMPLES: usize = 16_000;
+/// By default Pyroscope takes 2 MiB at once, unpacked. Half of that leaves room for other senders.
+const MAX_UNPACKED_BYTES: usize = 1 << 20;
+/// Pyroscope keeps only one of the profiles of a series that have the same time.
+const TIME_BETWEEN_PARTS: Duration = Duration::from_millis(1);
 
 pub(super) struct Upload {
     pub query: String,
     pub body: Bytes,
 }
 
+impl Upload {
+    /// A gzip file ends with that number.
+    pub fn unpacked_bytes(&self) -> usize {
+        (self.body.last_chunk()).map_or(0, |size| u32::from_le_bytes(*size) as usize)
+    }
+}
+
 pub(super) struct Uploads {
+    profiler: Profiler,
     /// The application and its labels.
     series: String,
-    frequency: u32,
     windows: Vec<Window>,
+    addresses: Addresses,
 }
 
 impl Uploads {
@@ -55,7 +71,8 @@ impl Uploads {
             .chain(settings.records_heap().then_some(Event::Heap));
         Ok(Self {
             series: format!("{application}{{{labels}}}"),
-            frequency: settings.frequency,
+            profiler: profiler.clone(),
+            addresses: Addresses::default(),
             windows: events
                 .map(|event| Window::open(profiler, event, false))
                 .collect::<Result<_, _>>()?,
@@ -72,10 +89,36 @@ impl Uploads {
             }
         });
         let profiles: Vec<_> = profiles.filter(|it| it.samples().len() > 0).collect();
-        profiles
-            .iter()
-            .filter_map(|profile| self.upload(profile))
-            .collect()
+        let guests = self.profiler.shared.guests.read().clone();
+        self.addresses.follow(&guests);
+        let mut uploads = Vec::new();
+        for profile in profiles {
+            uploads.extend(self.parts(&Export::new(profile)));
+        }
+        uploads
+    }
+
+    /// Splits a profile until Pyroscope takes each part, or the part is one sample.
+    fn parts(&mut self, export: &Export) -> Vec<Upload> {
+        let samples = export.samples();
+        let mut unsent = Vec::from_iter(samples.chunks(MAX_SAMPLES));
+        let mut parts = Vec::new();
+        while let Some(samples) = unsent.pop() {
+            let mut part = export.copy(samples, &mut self.addresses);
+            let delay = TIME_BETWEEN_PARTS * parts.len() as u32;
+            part.start_time = part.start_time.map(|start| start + delay);
+            let Some(upload) = self.upload(&part) else {
+                continue;
+            };
+            match upload.unpacked_bytes().div_ceil(MAX_UNPACKED_BYTES) {
+                // One more, as pieces repeat the names that they share.
+                pieces @ 2.. if samples.len() > 1 => {
+                    unsent.extend(samples.chunks(samples.len().div_ceil(pieces + 1)));
+                }
+                _ => parts.push(upload),
+            }
+        }
+        parts
     }
 
     fn upload(&self, profile: &Profile) -> Option<Upload> {
@@ -91,12 +134,13 @@ impl Uploads {
         query.append_pair("from", &seconds(start));
         query.append_pair(
             "until",
-            &seconds(start + profile.duration.max(Duration::from_secs(1))),
+            &seconds(start + profile.duration.clamp(Duration::from_secs(1), MAX_AGE)),
         );
         query
             .append_pair("format", "pprof")
             .append_pair("spyName", "wasmheat");
-        query.append_pair("sampleRate", &self.frequency.to_string());
+        let frequency = self.profiler.shared.settings.frequency;
+        query.append_pair("sampleRate", &frequency.to_string());
         Some(Upload {
             query: query.finish(),
             body: body.into(),

@@ -1,6 +1,6 @@
 //! `--listen`
 
-use std::process::Command;
+mod scrapers;
 
 use wasmheat::{HeapSummary, Profile};
 
@@ -141,7 +141,7 @@ fn go_tool_pprof_fetches_live_profiles() {
         ("block", "Type: delay"),
         ("goroutine", "Type: goroutine"),
     ] {
-        let mut go = Command::new(built("tools/go/bin/go"));
+        let mut go = sandbox.program(&built("tools/go/bin/go"), &[]);
         go.args([
             "tool",
             "pprof",
@@ -156,7 +156,7 @@ fn go_tool_pprof_fetches_live_profiles() {
             finished.stdout
         );
     }
-    let mut go = Command::new(built("tools/go/bin/go"));
+    let mut go = sandbox.program(&built("tools/go/bin/go"), &[]);
     let refused = finish(go.args([
         "tool",
         "pprof",
