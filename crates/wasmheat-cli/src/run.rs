@@ -23,7 +23,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
 pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Result<ExitCode> {
     options.adapt(wasm, false);
-    let mut session = Session::new(&options, outputs, |_| {})?;
+    let mut session = Session::new(&options, outputs, |builder, _| builder)?;
     let profiler = session.profiler.clone();
     let guest = Guest::load(
         &options.guest,

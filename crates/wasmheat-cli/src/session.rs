@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use wasmheat::http::PushCounts;
 use wasmheat::profile::{self, Format};
-use wasmheat::{Profile, Profiler};
+use wasmheat::{Builder, Profile, Profiler};
 use wasmtime::{Config, Engine};
 
 use crate::compile::{self, Backend};
@@ -53,7 +53,7 @@ impl<'a> Session<'a> {
     pub fn new(
         options: &'a Options,
         outputs: Vec<Output>,
-        adjust: impl FnOnce(&mut Config),
+        adjust: impl FnOnce(Builder, &mut Config) -> Builder,
     ) -> Result<Self> {
         let writes = |format| outputs.iter().any(|output| output.format() == Some(format));
         let builder = options.builder()?.machine_code(true);
@@ -65,7 +65,7 @@ impl<'a> Session<'a> {
             "a .data file needs --engine pulley, and cpu or wall with the signal sampler"
         );
         let mut config = options.engine.config()?;
-        adjust(&mut config);
+        let builder = adjust(builder, &mut config);
         builder.configure(&mut config);
         Ok(Self {
             engine: compile::engine(config, has_probes, !options.no_cache)?,

@@ -7,39 +7,47 @@ use anyhow::{Context, Result, anyhow};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
+use tokio::time::{Instant, sleep, sleep_until};
 use wasmheat::Profiler;
 use wasmtime::Store;
-use wasmtime::component::{Component, Linker, ResourceTable};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime::component::{Component, Linker};
+use wasmtime_wasi_http::WasiHttpView;
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, Scheme};
 use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
-use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
+use super::host::Host;
 use super::routes::Routes;
+use super::scheduler::{self, Scheduler};
 use crate::guest::{link_component, world};
 use crate::options::Options;
 use crate::terminal;
 
 /// More wait their turn.
 pub const MAX_REQUESTS: usize = 500;
+/// A guest whose client has gone gets this long to end by itself.
+const ABANDONED_TIME: Duration = Duration::from_millis(100);
 
 type Answer = Response<HyperOutgoingBody>;
+type Failure = (StatusCode, anyhow::Error);
+
+/// What a request's guest may do.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    pub timeout: Option<Duration>,
+    pub allows_outgoing: bool,
+}
 
 pub struct Handler {
     proxy: ProxyPre<Host>,
     options: Arc<Options>,
     /// `None` if no profile can ever be taken.
     routes: Option<Routes>,
-    timeout: Option<Duration>,
+    policy: Policy,
     turns: Arc<Semaphore>,
-}
-
-struct Host {
-    wasi: WasiCtx,
-    http: WasiHttpCtx,
-    table: ResourceTable,
+    scheduler: Scheduler,
+    is_closed: watch::Sender<bool>,
 }
 
 impl Handler {
@@ -47,7 +55,7 @@ impl Handler {
         component: &Component,
         profiler: &Profiler,
         options: &Arc<Options>,
-        timeout: Option<Duration>,
+        policy: Policy,
     ) -> Result<Self> {
         world(&options.guest)?;
         let mut linker = Linker::new(component.engine());
@@ -60,8 +68,11 @@ impl Handler {
             proxy,
             routes: (options.records() || options.live.is_wanted()).then(|| Routes::new(profiler)),
             options: options.clone(),
-            timeout,
+            policy,
             turns: Arc::new(Semaphore::new(MAX_REQUESTS)),
+            scheduler: Scheduler::start(component.engine().clone())
+                .context("cannot start the server")?,
+            is_closed: watch::Sender::new(false),
         })
     }
 
@@ -70,14 +81,25 @@ impl Handler {
         let _ = self.turns.acquire_many(MAX_REQUESTS as u32).await;
     }
 
-    pub async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Answer {
+    /// Ends the guests that are still running.
+    pub fn close(&self) {
+        self.is_closed.send_replace(true);
+    }
+
+    /// `abandoned` is notified if the client leaves before it has all of the answer.
+    pub async fn respond(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        abandoned: Arc<Notify>,
+    ) -> Answer {
         let turn = self.turns.clone().acquire_owned().await;
         let (answer, answered) = oneshot::channel();
         // The guest goes on writing the body after it has given the head.
         let guest = tokio::spawn(async move {
             let (method, uri) = (request.method().clone(), request.uri().clone());
-            let result = self.run(request, answer).await;
-            drop(turn);
+            let _turn = turn;
+            let (guest, end) = (self.clone().run(request, answer), self.end(&abandoned));
+            let result = self.scheduler.run(guest, end).await.flatten();
             result.map_err(|(status, error)| {
                 terminal::error(&error.context(format!("{method} {} failed", uri.path())));
                 status
@@ -95,11 +117,37 @@ impl Handler {
         answer
     }
 
+    /// Is ready when the guest of a request that starts now must be ended.
+    fn end(&self, abandoned: &Notify) -> impl Future<Output = Failure> {
+        let timeout = self.policy.timeout;
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        async move {
+            let mut is_closed = self.is_closed.subscribe();
+            let given_up = async {
+                abandoned.notified().await;
+                sleep(ABANDONED_TIME).await;
+            };
+            let timed_out = async {
+                sleep_until(deadline?).await;
+                Some(())
+            };
+            let unavailable = StatusCode::SERVICE_UNAVAILABLE;
+            tokio::select! {
+                Some(()) = timed_out => {
+                    let timeout = humantime::format_duration(timeout.unwrap_or_default());
+                    (StatusCode::GATEWAY_TIMEOUT, anyhow!("it took over {timeout}"))
+                }
+                () = given_up => (unavailable, anyhow!("its client has gone")),
+                _ = is_closed.wait_for(|it| *it) => (unavailable, anyhow!("the server is ending")),
+            }
+        }
+    }
+
     async fn run(
-        &self,
+        self: Arc<Self>,
         request: Request<Incoming>,
         answer: oneshot::Sender<Result<Answer, ErrorCode>>,
-    ) -> Result<(), (StatusCode, anyhow::Error)> {
+    ) -> Result<(), Failure> {
         let failed = |error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, error);
         let profiler =
             (self.routes.as_ref()).map(|it| it.profiler(request.method(), request.uri().path()));
@@ -118,58 +166,23 @@ impl Handler {
                 .call_handle(store, request, answer)
                 .await
         };
-        let observed = async {
-            let result = match profiler {
-                Some(profiler) => profiler.observe_async(&mut store, call).await?,
-                None => call(&mut store).await,
-            };
-            result.map_err(anyhow::Error::from)
+        let result = match profiler {
+            Some(profiler) => (profiler.observe_async(&mut store, call).await)
+                .map_err(|error| failed(error.into()))?,
+            None => call(&mut store).await,
         };
-        match self.timeout {
-            None => observed.await.map_err(failed),
-            Some(timeout) => match tokio::time::timeout(timeout, observed).await {
-                Ok(result) => result.map_err(failed),
-                Err(_) => Err((
-                    StatusCode::GATEWAY_TIMEOUT,
-                    anyhow!("it took over {}", humantime::format_duration(timeout)),
-                )),
-            },
-        }
+        result.map_err(|error| failed(error.into()))
     }
 
     fn store(&self) -> Result<Store<Host>> {
-        let host = Host {
-            wasi: world(&self.options.guest)?.0.build(),
-            http: WasiHttpCtx::new(),
-            table: ResourceTable::new(),
-        };
+        let wasi = world(&self.options.guest)?.0.build();
+        let host = Host::new(wasi, self.policy.allows_outgoing);
         let mut store = Store::new(self.proxy.engine(), host);
         if store.engine().get_consume_fuel() {
             store.set_fuel(u64::MAX)?;
         }
-        if self.timeout.is_some() {
-            store.set_epoch_deadline(1);
-            store.epoch_deadline_async_yield_and_update(1);
-        }
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|_| Ok(scheduler::on_epoch()));
         Ok(store)
-    }
-}
-
-impl WasiView for Host {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView {
-            ctx: &mut self.wasi,
-            table: &mut self.table,
-        }
-    }
-}
-
-impl WasiHttpView for Host {
-    fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView {
-            ctx: &mut self.http,
-            table: &mut self.table,
-            hooks: Default::default(),
-        }
     }
 }

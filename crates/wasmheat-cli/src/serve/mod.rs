@@ -1,39 +1,37 @@
 //! `wasmheat serve`
 
+mod connection;
+mod cores;
 mod handler;
+mod host;
 mod routes;
+mod scheduler;
 
-use std::convert::Infallible;
-use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use wasmtime::{Config, Engine, PoolingAllocationConfig};
 
-use self::handler::{Handler, MAX_REQUESTS};
+use self::handler::{Handler, MAX_REQUESTS, Policy};
 use crate::compile::with_progress;
-use crate::options::{Options, Sampler};
+use crate::ending::Ending;
+use crate::options::Options;
 use crate::session::{self, Session};
-use crate::supervise::Signals;
+use crate::supervise::signals::{self, Signals};
 use crate::values::duration;
 use crate::{live, terminal};
 
-/// More wait their turn in the system's queue.
-const MAX_CONNECTIONS: usize = 10_000;
-const MAX_HEAD_BYTES: usize = 64 << 10;
-const IDLE_TIME: Duration = Duration::from_secs(60);
+/// At the end, for the requests under way to finish.
 const LAST_REQUESTS_TIME: Duration = Duration::from_secs(5);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-const EPOCH: Duration = Duration::from_millis(10);
+/// After that, for the guests that are left to be ended.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
+/// Where a guest yields. The time there belongs to the function that made the check.
+const EPOCH_CHECK_FRAME: &str = "[engine] new_epoch";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -41,9 +39,13 @@ pub struct Arguments {
     #[arg(long, value_name = "[HOST:]PORT", default_value = "8080")]
     addr: String,
 
-    /// End a request after this long. It makes the guest's code check the time, which slows it
+    /// End a request after this long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     request_timeout: Option<Duration>,
+
+    /// Deny the requests that the component makes to other servers
+    #[arg(long)]
+    no_outgoing_http: bool,
 
     #[command(flatten)]
     options: Options,
@@ -53,6 +55,7 @@ pub fn run(
     Arguments {
         addr,
         request_timeout,
+        no_outgoing_http,
         mut options,
     }: Arguments,
 ) -> Result<ExitCode> {
@@ -67,12 +70,6 @@ pub fn run(
         "{name} is a core module, and serve takes a wasi:http component; use `wasmheat run`, or build for wasm32-wasip2"
     );
     options.adapt(&wasm, true);
-    let uses_epochs = options.sampler == Some(Sampler::Epoch)
-        || !cfg!(target_os = "linux") && !options.is_exact();
-    ensure!(
-        request_timeout.is_none() || !uses_epochs,
-        "--request-timeout does not go with the epoch sampler"
-    );
     let listener = live::bind(&addr)?;
     let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
@@ -82,18 +79,30 @@ pub fn run(
     }
 
     let options = Arc::new(options);
-    let mut session = Session::new(&options, outputs, |config| {
-        config.epoch_interruption(request_timeout.is_some());
+    let mut session = Session::new(&options, outputs, |builder, config| {
+        config.epoch_interruption(true);
         if let Some(pool) = pool().filter(|_| !options.is_exact()) {
             config.allocation_strategy(pool);
+        }
+        let builder = builder.epoch_callback(scheduler::on_epoch);
+        // Probes never show that frame, and with a pattern they would look up every name first.
+        match options.is_exact() {
+            true => builder,
+            false => builder.skip(EPOCH_CHECK_FRAME),
         }
     })?;
     let compile = || session.profiler.compile_component(&session.engine, &wasm);
     let component = with_progress(&name, &wasm, options.quiet, compile)?;
-    let handler = Handler::new(&component, &session.profiler, &options, request_timeout)?;
-    if request_timeout.is_some() {
-        tick(session.engine.clone())?;
-    }
+    let policy = Policy {
+        timeout: request_timeout,
+        allows_outgoing: !no_outgoing_http,
+    };
+    let handler = Arc::new(Handler::new(
+        &component,
+        &session.profiler,
+        &options,
+        policy,
+    )?);
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the server")?;
     let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
@@ -101,19 +110,25 @@ pub fn run(
     session.start()?;
     let (end, ending) = watch::channel(false);
     let (ended, has_ended) = std::sync::mpsc::channel();
+    let accepting = connection::accept(listener, handler.clone(), ending);
     runtime.spawn(async move {
-        accept(listener, Arc::new(handler), ending).await;
+        accepting.await;
         ended.send(())
     });
     if !options.quiet {
         terminal::say(&format!("serving at http://{address}/\n"));
     }
-    signals.wait(options.timeout);
+    let signal = signals.wait(options.timeout);
     end.send_replace(true);
-    // Not on the runtime, whose threads may all be in guests that never return.
-    let _ = has_ended.recv_timeout(LAST_REQUESTS_TIME);
-    let is_written = session.finish(None)?.report();
-    std::process::exit(if is_written { 0 } else { 1 })
+    let is_urgent = signal.is_some_and(signals::is_out_of_cpu);
+    if is_urgent || has_ended.recv_timeout(LAST_REQUESTS_TIME).is_err() {
+        handler.close();
+        let _ = has_ended.recv_timeout(CLOSING_TIME);
+    }
+    let outcome = session.finish(None)?;
+    let ending = (signal.filter(|it| !signals::is_orderly(*it)))
+        .map_or(Ending::Finished(Ok(())), Ending::Signalled);
+    ending.exit(|| outcome.report())
 }
 
 /// As Wasmtime does, instances come from a pool if there is address space for one.
@@ -133,54 +148,4 @@ fn pool() -> Option<PoolingAllocationConfig> {
         .max_component_instance_size(256 << 20);
     let fits = Engine::new(Config::new().allocation_strategy(pool.clone())).is_ok();
     fits.then_some(pool)
-}
-
-fn tick(engine: Engine) -> std::io::Result<()> {
-    let thread = std::thread::Builder::new().name("wasmheat-timeout".to_owned());
-    let spawned = thread.spawn(move || {
-        loop {
-            std::thread::sleep(EPOCH);
-            engine.increment_epoch();
-        }
-    });
-    spawned.map(drop)
-}
-
-/// Returns once `ending` is true and the requests under way are answered.
-async fn accept(listener: TcpListener, handler: Arc<Handler>, mut ending: watch::Receiver<bool>) {
-    let mut connections = JoinSet::new();
-    let for_connections = ending.clone();
-    loop {
-        tokio::select! {
-            _ = ending.changed() => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(converse(stream, handler.clone(), for_connections.clone()))),
-                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
-            },
-        }
-    }
-    drop(listener);
-    while connections.join_next().await.is_some() {}
-    handler.idle().await;
-}
-
-/// A connection's failure is its client's to see.
-async fn converse(stream: TcpStream, handler: Arc<Handler>, mut ending: watch::Receiver<bool>) {
-    let _ = stream.set_nodelay(true);
-    let service = service_fn(|request| {
-        let handler = handler.clone();
-        async { Ok::<_, Infallible>(handler.respond(request).await) }
-    });
-    let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIME)
-        .max_buf_size(MAX_HEAD_BYTES);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    tokio::select! {
-        _ = connection.as_mut() => return,
-        _ = ending.changed() => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = connection.await;
 }

@@ -99,6 +99,71 @@ fn a_signal_ends_a_guest_that_spins_or_blocks() {
     }
 }
 
+/// Starts the command, and returns once its guest is ready. Nobody reads its output after that.
+#[cfg(target_os = "linux")]
+fn when_ready(command: &mut std::process::Command) -> std::process::Child {
+    use std::io::Read;
+
+    let (mut output, input) = std::io::pipe().unwrap();
+    let child = command
+        .stdout(input.try_clone().unwrap())
+        .stderr(input)
+        .spawn();
+    // The command must not keep the pipe open.
+    command
+        .stdout(std::process::Stdio::null())
+        .stderr(std::process::Stdio::null());
+    let mut said = Vec::new();
+    while !said.ends_with(b"ready\n") {
+        let mut byte = [0];
+        output.read_exact(&mut byte).unwrap();
+        said.extend(byte);
+    }
+    child.unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hang_up_a_quit_or_the_cpu_limit_leaves_a_profile_though_nobody_listens() {
+    use std::os::unix::process::ExitStatusExt;
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    for signal in [Signal::HUP, Signal::QUIT, Signal::XCPU] {
+        let sandbox = guest(SPIN);
+        for arguments in [
+            &["run", "app.wat"][..],
+            &["pgo", "profile", "-o", "counts.json", "app.wat"],
+        ] {
+            let mut child = when_ready(&mut sandbox.killable(arguments));
+            kill_process(Pid::from_child(&child), signal).unwrap();
+            assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
+        }
+        assert!(crate::support::under(&sandbox.profile(), 1, &["main", "work"]) > 0);
+        let counts = std::fs::read_to_string(sandbox.path("counts.json")).unwrap();
+        assert!(counts.contains(":200000000"), "{counts}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn under_nohup_a_hang_up_stays_ignored() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let sandbox = guest(BLOCK);
+    let mut command = sandbox.bash("exec nohup wasmheat run app.wat");
+    let mut child = when_ready(command.stdin(std::process::Stdio::piped()));
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    assert_eq!(
+        u64::from_str_radix(ignored.unwrap().trim(), 16).unwrap() & 1,
+        1
+    );
+    kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
+    // Waiting closes its stdin, which ends the guest.
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
 #[test]
 fn a_bad_output_is_refused_before_the_guest_runs() {
     let sandbox = guest("").and("app.folded", "(module)");

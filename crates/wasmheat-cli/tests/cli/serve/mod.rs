@@ -1,15 +1,22 @@
 //! `wasmheat serve`
 
-use std::collections::BTreeMap;
+mod busy;
 
+use std::collections::BTreeMap;
+use std::io::{BufReader, Write};
+use std::net::TcpListener;
+use std::os::unix::process::ExitStatusExt;
+
+use rustix::process::Signal;
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_PROXY_ADAPTER,
 };
 use wasmheat::profile::LabelValue;
 use wasmheat::{HeapSummary, Profile};
 
-use crate::service::{Service, answer, fetch, get, request};
-use crate::support::{Sandbox, built, under};
+use crate::push::pyroscope::read_head;
+use crate::service::{Service, answer, eventually, fetch, get, request};
+use crate::support::{Sandbox, built, case, under};
 
 /// The service, the address of its component, and that of its profiles.
 fn serving(options: &[&str]) -> (Sandbox, Service, String, String) {
@@ -21,8 +28,17 @@ fn serving(options: &[&str]) -> (Sandbox, Service, String, String) {
         WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
         WASI_SNAPSHOT_PREVIEW1_PROXY_ADAPTER,
     );
-    let sandbox = Sandbox::with("service.wasm", encoder.unwrap().encode().unwrap());
-    let mut command = sandbox.command(&["serve", "--addr", "0", "--listen", "0"]);
+    serving_bytes(encoder.unwrap().encode().unwrap(), options)
+}
+
+/// The same for a small service, whose first lines list its paths.
+fn serving_case(options: &[&str]) -> (Sandbox, Service, String, String) {
+    serving_bytes(wat::parse_file(case("http-service.wat")).unwrap(), options)
+}
+
+fn serving_bytes(component: Vec<u8>, options: &[&str]) -> (Sandbox, Service, String, String) {
+    let sandbox = Sandbox::with("service.wasm", component);
+    let mut command = sandbox.killable(&["serve", "--addr", "0", "--listen", "0"]);
     let mut service = Service::start(command.args(options).arg("service.wasm"));
     let (profiles, address) = (
         service.address("profiles are at"),
@@ -67,6 +83,41 @@ fn only_a_component_for_http_is_served() {
         1,
         "options go before the component",
     );
+}
+
+#[test]
+fn outgoing_requests_are_made_unless_they_are_denied() {
+    const DENIED: u16 = 400 + 15;
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let path = format!("GET /o{} HTTP/1.0", server.local_addr().unwrap());
+
+    let (_sandbox, _service, address, _) = serving_case(&["--stub-imports"]);
+    let asking = request(&address, &path);
+    server.set_nonblocking(true).unwrap();
+    let mut asked = None;
+    eventually(|| {
+        asked = server.accept().ok();
+        asked.is_some()
+    });
+    let (mut asked, _) = asked.unwrap();
+    assert_eq!(read_head(&mut BufReader::new(&asked)).0, "GET / HTTP/1.1");
+    asked.write_all(b"HTTP/1.1 204 X\r\n\r\n").unwrap();
+    assert_eq!(answer(asking).0, 200);
+
+    let (_sandbox, _service, address, _) = serving_case(&["--no-outgoing-http"]);
+    assert_eq!(answer(request(&address, &path)).0, DENIED);
+    assert!(server.accept().is_err());
+}
+
+#[test]
+fn other_signals_leave_a_profile_and_kill() {
+    for signal in [Signal::HUP, Signal::QUIT, Signal::XCPU] {
+        let (sandbox, service, address, _) = serving_case(&["-e", "fuel"]);
+        assert_eq!(get(&address, "/wk").0, 200);
+        service.send(signal);
+        assert_eq!(service.wait().0.signal(), Some(signal.as_raw()));
+        assert_eq!(under(&sandbox.profile(), 0, &["step"]), 1 << 10);
+    }
 }
 
 #[test]
