@@ -73,7 +73,7 @@ impl Drop for Core {
 
 #[cfg(test)]
 mod tests {
-    use std::task::{Context, Poll, Waker};
+    use std::task::{Context, Waker};
 
     use super::*;
 
@@ -88,8 +88,8 @@ mod tests {
         }
         drop((gone, core));
         assert!(old.as_mut().poll(&mut context).is_pending());
-        assert!(matches!(young.as_mut().poll(&mut context), Poll::Ready(_)));
-        assert!(matches!(old.as_mut().poll(&mut context), Poll::Ready(_)));
+        assert!(young.as_mut().poll(&mut context).is_ready());
+        assert!(old.as_mut().poll(&mut context).is_ready());
         assert_eq!(cores.line().free, 1);
     }
 }

@@ -58,18 +58,30 @@ fn each_thread_has_its_phases_in_order_and_all_of_its_weight() {
 #[test]
 #[cfg(feature = "http")]
 fn a_pusher_that_was_started_first_leaves_the_timeline_whole() {
+    // A test cannot change its own environment, and must not reach a proxy that is named there.
+    let variables = std::env::vars_os().map(|(name, _)| name);
+    let is_proxy =
+        |name: &std::ffi::OsString| name.to_string_lossy().to_lowercase().ends_with("_proxy");
+    if let proxies @ [_, ..] = &Vec::from_iter(variables.filter(is_proxy))[..] {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        proxies.iter().for_each(|name| _ = again.env_remove(name));
+        let name = "timeline::a_pusher_that_was_started_first_leaves_the_timeline_whole";
+        let said = again.args(["--exact", name]).output().unwrap().stdout;
+        let said = String::from_utf8_lossy(&said);
+        return assert!(said.contains("1 passed"), "{said}");
+    }
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", server.local_addr().unwrap());
-    let push =
-        wasmheat::http::Push::new(&url, "test").interval(std::time::Duration::from_secs(3600));
+    std::thread::spawn(move || server.incoming().for_each(drop));
     for builder in [
         Profiler::builder(),
         Profiler::builder().sampler(Sampler::Epoch),
         Profiler::builder().with_heap(),
     ] {
         let guest = Guest::new(builder.timeline(true), PHASES);
-        // Ending it would send a request, by way of any proxy that the environment names.
-        std::mem::forget(push.clone().start(&guest.profiler).unwrap());
+        let _pusher = wasmheat::http::Push::new(&url, "test")
+            .start(&guest.profiler)
+            .unwrap();
         let (mut store, run) = guest.instantiate();
         let mut phase = |phase| {
             let work =
