@@ -139,6 +139,44 @@ async fn cpu_and_wall_are_there_beside_any_sampled_event() {
 }
 
 #[tokio::test]
+async fn a_wall_window_sees_where_a_long_call_was_already_waiting() {
+    let text = r#"(module (import "host" "pause" (func $pause)) (import "host" "wait" (func $wait))
+      (func $run (export "run") (param i32) (call $pause) (call $wait)))"#;
+    let mut guest = Guest::new(Profiler::builder(), text);
+    let is_waiting = Arc::new(tokio::sync::Notify::new());
+    let (linker, tell) = (&mut guest.linker, is_waiting.clone());
+    (linker.func_wrap_async("host", "pause", |_, ()| Box::new(pause(10)))).unwrap();
+    let wait = linker.func_wrap_async("host", "wait", move |_, ()| {
+        tell.notify_one();
+        Box::new(pause(3_600_000))
+    });
+    wait.unwrap();
+    let service = Service {
+        pprof: Pprof::new(&guest.profiler),
+        guest: guest.clone(),
+        phase: Arc::default(),
+    };
+    let work = async |store: &mut wasmtime::Store<()>| {
+        let instance = guest
+            .linker
+            .instantiate_async(&mut *store, &guest.module)
+            .await?;
+        crate::support::entry(instance, store)
+            .call_async(store, 0)
+            .await
+    };
+    let window = async {
+        is_waiting.notified().await;
+        service.profile("wall?seconds=0.1").await
+    };
+    let mut store = guest.store();
+    tokio::select! {
+        ended = guest.profiler.observe_async(&mut store, work) => panic!("{ended:?}"),
+        wall = window => assert_share(&wall, "run;wait", 0.99..=1.0),
+    }
+}
+
+#[tokio::test]
 async fn the_heap_is_cumulative_or_a_difference() {
     let service = Service::start(Profiler::builder().with_heap());
     assert_eq!(service.text("heap").await.0, 409);
