@@ -16,7 +16,7 @@ use crate::settings::Settings;
 #[cfg(signal_sampler)]
 use crate::signal::Role;
 use crate::sync::lock;
-use crate::{Error, Event, Profile, exact, heap};
+use crate::{Error, Event, Profile, epoch, exact, heap};
 
 /// What all recordings of one profiler have in common.
 #[derive(Clone)]
@@ -92,6 +92,15 @@ pub(crate) struct Recording {
     started: Mutex<Option<(Since, Option<Share>)>>,
 }
 
+/// Takes the epoch sampler's deadline off the store, also after a panic or a dropped future.
+struct EpochGuard<'a, T: 'static>(&'a epoch::Visit, &'a mut Store<T>);
+
+impl<T> Drop for EpochGuard<'_, T> {
+    fn drop(&mut self) {
+        self.0.finish(self.1);
+    }
+}
+
 impl Recording {
     pub fn new(shared: &Shared) -> Self {
         let settings = &shared.settings;
@@ -135,9 +144,8 @@ impl Recording {
             }
             Some(Collector::Epoch(collector)) => {
                 let visit = collector.visit(store, labels)?;
-                let value = visit.run(|| work(store));
-                visit.finish(store);
-                Ok(value)
+                let guard = EpochGuard(&visit, store);
+                Ok(visit.run(|| work(guard.1)))
             }
             Some(Collector::Exact(collector)) => {
                 Ok(collector.visit(store, labels)?.run(|| work(store)))
@@ -165,12 +173,9 @@ impl Recording {
             }
             Some(Collector::Epoch(collector)) => {
                 let visit = collector.visit(store, labels)?;
-                let value = {
-                    let mut future = pin!(heap::watch(heap, work(store)));
-                    poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await
-                };
-                visit.finish(store);
-                Ok(value)
+                let guard = EpochGuard(&visit, store);
+                let mut future = pin!(heap::watch(heap, work(guard.1)));
+                Ok(poll_fn(|context| visit.run(|| future.as_mut().poll(context))).await)
             }
             Some(Collector::Exact(collector)) => {
                 let visit = collector.visit(store, labels)?;

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use self::account::{Account, Ledger};
+pub(crate) use self::visit::Visit;
 use crate::Error;
 use crate::engines::Engines;
 use crate::guests::Guests;

@@ -13,7 +13,7 @@ mod tree;
 
 use std::sync::{Arc, Mutex, Weak};
 
-use wasmtime::Store;
+use wasmtime::{Store, UpdateDeadline};
 
 use self::harvest::{Counters, Harvest};
 pub use self::memory::CounterMemories;
@@ -70,6 +70,18 @@ impl Collector {
             hook.on_transition(transition);
             Ok(())
         });
+        if let Some(callback) = self.programs.settings.epoch_callback.clone() {
+            let hook = Hook::new(&self.programs, &tenancy);
+            store.epoch_deadline_callback(move |_| {
+                let update = callback();
+                let yields = matches!(
+                    update,
+                    UpdateDeadline::Yield(_) | UpdateDeadline::YieldCustom(..)
+                );
+                hook.on_epoch_check(yields);
+                Ok(update)
+            });
+        }
 
         let state = &mut *lock(&self.state);
         if !state

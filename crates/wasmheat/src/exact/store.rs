@@ -1,6 +1,7 @@
 //! The host's side of the probes in one store.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use wasmheat_rewrite::probes::Measure;
@@ -17,6 +18,10 @@ use crate::sync::lock;
 pub(super) struct Tenancy {
     /// A collector holds on to this, to read it after that.
     pub probes: Arc<StoreProbes>,
+    /// The word that the last entry into the host changed to say that its site has seen one, or 0.
+    new_host_mark: AtomicU32,
+    /// The timer that an epoch check has stopped, or 0.
+    paused_timer: AtomicU32,
 }
 
 pub(super) struct StoreProbes {
@@ -39,7 +44,11 @@ impl Tenancy {
             arena,
             tree: Mutex::new(Tree::new(programs)),
         });
-        Ok(Arc::new(Self { probes }))
+        Ok(Arc::new(Self {
+            probes,
+            new_host_mark: AtomicU32::new(0),
+            paused_timer: AtomicU32::new(0),
+        }))
     }
 }
 
@@ -82,6 +91,10 @@ impl Hook {
             CallHook::CallingHost => self.enter_host(site),
             CallHook::CallingWasm => self.enter_guest(),
             CallHook::ReturningFromHost | CallHook::ReturningFromWasm => {
+                if let timer @ 1.. = self.tenancy.paused_timer.load(Relaxed) {
+                    self.tenancy.paused_timer.store(0, Relaxed);
+                    self.switch(timer);
+                }
                 if let Some(crossing) = self.crossings.pop() {
                     arena.set_word(abi::SITE, crossing.site);
                     if let Some(timer) = crossing.timer {
@@ -99,6 +112,18 @@ impl Hook {
         self.crossings.push(Crossing { site, timer });
     }
 
+    /// The entry into the host that has just been seen is an epoch check, which calls no import.
+    /// If the guest yields there, the time until it goes on is no function's.
+    pub fn on_epoch_check(&self, yields: bool) {
+        let tenancy = &self.tenancy;
+        if let mark @ 1.. = tenancy.new_host_mark.swap(0, Relaxed) {
+            tenancy.probes.arena.set_word(mark, 0);
+        }
+        if yields && self.timing.is_some() {
+            (tenancy.paused_timer).store(self.switch(abi::IDLE_TIMER), Relaxed);
+        }
+    }
+
     /// A panic in a host function unwinds past the hook, and leaves the guest's timer running.
     pub fn stop_timing(&self) {
         if self.timing.is_some() && self.tenancy.probes.arena.word(abi::TIMER) != abi::IDLE_TIMER {
@@ -108,9 +133,14 @@ impl Hook {
 
     fn enter_host(&self, site: u32) -> Option<u32> {
         let StoreProbes { arena, tree } = &*self.tenancy.probes;
+        self.tenancy.new_host_mark.store(0, Relaxed);
         match arena.word(abi::REQUEST) {
             0 => {
-                arena.set_word(site.wrapping_add(slot::HAS_SEEN_HOST), 1);
+                let mark = site.wrapping_add(slot::HAS_SEEN_HOST);
+                if arena.word(mark) == 0 {
+                    arena.set_word(mark, 1);
+                    self.tenancy.new_host_mark.store(mark, Relaxed);
+                }
                 // Otherwise it is the engine at work for an instruction, in that function's time.
                 if arena.word(abi::MAY_REACH_HOST) != 0 {
                     arena.set_word(abi::MAY_REACH_HOST, 0);

@@ -14,12 +14,16 @@ use crate::raw::{Marker, RawFrame, RawProfile};
 use crate::sync::lock;
 use crate::{Error, Event, clock};
 
+/// Beside this much time, taking the stack of each wait costs a visit next to nothing.
+const LONG_VISIT_NANOSECONDS: u64 = 2_000_000;
+
 /// One call of `observe`.
 pub(crate) struct Visit {
     collector: Arc<Collector>,
     interpreter: Option<Interpreter>,
     role: Role,
     wait: Option<u64>,
+    first_polled_at: Option<u64>,
 }
 
 /// A suspended future is on no thread, so no signal can find it. Its wall time is measured.
@@ -59,6 +63,7 @@ impl Collector {
             interpreter: Interpreter::of(engine)?,
             role,
             wait: None,
+            first_polled_at: None,
         })
     }
 }
@@ -79,7 +84,10 @@ impl Visit {
         }
         self.end_wait();
         // A companion is rarely recording, and must cost next to nothing until it is.
-        let is_idle = self.role.is_companion && !self.collector.is_recording.load(SeqCst);
+        let now = clock::monotonic();
+        let is_idle = self.role.is_companion
+            && !self.collector.is_recording.load(SeqCst)
+            && now - *self.first_polled_at.get_or_insert(now) < LONG_VISIT_NANOSECONDS;
         let (poll, frames) = match is_idle {
             true => self.in_scope(None, || future.poll(context)),
             false => waker::with_watched(context.waker(), |waker, address| {
