@@ -14,6 +14,8 @@ mod outer;
 mod sample;
 mod scope;
 mod sleep;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod stepping;
 mod timer;
 mod unwind;
 mod visit;

@@ -56,7 +56,7 @@ impl Camera {
         guests: &GuestTable,
         memory: &mut Memory,
     ) {
-        let registers = arch::interrupted_registers(context);
+        let registers = arch::registers_to_walk(context, memory);
         self.has_excerpt = false;
         self.labels = scope.role.labels;
         if let Some(pulley) = scope.interpreter {

@@ -31,6 +31,27 @@ pub(in crate::signal) fn interrupted_registers(context: &libc::mcontext_t) -> Re
     }
 }
 
+/// Where a thread is about to be, if it is in the middle of Wasmtime's jump to the handler of an
+/// exception or a trap. That has changed the stack already, which no unwind table says.
+pub(in crate::signal) fn jump_target(
+    context: &libc::mcontext_t,
+    memory: &mut Memory,
+) -> Option<Registers> {
+    /// `mov sp, x2; mov x29, x3; br x4`
+    const JUMP: [u32; 3] = [0x9100_005f, 0xaa03_03fd, 0xd61f_0080];
+    let (pc, jump) = (context.pc as usize, JUMP.map(u32::to_le_bytes));
+    let is_jumping = context.regs[2] == context.sp
+        && [4, 8]
+            .into_iter()
+            .any(|done| memory.holds(pc.wrapping_sub(done), jump.as_flattened()));
+    is_jumping.then(|| Registers {
+        pc: context.regs[4] as usize,
+        sp: context.sp as usize,
+        fp: context.regs[3] as usize,
+        lr: None,
+    })
+}
+
 /// All that can hold a pointer.
 pub(in crate::signal) fn general_registers(context: &libc::mcontext_t) -> [usize; 29] {
     std::array::from_fn(|index| context.regs[index] as usize)

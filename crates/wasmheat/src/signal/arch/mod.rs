@@ -19,3 +19,11 @@ pub(super) struct Registers {
     /// The link register, where there is one and its value is known.
     pub lr: Option<usize>,
 }
+
+/// Where the walk of an interrupted thread starts.
+pub(super) fn registers_to_walk(
+    context: &libc::mcontext_t,
+    memory: &mut super::unwind::Memory,
+) -> Registers {
+    jump_target(context, memory).unwrap_or_else(|| interrupted_registers(context))
+}

@@ -26,6 +26,28 @@ pub(in crate::signal) fn interrupted_registers(context: &libc::mcontext_t) -> Re
     }
 }
 
+/// Where a thread is about to be, if it is in the middle of Wasmtime's jump to the handler of an
+/// exception or a trap. That has changed the stack already, which no unwind table says.
+pub(in crate::signal) fn jump_target(
+    context: &libc::mcontext_t,
+    memory: &mut Memory,
+) -> Option<Registers> {
+    /// `mov rsp, rcx; mov rbp, rsi; jmp rdi`
+    const JUMP: [u8; 8] = [0x48, 0x89, 0xcc, 0x48, 0x89, 0xf5, 0xff, 0xe7];
+    let register = |index: libc::c_int| context.gregs[index as usize] as usize;
+    let (pc, sp) = (register(libc::REG_RIP), register(libc::REG_RCX));
+    let is_jumping = sp == register(libc::REG_RSP)
+        && [3, 6]
+            .into_iter()
+            .any(|done| memory.holds(pc.wrapping_sub(done), &JUMP));
+    is_jumping.then(|| Registers {
+        pc: register(libc::REG_RDI),
+        sp,
+        fp: register(libc::REG_RSI),
+        lr: None,
+    })
+}
+
 /// All that can hold a pointer.
 pub(in crate::signal) fn general_registers(context: &libc::mcontext_t) -> [usize; 15] {
     std::array::from_fn(|index| context.gregs[index] as usize)

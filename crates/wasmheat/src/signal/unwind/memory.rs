@@ -47,6 +47,15 @@ impl Memory {
         // between. The read is volatile, as Rust owns none of it.
         Some(unsafe { ptr::with_exposed_provenance::<usize>(address).read_volatile() })
     }
+
+    /// Whether these bytes are at `address`, which need not be aligned.
+    pub fn holds(&mut self, address: usize, bytes: &[u8]) -> bool {
+        bytes.iter().enumerate().all(|(position, byte)| {
+            let at = address.wrapping_add(position);
+            let within = at % size_of::<usize>();
+            (self.word(at - within)).is_some_and(|word| word.to_ne_bytes()[within] == *byte)
+        })
+    }
 }
 
 /// The addresses of the calling thread's stack. Empty if the system does not say.
