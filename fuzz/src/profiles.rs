@@ -51,7 +51,8 @@ pub fn exercise(profile: &Profile) {
     assert_eq!(totals(&stored), totals(profile));
     assert_eq!(stored.notes, profile.notes);
     let text = written(profile, Format::Collapsed).unwrap();
-    if !text.is_empty() {
+    // Millionths that are all whole are read as a count.
+    if !text.is_empty() && profile.sample_types()[column].unit != "millionths" {
         let read = Profile::from_bytes(&text).unwrap();
         assert_eq!(read.total(0), profile.total(column));
     }

@@ -32,6 +32,9 @@ pub fn exercise(binary: &Binary, symbolizer: &mut Symbolizer) {
             reached("a line");
         }
         symbolizer.line_key(offset);
+        if let Some(frame) = frames.first() {
+            symbolizer.embedded_source(offset, &frame.file);
+        }
         binary.host_callee(offset);
         binary.is_import_shim(offset);
     }

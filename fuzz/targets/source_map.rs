@@ -1,4 +1,4 @@
-//! Source maps.
+//! Source maps and symbol maps.
 
 #![no_main]
 

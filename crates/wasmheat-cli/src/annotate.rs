@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         path.display(),
         crate::outputs::DEFAULT
     );
-    let profile = arguments.selection.open(path)?;
+    let profile = arguments.selection.open(path, &arguments.sources)?;
     let finder = arguments.sources.finder();
     let mut listings = Listings::new(&profile, &finder);
     let mut style = Style::new(profile.default_sample_type());

@@ -28,7 +28,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let outputs = outputs::check(&arguments.output, &[&arguments.profile], &arguments.sources)?;
-    let profile = arguments.selection.open(&arguments.profile)?;
+    let profile = arguments
+        .selection
+        .open(&arguments.profile, &arguments.sources)?;
     print_notes(&profile);
     outputs
         .iter()

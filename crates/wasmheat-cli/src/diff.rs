@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use wasmheat::profile::internal::FRACTION_UNIT;
 use wasmheat_report::{Diff, write_html_diff};
 
-use crate::sources::Sources;
+use crate::selection::Selection;
+use crate::sources::{self, Sources};
 use crate::top::View;
 use crate::{outputs, terminal};
 
@@ -39,6 +41,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     sources: Sources,
+
+    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::BASE_SYMBOLS_HELP)]
+    base_symbols: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -55,12 +60,21 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 fn compare(arguments: &Arguments) -> Result<ExitCode> {
     let view = &arguments.view;
-    let inputs = [arguments.base.as_path(), &arguments.new];
+    let (paths, base_symbols) = (
+        [arguments.base.as_path(), &arguments.new],
+        arguments.base_symbols.as_deref(),
+    );
+    let inputs = Vec::from_iter(paths.into_iter().chain(base_symbols));
     let report = (arguments.output.as_ref())
         .map(|path| outputs::check_report(path, &inputs, &arguments.sources));
     let report = report.transpose()?;
-    let base = view.selection.open(&arguments.base)?;
-    let new = view.selection.open(&arguments.new)?;
+    let [base, new] = Selection::read_pair(paths, &arguments.sources, base_symbols)?;
+    if arguments.fail_above.is_some() {
+        // A misspelt or renamed function would otherwise pass every time.
+        view.selection.check_focus(&new, &arguments.new)?;
+    }
+    let base = view.selection.select(base, &arguments.base)?;
+    let new = view.selection.select(new, &arguments.new)?;
     let ty = &new.sample_types()[new.default_sample_type()];
     let diff = Diff::new(&base, &new, ty, view.grouping()).with_context(|| {
         let known: Vec<_> = base
@@ -146,6 +160,7 @@ impl Limit {
             "the limit {} does not fit a profile whose unit is {unit}; give a percentage, or a plain number",
             self.text
         );
-        Ok(growth > self.amount)
+        let scale = if unit == FRACTION_UNIT { 1e6 } else { 1.0 };
+        Ok(growth > self.amount * scale)
     }
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use wasmheat::Profile;
 
 use crate::outputs;
-use crate::sources::Sources;
+use crate::sources::{Sources, Symbols};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -26,11 +26,13 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let inputs = &arguments.profiles;
     let outputs = outputs::check(&arguments.output, inputs, &arguments.sources)?;
-    let mut sum = Profile::open(&inputs[0])?;
+    let mut symbols = Symbols::new(&arguments.sources);
+    let mut sum = symbols.apply(Profile::open(&inputs[0])?)?;
     for path in &inputs[1..] {
-        (sum.merge(&Profile::open(path)?))
+        (sum.merge(&symbols.apply(Profile::open(path)?)?))
             .with_context(|| format!("cannot add {} to {}", path.display(), inputs[0].display()))?;
     }
+    symbols.finish()?;
     outputs.iter().try_for_each(|output| output.write(&sum))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -10,6 +10,7 @@ use regex::Regex;
 use wasmheat::Profile;
 use wasmheat_report::format_value;
 
+use crate::sources::{Sources, Symbols};
 use crate::{outputs, terminal};
 
 #[derive(Args)]
@@ -28,19 +29,53 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Reads a profile, names its frames, and selects.
+    pub fn open(&self, path: &Path, sources: &Sources) -> Result<Profile> {
+        let mut symbols = Symbols::new(sources);
+        let profile = symbols.apply(read(path)?)?;
+        symbols.finish()?;
+        self.select(profile, path)
+    }
+
+    /// Reads a base and a new profile, and names their frames. They are not selected from yet.
+    pub fn read_pair(
+        [base, new]: [&Path; 2],
+        sources: &Sources,
+        base_symbols: Option<&Path>,
+    ) -> Result<[Profile; 2]> {
+        let mut symbols = Symbols::new(sources);
+        let base = match base_symbols {
+            Some(path) => {
+                let mut sources = sources.clone();
+                sources.symbols = Some(path.to_owned());
+                let mut symbols = Symbols::new(&sources);
+                let base = symbols.apply(read(base)?)?;
+                symbols.finish().map(|()| base)?
+            }
+            None => symbols.apply(read(base)?)?,
+        };
+        let new = symbols.apply(read(new)?)?;
+        symbols.finish().map(|()| [base, new])
+    }
+
+    /// Fails if `--focus` would leave nothing of a profile.
+    pub fn check_focus(&self, profile: &Profile, path: &Path) -> Result<()> {
+        let Some(pattern) = &self.focus else {
+            return Ok(());
+        };
+        let mut focused = profile.clone();
+        focused.focus(|function| pattern.is_match(&function.name));
+        ensure!(
+            focused.samples().len() > 0,
+            "`--focus {pattern}` matches no function in {}, so there is nothing to hold to the \
+             limit; see its functions with `wasmheat top`",
+            path.display()
+        );
+        Ok(())
+    }
+
     /// The chosen sample type becomes the default one.
-    pub fn open(&self, path: &Path) -> Result<Profile> {
-        ensure!(
-            !file_start(path).starts_with(b"\0asm"),
-            "{0} is a module, not a profile; record one with `wasmheat run {0}`",
-            path.display()
-        );
-        ensure!(
-            path.exists() || path != Path::new(outputs::DEFAULT),
-            "there is no {} in this folder; name a profile, or record one with `wasmheat run`",
-            path.display()
-        );
-        let mut profile = Profile::open(path)?;
+    pub fn select(&self, mut profile: Profile, path: &Path) -> Result<Profile> {
         if let Some(name) = &self.sample_type {
             let position = profile.sample_type(name).with_context(|| {
                 let known =
@@ -56,6 +91,8 @@ impl Selection {
             })?;
             profile.set_default_sample_type(position);
         }
+
+        warn_if_all_zero(&profile, path);
 
         let column = profile.default_sample_type();
         let whole = profile.total(column);
@@ -76,6 +113,39 @@ impl Selection {
             profile.notes.push(note);
         }
         Ok(profile)
+    }
+}
+
+fn read(path: &Path) -> Result<Profile> {
+    ensure!(
+        !file_start(path).starts_with(b"\0asm"),
+        "{0} is a module, not a profile; record one with `wasmheat run {0}`",
+        path.display()
+    );
+    ensure!(
+        path.exists() || path != Path::new(outputs::DEFAULT),
+        "there is no {} in this folder; name a profile, or record one with `wasmheat run`",
+        path.display()
+    );
+    Ok(Profile::open(path)?)
+}
+
+/// An empty view of a profile that has values would pass for an empty profile.
+fn warn_if_all_zero(profile: &Profile, path: &Path) {
+    let has_values = |column: usize| profile.samples().any(|sample| sample.values[column] != 0);
+    let (types, shown) = (profile.sample_types(), profile.default_sample_type());
+    if has_values(shown) {
+        return;
+    }
+    let others = (0..types.len()).filter(|column| has_values(*column));
+    let others = Vec::from_iter(others.map(|column| types[column].name.as_str()));
+    if !others.is_empty() {
+        terminal::warning(&format!(
+            "every value of {} in {} is 0; choose one that has values with --sample-type: {}",
+            types[shown].name,
+            path.display(),
+            others.join(", ")
+        ));
     }
 }
 

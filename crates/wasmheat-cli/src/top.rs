@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use wasmheat_report::{Grouping, Order, Top, Tree};
 
 use crate::selection::{Selection, print_notes};
+use crate::sources::{self, Sources};
 use crate::terminal;
 
 #[derive(Args)]
@@ -30,6 +31,12 @@ pub struct Arguments {
     /// Write JSON, with exact values
     #[arg(long)]
     json: bool,
+
+    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::MODULE_HELP)]
+    module: Vec<PathBuf>,
+
+    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::SYMBOLS_HELP)]
+    symbols: Option<PathBuf>,
 }
 
 /// What the commands that list rows have in common.
@@ -79,7 +86,12 @@ impl View {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let view = &arguments.view;
-    let profile = view.selection.open(&arguments.profile)?;
+    let sources = Sources {
+        module: arguments.module.clone(),
+        symbols: arguments.symbols.clone(),
+        ..Sources::default()
+    };
+    let profile = view.selection.open(&arguments.profile, &sources)?;
     let (sample_type, width) = (profile.default_sample_type(), terminal::stdout_width());
     terminal::print(&if arguments.tree {
         let tree = Tree::new(&profile, sample_type);

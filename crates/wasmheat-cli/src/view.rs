@@ -11,7 +11,7 @@ use wasmheat::profile::printable;
 use wasmheat_report::{write_html, write_html_diff};
 
 use crate::selection::{Selection, file_start, print_notes};
-use crate::sources::Sources;
+use crate::sources::{self, Sources};
 use crate::{outputs, terminal};
 
 /// A launcher fails at once, and a browser goes on running.
@@ -40,10 +40,15 @@ pub struct Arguments {
 
     #[command(flatten)]
     sources: Sources,
+
+    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::BASE_SYMBOLS_HELP, requires = "base")]
+    base_symbols: Option<PathBuf>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let is_plain = arguments.base.is_none() && arguments.output.is_none();
+    let is_plain = arguments.base.is_none()
+        && arguments.output.is_none()
+        && arguments.sources.symbols.is_none();
     let report = match is_plain && is_report(&arguments.profile) {
         true => arguments.profile.clone(),
         false => write_report(arguments)?,
@@ -72,11 +77,22 @@ fn write_report(arguments: &Arguments) -> Result<PathBuf> {
             .base
             .iter()
             .chain([&arguments.profile])
+            .chain(&arguments.base_symbols)
             .map(PathBuf::as_path),
     );
-    let profile = arguments.selection.open(&arguments.profile)?;
-    let base = (arguments.base.as_ref()).map(|path| arguments.selection.open(path));
-    let base = base.transpose()?;
+    let (selection, path) = (&arguments.selection, &arguments.profile);
+    let (base, profile) = match &arguments.base {
+        Some(base_path) => {
+            let base_symbols = arguments.base_symbols.as_deref();
+            let [base, new] =
+                Selection::read_pair([base_path, path], &arguments.sources, base_symbols)?;
+            (
+                Some(selection.select(base, base_path)?),
+                selection.select(new, path)?,
+            )
+        }
+        None => (None, selection.open(path, &arguments.sources)?),
+    };
     print_notes(&profile);
 
     // Only its owner can read this file, and so the source in it.

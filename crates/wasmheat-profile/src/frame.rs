@@ -48,6 +48,8 @@ pub struct Frame<'a> {
     pub kind: FrameKind,
     /// 0 for the function that was really called, 1 for one that is inlined into it, and so on.
     pub inline_depth: usize,
+    #[doc(hidden)]
+    pub key: FunctionKey<'a>,
 }
 
 impl Profile {
@@ -67,7 +69,19 @@ impl Profile {
                 _ if is_bracketed(&function.name) => FrameKind::Marker,
                 _ => FrameKind::Guest,
             };
+            let file = match kind {
+                // Such a function lies in one file, or is imported from one module.
+                FrameKind::Interpreted | FrameKind::Host => &function.file,
+                // An index means nothing outside its module.
+                FrameKind::Guest if function.name.contains("func[") => mapping,
+                _ => &function.declaring_file,
+            };
             Frame {
+                key: FunctionKey {
+                    name: &function.name,
+                    file,
+                    line: function.start_line,
+                },
                 location,
                 line: *line,
                 function,
@@ -78,11 +92,13 @@ impl Profile {
     }
 }
 
-/// A name, and the declaring line that tells namesakes apart. The file would not do, as one function
-/// can have lines in several.
-pub type FunctionKey<'a> = (&'a str, u32);
-
 /// What views take for one function.
-pub fn function_key(function: &Function) -> FunctionKey<'_> {
-    (&function.name, function.start_line)
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionKey<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// The file that it belongs to, or empty. A frame's own may be another.
+    pub file: &'a str,
+    /// The line that declares it, or 0.
+    pub line: u32,
 }

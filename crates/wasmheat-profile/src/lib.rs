@@ -28,6 +28,7 @@ mod input;
 mod limits;
 mod load;
 mod merge;
+mod namesakes;
 mod open;
 mod pairs;
 mod pprof;
@@ -56,8 +57,10 @@ pub use timeline::{Moment, Timeline};
 /// release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::collapsed::{FRACTION_UNIT, as_decimal};
     pub use crate::destination::write_buffered;
-    pub use crate::frame::{FunctionKey, function_key};
+    pub use crate::frame::FunctionKey;
     pub use crate::input::{decode_text, read_regular_file};
+    pub use crate::namesakes::Namesakes;
     pub use crate::tree::{CallTree, Step};
 }

@@ -48,7 +48,15 @@ impl Profile {
 fn read_plain(bytes: &[u8]) -> Result<Profile, Error> {
     FILE_BYTES.check(bytes.len())?;
     let refuse = |reason: &str| Err(Error::Malformed(reason.to_owned()));
-    let as_text = || collapsed::read(&decode_text(bytes)?);
+    let as_text = || {
+        let text = decode_text(bytes)?;
+        // Some legacy files would also pass for collapsed stacks, which then say that they are.
+        if !text.starts_with(collapsed::ONE_VALUE) {
+            pprof::legacy::refuse_text(&text)?;
+        }
+        collapsed::read(&text)
+    };
+    pprof::legacy::refuse_binary(bytes)?;
     match bytes {
         [] => refuse("it is empty"),
         [0, b'a', b's', b'm', ..] => refuse("it is a WebAssembly module, not a profile"),

@@ -71,6 +71,9 @@ pub struct Function {
     pub system_name: String,
     /// The source file, or empty if unknown.
     pub file: String,
+    /// The file that declares it, or empty if unknown. One function can have lines in several
+    /// files, so it is this that tells it from others of its name.
+    pub declaring_file: String,
     /// The line that declares it, or 0 if unknown.
     pub start_line: u32,
 }

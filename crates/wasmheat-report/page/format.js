@@ -15,6 +15,7 @@ const COUNT_STEPS = [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]];
  * @returns {string}
  */
 export function formatValue(value, unit, isBrief = false) {
+  if (unit === "millionths") return (value / 1e6).toLocaleString("en-US", { maximumFractionDigits: 6 });
   const factor = NANOSECONDS.get(unit);
   const amount = value * (factor ?? 1);
   const counts = isBrief && Math.abs(value) >= 1e5 ? COUNT_STEPS : [];

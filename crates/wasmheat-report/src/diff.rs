@@ -4,7 +4,8 @@ use std::path::Path;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::{Line, Profile, ValueType, printable};
+use wasmheat_profile::internal::Namesakes;
+use wasmheat_profile::{Frame, Profile, ValueType, printable};
 
 use crate::table::{Table, format_place};
 use crate::tally::{Grouping, tally};
@@ -38,7 +39,8 @@ pub struct Change<'a> {
 
 /// What grew and what shrank between two profiles.
 ///
-/// Functions are matched by name alone, as their addresses and folders differ between builds.
+/// Functions are matched by name, as their addresses and folders differ between builds. Where
+/// functions of several files have one name, the ends of their paths tell them apart.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Diff<'a> {
@@ -59,18 +61,24 @@ impl<'a> Diff<'a> {
     ) -> Option<Self> {
         let mut changes: IndexMap<_, Change<'a>, RandomState> = IndexMap::default();
         let mut totals = [0; 2];
+        let namesakes = Namesakes::new(&[base, new]);
         for (side, profile) in [base, new].into_iter().enumerate() {
             let sample_type = profile
                 .sample_types()
                 .iter()
                 .position(|other| other == ty)?;
             totals[side] = profile.total(sample_type);
-            let key = |line: &Line| {
-                let function = profile.function(line.function);
-                let file_name = function.file.rsplit(['/', '\\']).next().unwrap_or_default();
+            let key = |frame: Frame<'a>| {
+                let file_name = frame
+                    .function
+                    .file
+                    .rsplit(['/', '\\'])
+                    .next()
+                    .unwrap_or_default();
                 (
-                    function.name.as_str(),
-                    (grouping == Grouping::Line).then_some((file_name, line.line)),
+                    frame.key.name,
+                    (grouping == Grouping::Line).then_some((file_name, frame.line.line)),
+                    namesakes.file(frame.key),
                 )
             };
             for (key, cost) in tally(profile, sample_type, key) {
@@ -78,12 +86,9 @@ impl<'a> Diff<'a> {
                 (change.name, change.line) = (key.0, key.1.map_or(0, |(_, line)| line));
                 (change.own[side], change.total[side]) = (cost.own, cost.total);
             }
-            for line in profile
-                .locations()
-                .flat_map(|(_, location)| &location.lines)
-            {
-                let file = profile.function(line.function).file.as_str();
-                if let Some(change) = changes.get_mut(&key(line)).filter(|_| !file.is_empty()) {
+            for frame in profile.locations().flat_map(|(_, at)| profile.frames(at)) {
+                let file = frame.function.file.as_str();
+                if let Some(change) = changes.get_mut(&key(frame)).filter(|_| !file.is_empty()) {
                     change.file = file;
                 }
             }

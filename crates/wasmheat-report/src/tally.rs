@@ -4,8 +4,8 @@ use std::hash::Hash;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::internal::{CallTree, Step, function_key};
-use wasmheat_profile::{Frame, Line, Profile};
+use wasmheat_profile::internal::{CallTree, Step};
+use wasmheat_profile::{Frame, Profile};
 
 /// What makes a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,8 +35,6 @@ pub struct Row<'a> {
 
 /// One row for each function or line that has any cost, in no particular order.
 pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) -> Vec<Row<'_>> {
-    let function = |line: &Line| function_key(profile.function(line.function));
-    let place = |line: &Line| (profile.function(line.function).file.as_str(), line.line);
     let row = |name, (file, line), cost: Cost| Row {
         name,
         file,
@@ -45,11 +43,13 @@ pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) ->
         total: cost.total,
     };
 
-    let lines = tally(profile, sample_type, |line| (function(line), place(line)));
+    let lines = tally(profile, sample_type, |frame| {
+        (frame.key, (frame.function.file.as_str(), frame.line.line))
+    });
     if grouping == Grouping::Line {
         let rows = lines
             .into_iter()
-            .map(|(((name, _), place), cost)| row(name, place, cost));
+            .map(|((function, place), cost)| row(function.name, place, cost));
         return rows.collect();
     }
     let mut hottest = IndexMap::with_hasher(RandomState::default());
@@ -62,9 +62,9 @@ pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) ->
         let known = hottest.entry(function).or_insert((heat, place));
         *known = (*known).max((heat, place));
     }
-    let functions = tally(profile, sample_type, function).into_iter();
+    let functions = tally(profile, sample_type, |frame| frame.key).into_iter();
     let place_of = |function| hottest.get(&function).map_or(("", 0), |(_, place)| *place);
-    (functions.map(|(function, cost)| row(function.0, place_of(function), cost))).collect()
+    (functions.map(|(function, cost)| row(function.name, place_of(function), cost))).collect()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -81,12 +81,12 @@ impl Cost {
 }
 
 /// The cost of each `key` that has any.
-pub(crate) fn tally<Key: Hash + Eq + Clone>(
-    profile: &Profile,
+pub(crate) fn tally<'a, Key: Hash + Eq + Clone>(
+    profile: &'a Profile,
     sample_type: usize,
-    key: impl Fn(&Line) -> Key,
+    key: impl FnMut(Frame<'a>) -> Key,
 ) -> IndexMap<Key, Cost, RandomState> {
-    let costs = tally_each(profile, &[sample_type], |frame| key(&frame.line)).into_iter();
+    let costs = tally_each(profile, &[sample_type], key).into_iter();
     costs.map(|(key, costs)| (key, costs[0])).collect()
 }
 

@@ -3,7 +3,7 @@ use std::fmt::Write;
 
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
-use wasmheat_profile::internal::{CallTree, FunctionKey, Step, function_key};
+use wasmheat_profile::internal::{CallTree, FunctionKey, Namesakes, Step};
 use wasmheat_profile::{FrameKind, Profile, printable};
 
 use crate::json;
@@ -21,6 +21,7 @@ pub struct Tree<'a> {
     profile: &'a Profile,
     sample_type: usize,
     calls: CallTree<(FunctionKey<'a>, FrameKind)>,
+    namesakes: Namesakes<'a>,
     totals: Vec<i64>,
     /// Like the totals, but negative values do not cancel others.
     sizes: Vec<i64>,
@@ -29,6 +30,8 @@ pub struct Tree<'a> {
 struct Branch<'a> {
     depth: usize,
     name: &'a str,
+    /// Empty unless functions of other files have the name too.
+    file: &'a str,
     kind: FrameKind,
     own: i64,
     total: i64,
@@ -37,10 +40,11 @@ struct Branch<'a> {
 impl<'a> Tree<'a> {
     /// The tree of the sample type at this position.
     pub fn new(profile: &'a Profile, sample_type: usize) -> Self {
-        let calls = CallTree::new(profile, |frame| (function_key(frame.function), frame.kind));
+        let calls = CallTree::new(profile, |frame| (frame.key, frame.kind));
         Self {
             profile,
             sample_type,
+            namesakes: Namesakes::new(&[profile]),
             totals: calls.sums(|own| own[sample_type]),
             sizes: calls.sums(|own| own[sample_type].saturating_abs()),
             calls,
@@ -119,10 +123,11 @@ impl<'a> Tree<'a> {
                 depth -= 1;
                 continue;
             };
-            let ((name, _), kind) = self.calls.keys()[self.calls.key_of(node)];
+            let (function, kind) = self.calls.keys()[self.calls.key_of(node)];
             branches.push(Branch {
                 depth,
-                name,
+                name: function.name,
+                file: self.namesakes.file(function),
                 kind,
                 own: self.calls.own(node)[self.sample_type],
                 total: self.totals[node],
@@ -140,10 +145,15 @@ impl Branch<'_> {
         if self.depth > most {
             let _ = write!(indent, "[{}] ", self.depth);
         }
-        let name = match self.kind {
-            FrameKind::Guest | FrameKind::Marker | FrameKind::Engine => printable(self.name),
-            kind => format!("{} ({})", printable(self.name), kind.name()).into(),
-        };
+        let is_plain = matches!(
+            self.kind,
+            FrameKind::Guest | FrameKind::Marker | FrameKind::Engine
+        );
+        let mut name = printable(self.name).into_owned();
+        let remarks = [self.file, if is_plain { "" } else { self.kind.name() }];
+        for remark in remarks.into_iter().filter(|remark| !remark.is_empty()) {
+            let _ = write!(name, " ({})", printable(remark));
+        }
         match room.map(|room| room.saturating_sub(indent.len()).max(2)) {
             Some(room) => indent + &cut(&name, room, room / 2),
             None => indent + &name,

@@ -1,5 +1,7 @@
 //! Numbers as people read them.
 
+use wasmheat_profile::internal::{FRACTION_UNIT, as_decimal};
+
 /// Writes `value` in the unit that suits it: `1.52 s`, `3.4 MiB`, `2,700,000,009`.
 ///
 /// Counts are never rounded, as they may be exact.
@@ -17,7 +19,8 @@ pub fn format_value(value: i64, unit: &str) -> String {
         "milliseconds" => (TIME, 1e6),
         "seconds" => (TIME, 1e9),
         "bytes" => (SIZE, 1.0),
-        _ => return with_commas(value),
+        FRACTION_UNIT => return with_commas(&as_decimal(value)),
+        _ => return with_commas(&value.to_string()),
     };
     let amount = value as f64 * factor;
     match steps.into_iter().find(|(size, _)| amount.abs() >= *size) {
@@ -42,16 +45,17 @@ pub(crate) fn format_share(part: i64, whole: i64) -> String {
     }
 }
 
-fn with_commas(value: i64) -> String {
-    let digits = value.unsigned_abs().to_string();
-    let mut text = String::from(if value < 0 { "-" } else { "" });
+fn with_commas(number: &str) -> String {
+    let (sign, rest) = number.split_at(usize::from(number.starts_with('-')));
+    let (digits, fraction) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+    let mut text = String::from(sign);
     for (position, digit) in digits.chars().enumerate() {
         if position > 0 && (digits.len() - position).is_multiple_of(3) {
             text.push(',');
         }
         text.push(digit);
     }
-    text
+    text + fraction
 }
 
 #[cfg(test)]
@@ -68,6 +72,9 @@ mod tests {
             (300, "milliseconds", "300 ms"),
             (3 << 19, "bytes", "1.50 MiB"),
             (2_700_000_009, "count", "2,700,000,009"),
+            (1_234_500_000, "millionths", "1,234.5"),
+            (-1, "millionths", "-0.000001"),
+            (100_000_000, "millionths", "100"),
             (i64::MIN, "count", "-9,223,372,036,854,775,808"),
         ] {
             assert_eq!(format_value(value, unit), text);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use wasmparser::{Encoding, Parser, Payload};
 
 use crate::Error;
+use crate::line_breaks::{self, LineBreaks};
 use crate::module::{CoreModule, Usage};
 
 const MAX_MODULES: usize = 4000;
@@ -26,6 +27,7 @@ impl FileOffset {
 pub struct Binary {
     pub(crate) bytes: Arc<Vec<u8>>,
     pub(crate) modules: Arc<[CoreModule]>,
+    pub(crate) line_breaks: Arc<LineBreaks>,
 }
 
 impl Binary {
@@ -36,6 +38,7 @@ impl Binary {
         }
         let (mut modules, mut open) = (Vec::new(), None);
         let (mut nesting, mut usage) = (0, Usage::default());
+        let mut line_breaks = LineBreaks::default();
         for payload in Parser::new(0).parse_all(&bytes) {
             match payload.map_err(Error::malformed)? {
                 Payload::Version {
@@ -59,6 +62,9 @@ impl Binary {
                         return Err(Error::TooLarge("4,000 core modules"));
                     }
                 }
+                Payload::CustomSection(section) if section.name() == line_breaks::SECTION => {
+                    line_breaks = LineBreaks::read(section.data());
+                }
                 payload => {
                     if let Some(module) = &mut open {
                         module.index(payload, &mut usage)?;
@@ -69,6 +75,7 @@ impl Binary {
         Ok(Self {
             bytes: Arc::new(bytes),
             modules: modules.into(),
+            line_breaks: Arc::new(line_breaks),
         })
     }
 
@@ -86,7 +93,7 @@ impl Binary {
     ///
     /// It is a hash and not the `build_id` section, which survives tools that move the code.
     pub fn build_id(&self) -> String {
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&self.bytes))
+        build_id(&self.bytes)
     }
 
     /// How many core modules the file holds.
@@ -120,6 +127,11 @@ impl Binary {
         Some(offsets(body))
     }
 
+    /// How many functions the core module that holds `offset` imports.
+    pub fn imported_functions(&self, offset: FileOffset) -> u32 {
+        (self.module_at(offset)).map_or(0, |module| self.modules[module].imports.len() as u32)
+    }
+
     /// Where the body of a function starts.
     pub fn function_start(&self, module: usize, function: u32) -> Option<FileOffset> {
         Some(self.function_range(module, function)?.start)
@@ -137,6 +149,10 @@ impl Binary {
         let range = self.modules[module].custom_sections.get(name)?;
         Some(&self.bytes[range.clone()])
     }
+}
+
+pub(crate) fn build_id(bytes: &[u8]) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes))
 }
 
 fn offsets(range: &Range<usize>) -> Range<FileOffset> {

@@ -1,102 +1,91 @@
-//! Symbols that live in another file: finding that file, and checking that it fits.
+//! Symbols that live in another file: telling its kind, and checking that it fits.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use wasmparser::BinaryReader;
+use crate::Binary;
+use crate::dwarf::{Dwarf, SplitFiles};
+use crate::links::Links;
+use crate::source_map::SourceMap;
+use crate::symbol_map;
 
-use crate::dwarf::{CodeOffset, Dwarf};
-use crate::{Binary, Error};
-
-/// How many functions are compared with the DWARF of a file that has nothing else to match.
-const PROBED_FUNCTIONS: usize = 64;
-/// Offsets in a file have 32 bits.
-const MAX_BYTES: u64 = u32::MAX as u64;
-
-/// Follows the links of one binary to other files.
-pub(crate) struct Links {
-    module_path: Option<PathBuf>,
-    /// Each of thousands of core modules can link to a large file, so they share one limit.
-    bytes_left: u64,
+/// Symbols that the user has supplied for a core module.
+pub(crate) enum Supplied {
+    Module(Holder),
+    /// A `.dwp` file.
+    Package(Binary),
+    SourceMap(SourceMap),
+    /// The names of functions, by index.
+    SymbolMap(HashMap<u32, String>),
 }
 
-impl Links {
-    pub fn new(module_path: Option<&Path>) -> Self {
-        Self {
-            module_path: module_path.map(Path::to_owned),
-            bytes_left: MAX_BYTES,
+/// A core module that has sections of symbols.
+pub(crate) struct Holder {
+    pub file: Binary,
+    pub module: usize,
+    /// `None` for the module that is described, and for one that is no file.
+    pub path: Option<PathBuf>,
+}
+
+/// What the file at `path` has for each core module of `binary`, or why it is not that binary's.
+pub(crate) fn supply(
+    binary: &Binary,
+    bytes: Vec<u8>,
+    path: &Path,
+) -> Result<HashMap<usize, Supplied>, String> {
+    // A component's shims match any other's, so it is the largest module that must match.
+    let modules = binary.modules.iter().enumerate();
+    let (main, core) = modules
+        .max_by_key(|(_, module)| module.code.len())
+        .ok_or("the component holds no code")?;
+    if !bytes.starts_with(b"\0asm") {
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let supplied = match text.trim_ascii_start() {
+            [b'{', ..] => Supplied::SourceMap(SourceMap::parse(text, core)?),
+            [b'0'..=b'9', ..] => Supplied::SymbolMap(symbol_map::parse(text, core)?),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                return Err("it is UTF-16; save it as UTF-8".into());
+            }
+            _ => return Err("it is not WebAssembly, a source map or a symbol map".to_owned()),
+        };
+        return Ok(HashMap::from([(main, supplied)]));
+    }
+    let symbols = Binary::parse(bytes).map_err(|cause| cause.to_string())?;
+    if SplitFiles::is_package(&symbols) {
+        check_package(binary, main, &symbols)?;
+        return Ok(HashMap::from([(main, Supplied::Package(symbols))]));
+    }
+    let mut supplied = HashMap::new();
+    for module in 0..binary.module_count() {
+        match matching_module(binary, module, &symbols) {
+            Ok(index) => {
+                let holder = Holder {
+                    file: symbols.clone(),
+                    module: index,
+                    path: Some(path.to_owned()),
+                };
+                supplied.insert(module, Supplied::Module(holder));
+            }
+            Err(reason) if module == main => return Err(reason.to_owned()),
+            Err(_) => {}
         }
     }
-
-    pub fn module_path(&self) -> Option<&Path> {
-        self.module_path.as_deref()
-    }
-
-    /// Gives `parse` the file that a custom section names.
-    pub fn open<T>(
-        &mut self,
-        section: &[u8],
-        parse: impl FnOnce(Vec<u8>) -> Result<T, String>,
-    ) -> Result<T, String> {
-        let path = linked_path(section, self.module_path())?;
-        let bytes = read_up_to(&path, self.bytes_left).map_err(|cause| cause.to_string())?;
-        self.bytes_left -= bytes.len() as u64;
-        parse(bytes).map_err(|cause| format!("{}: {cause}", path.display()))
-    }
+    Ok(supplied)
 }
 
-/// The file that a custom section's URL names. It is an error for it to be anything but local.
-fn linked_path(section: &[u8], module_path: Option<&Path>) -> Result<PathBuf, String> {
-    let url = BinaryReader::new(section, 0).read_string();
-    let url = url.map_err(|_| "its URL is malformed")?;
-    let path = url.strip_prefix("file://").unwrap_or(url);
-    // Two leading slashes name another host, in a URL and on Windows.
-    let names_host = matches!(path.as_bytes(), [b'/' | b'\\', b'/' | b'\\', ..]);
-    if path.contains("://") || path.starts_with("data:") || names_host {
-        let shown: String = url.chars().take(200).collect();
-        return Err(format!("{shown} is not a local file"));
+fn check_package(binary: &Binary, module: usize, package: &Binary) -> Result<(), &'static str> {
+    if !Dwarf::is_present(binary, module) {
+        return Err(
+            "a .dwp file only completes DWARF, and the module has none; give the \
+                    unstripped build, with the .dwp file beside it",
+        );
     }
-    let resolve = |path: PathBuf| match module_path.and_then(Path::parent) {
-        Some(folder) => Ok(folder.join(path)),
-        None if path.is_absolute() => Ok(path),
-        None => Err(format!("{url} is relative, and the module has no path")),
-    };
-    // Tools disagree on whether to escape the name, so both readings are tried.
-    let literal = resolve(path.into())?;
-    if literal.exists() {
-        return Ok(literal);
+    let mut links = Links::closed();
+    let mut files = SplitFiles::new(&mut links, None, Some(package.clone()));
+    match Dwarf::load((binary, module), (binary, module), &mut files) {
+        Ok(dwarf) if dwarf.has_split_units() => Ok(()),
+        _ => Err("it has none of the module's units"),
     }
-    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    resolve(decoded.as_ref().into())
-}
-
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    read_up_to(path, MAX_BYTES)
-}
-
-/// The path may come from an untrusted module, so could be a pipe or a device.
-fn read_up_to(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Error> {
-    let read = || {
-        let metadata = path.metadata()?;
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        if metadata.len() > max_bytes {
-            return Err(io::Error::other(
-                "it goes beyond the limit of 4 GiB of symbol files",
-            ));
-        }
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(metadata.len() as usize)?;
-        let mut file = File::open(path)?.take(metadata.len());
-        file.read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    read().map_err(|cause| Error::Read {
-        path: path.to_owned(),
-        cause,
-    })
 }
 
 /// The core module of `symbols` that describes `module` of `binary`, or why none does.
@@ -143,18 +132,7 @@ fn compare(
 
 /// Whether the candidate's DWARF knows some of the module's functions and misplaces none.
 fn dwarf_lines_up(binary: &Binary, module: usize, symbols: &Binary, candidate: usize) -> bool {
-    let Ok(mut dwarf) = Dwarf::load(symbols, candidate) else {
-        return false;
-    };
-    let module = &binary.modules[module];
-    let step = module.bodies.len().div_ceil(PROBED_FUNCTIONS).max(1);
-    let mut known = 0;
-    for body in module.bodies.iter().step_by(step) {
-        let last_byte = CodeOffset((body.end - 1 - module.code.start) as u64);
-        match dwarf.frames(last_byte, module.entry_range(binary.bytes(), body)) {
-            Ok(frames) => known += usize::from(frames.iter().any(|at| !at.system_name.is_empty())),
-            Err(_) => return false,
-        }
-    }
-    known > 0
+    let mut links = Links::closed();
+    let mut files = SplitFiles::new(&mut links, None, None);
+    Dwarf::load((symbols, candidate), (binary, module), &mut files).is_ok_and(|it| it.lines_up())
 }

@@ -4,7 +4,8 @@
 //!
 //! [`Binary`] indexes a module, or each core module of a component. A [`Symbolizer`] then
 //! describes any instruction in it, from the best source that knows that instruction: DWARF, Go's
-//! own tables, a source map, the name section, export names, and last the function's index.
+//! own tables, a source map, a symbol map or the name section, export names, and last the
+//! function's index.
 //!
 //! ```
 //! use wasmheat_symbols::{Binary, Symbolizer};
@@ -29,10 +30,15 @@ mod error;
 mod external;
 mod image;
 pub mod languages;
+mod line_breaks;
+mod links;
 mod module;
+mod paths;
 mod search;
 mod source_map;
 mod sources;
+mod strip;
+mod symbol_map;
 mod symbolizer;
 mod text;
 mod warnings;
@@ -41,5 +47,7 @@ pub use binary::{Binary, FileOffset};
 pub use calls::Callee;
 pub use demangle::demangle;
 pub use error::Error;
+pub use line_breaks::ShortLines;
 pub use search::NamedFunction;
 pub use symbolizer::{Frame, LineKey, Symbolizer};
+pub use warnings::is_about_names;

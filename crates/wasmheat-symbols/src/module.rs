@@ -2,19 +2,23 @@
 
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
+use std::sync::OnceLock;
 
 use wasmparser::{
     BinaryReader, ConstExpr, ElementItems, ElementKind, ExternalKind, FunctionBody, Operator,
     Payload, TypeRef, ValType,
 };
 
-use crate::dwarf::CodeOffset;
 use crate::{Error, FileOffset};
 
 /// Wasmtime takes a million of each kind.
 const MAX_ENTRIES: usize = 4_000_000;
 /// Imports can share one long name.
 const MAX_NAME_BYTES: usize = 256 << 20;
+
+/// A position in a core module's code section, which is how DWARF gives addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CodeOffset(pub u64);
 
 /// What the indexes of one file hold so far. An entry is many times as large there as in the file.
 #[derive(Default)]
@@ -58,6 +62,7 @@ pub(crate) struct CoreModule {
     pub code: Range<usize>,
     /// Each from its locals to its `end`.
     pub bodies: Vec<Range<usize>>,
+    first_instructions: OnceLock<Vec<FileOffset>>,
     pub imports: Vec<Import>,
     pub export_names: HashMap<u32, String>,
     /// The names under which globals are imported or exported, and their indices.
@@ -203,8 +208,6 @@ impl CoreModule {
     /// Where DWARF may say that a function starts: from its size to its first instruction.
     pub fn entry_range(&self, file: &[u8], body: &Range<usize>) -> RangeInclusive<CodeOffset> {
         const MAX_SIZE_BYTES: usize = 5;
-        let operators = read_body(file, body).get_binary_reader_for_operators();
-        let first_instruction = operators.map_or(body.start, |reader| reader.original_position());
         let in_code = |offset: usize| CodeOffset(offset.saturating_sub(self.code.start) as u64);
         let before = self
             .bodies
@@ -213,7 +216,18 @@ impl CoreModule {
         let size = before.map_or(body.start - MAX_SIZE_BYTES, |before| {
             self.bodies[before].end
         });
-        in_code(size)..=in_code(first_instruction)
+        in_code(size)..=in_code(self.first_instruction(file, body).index())
+    }
+
+    /// Where the declarations of locals end in one of its bodies. They can be long, so each body's
+    /// are read once.
+    pub fn first_instruction(&self, file: &[u8], body: &Range<usize>) -> FileOffset {
+        let find = |body: &Range<usize>| {
+            let operators = read_body(file, body).get_binary_reader_for_operators();
+            FileOffset(operators.map_or(body.start, |reader| reader.original_position()) as u32)
+        };
+        let all = (self.first_instructions).get_or_init(|| self.bodies.iter().map(find).collect());
+        all[self.bodies.partition_point(|other| other.end < body.end)]
     }
 }
 

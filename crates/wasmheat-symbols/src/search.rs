@@ -1,7 +1,6 @@
 //! Finding functions and globals by name.
 
 use crate::demangle::demangle;
-use crate::dwarf::CodeOffset;
 use crate::{FileOffset, Symbolizer};
 
 /// One name of a function that has a body.
@@ -39,14 +38,7 @@ impl Symbolizer {
         if names.is_empty()
             && let Some(dwarf) = &sources.dwarf
         {
-            let at = |address: CodeOffset| {
-                let offset = address.0.checked_add(core.code.start as u64)?;
-                let (index, body) = core.function_at(FileOffset(offset.try_into().ok()?))?;
-                let entry = core.entry_range(self.binary.bytes(), body);
-                entry.contains(&address).then_some(index)
-            };
-            let functions = dwarf.functions().into_iter();
-            names.extend(functions.filter_map(|(address, name)| Some((at(address)?, name))));
+            names = dwarf.functions();
         }
         let is_export_alone = names.is_empty();
         names.extend((core.export_names.iter()).map(|(index, name)| (*index, name.clone())));
@@ -72,14 +64,9 @@ impl Symbolizer {
             return Vec::new();
         }
         self.open_sources(module);
-        let start = self.binary.modules[module].code.start as u64;
         let dwarf = self.sources[&module].dwarf.iter();
         let calls = dwarf.flat_map(|dwarf| dwarf.inlined_calls(may_matter));
-        let in_file = calls.filter_map(|(address, name)| {
-            let offset = address.0.checked_add(start)?.try_into().ok()?;
-            Some((FileOffset(offset), demangle(&name)))
-        });
-        in_file.collect()
+        (calls.map(|(offset, name)| (offset, demangle(&name)))).collect()
     }
 
     /// The global that points into the stack that a compiler keeps in linear memory.

@@ -1,5 +1,6 @@
 //! Source frames from a source map, whose columns are offsets in the module.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::Deserialize;
@@ -14,12 +15,13 @@ const MAX_COMMAS: usize = 32_000_000;
 const MAX_DIGITS: usize = 7;
 const NO_INDEX: u32 = u32::MAX;
 
-/// The rest of a map, such as the text of its sources, is passed over.
+/// The rest of a map is passed over.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Json {
     source_root: Option<String>,
     sources: Vec<Option<Box<str>>>,
+    sources_content: Option<Vec<Option<Box<str>>>>,
     names: Option<Vec<Option<Box<str>>>>,
     mappings: String,
 }
@@ -27,6 +29,8 @@ struct Json {
 pub(crate) struct SourceMap {
     root: String,
     sources: Vec<Option<Box<str>>>,
+    /// The text of the sources that the map holds, by their names.
+    contents: HashMap<Box<str>, Box<str>>,
     names: Vec<Option<Box<str>>>,
     /// By ascending offset.
     mappings: Vec<Mapping>,
@@ -56,7 +60,12 @@ impl SourceMap {
             .mappings
             .split_once(';')
             .unwrap_or((&json.mappings, ""));
+        let contents = (json.sources.iter()).zip(json.sources_content.unwrap_or_default());
+        let contents = contents.filter_map(|(name, content)| Some((name.clone()?, content?)));
         let map = Self {
+            contents: contents
+                .filter(|(_, content)| !content.is_empty())
+                .collect(),
             root: json.source_root.unwrap_or_default(),
             sources: json.sources,
             names: json.names.unwrap_or_default(),
@@ -98,6 +107,15 @@ impl SourceMap {
             column: mapping.column.saturating_add(1),
             ..Frame::default()
         })
+    }
+
+    /// The text of the source that frames call `file`.
+    pub fn content(&self, file: &str) -> Option<&str> {
+        let source = file.strip_prefix(&self.rooted("")).unwrap_or(file);
+        let mut names = [source, file]
+            .into_iter()
+            .filter(|name| self.rooted(name) == file);
+        names.find_map(|name| Some(&**self.contents.get(name)?))
     }
 
     fn rooted(&self, source: &str) -> String {

@@ -1,25 +1,20 @@
 //! Opening the sources of symbols that one core module has.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use wasmparser::{BinaryReader, Name, NameMap, NameSectionReader};
 
-use crate::dwarf::Dwarf;
-use crate::external::Links;
+use crate::dwarf::{Dwarf, SplitFiles};
+use crate::external::{self, Holder, Supplied};
 use crate::languages::go::Go;
+use crate::links::Links;
 use crate::source_map::SourceMap;
-use crate::{Binary, external, text};
+use crate::{Binary, text};
 
 /// Above what Wasmtime takes of functions or globals, with the imported ones.
 const MAX_NAMES: usize = 2_000_000;
-
-/// Symbols that the user has supplied for a core module.
-pub(crate) enum Supplied {
-    /// This core module of that file.
-    Module(Binary, usize),
-    SourceMap(SourceMap),
-}
 
 #[derive(Default)]
 pub(crate) struct Sources {
@@ -41,10 +36,17 @@ impl Sources {
         warn: &mut dyn FnMut(&str, &str),
     ) -> Self {
         let mut sources = Self::default();
-        let mut holders = vec![(binary.clone(), module)];
+        let mut holders = vec![Holder {
+            file: binary.clone(),
+            module,
+            path: None,
+        }];
+        let mut package = None;
         match supplied {
-            Some(Supplied::Module(symbols, index)) => holders.insert(0, (symbols, index)),
+            Some(Supplied::Module(holder)) => holders.insert(0, holder),
+            Some(Supplied::Package(file)) => package = Some(file),
             Some(Supplied::SourceMap(map)) => sources.source_map = Some(map),
+            Some(Supplied::SymbolMap(names)) => sources.function_names = names,
             None if Dwarf::is_present(binary, module) => {}
             None => match linked_module(binary, module, links) {
                 Some(Ok(holder)) => holders.insert(0, holder),
@@ -53,16 +55,23 @@ impl Sources {
             },
         }
 
-        for (holder, index) in &holders {
-            if sources.dwarf.is_none() && Dwarf::is_present(holder, *index) {
-                let loaded = Dwarf::load(holder, *index);
+        for holder in &holders {
+            if sources.dwarf.is_none() && Dwarf::is_present(&holder.file, holder.module) {
+                let mut files = SplitFiles::new(links, holder.path.as_deref(), package.take());
+                let loaded =
+                    Dwarf::load((&holder.file, holder.module), (binary, module), &mut files);
                 sources.dwarf = (loaded.map_err(|cause| warn("DWARF", &cause.to_string()))).ok();
             }
-            if let Some(section) = holder.custom_section(*index, "name")
+            if let Some(section) = holder.file.custom_section(holder.module, "name")
                 && let Err(cause) = sources.add_names(section)
             {
                 warn("name section", cause.message());
             }
+        }
+        if let Some(cause) = (sources.dwarf.as_ref()).and_then(Dwarf::missing_split_units) {
+            let help =
+                "for inlined frames, put the .dwo files or their .dwp file beside the module";
+            warn("split DWARF", &format!("{cause}; {help}"));
         }
         match Go::find(binary, module) {
             Some(Ok(go)) => sources.go = Some(Arc::new(go)),
@@ -111,12 +120,15 @@ fn linked_module(
     binary: &Binary,
     module: usize,
     links: &mut Links,
-) -> Option<Result<(Binary, usize), String>> {
+) -> Option<Result<Holder, String>> {
     let section = binary.custom_section(module, "external_debug_info")?;
-    Some(links.open(section, |bytes| {
-        let symbols = Binary::parse(bytes).map_err(|cause| cause.to_string())?;
-        let index = external::matching_module(binary, module, &symbols)?;
-        Ok((symbols, index))
+    Some(links.open(section, |bytes, path| {
+        let file = Binary::parse(bytes).map_err(|cause| cause.to_string())?;
+        Ok(Holder {
+            module: external::matching_module(binary, module, &file)?,
+            path: path.map(Path::to_owned),
+            file,
+        })
     }))
 }
 
@@ -126,7 +138,7 @@ fn linked_source_map(
     links: &mut Links,
 ) -> Option<Result<SourceMap, String>> {
     let section = binary.custom_section(module, "sourceMappingURL")?;
-    Some(links.open(section, |json| {
+    Some(links.open(section, |json, _| {
         SourceMap::parse(&json, &binary.modules[module])
     }))
 }

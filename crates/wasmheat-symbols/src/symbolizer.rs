@@ -4,13 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::demangle::demangle;
-use crate::dwarf::CodeOffset;
-use crate::external::Links;
+use crate::external::{self, Supplied};
 use crate::languages::{self, Language};
-use crate::source_map::SourceMap;
-use crate::sources::{Sources, Supplied};
+use crate::links::{self, Links};
+use crate::sources::Sources;
 use crate::warnings::Warnings;
-use crate::{Binary, Error, FileOffset, external};
+use crate::{Binary, Error, FileOffset};
 
 /// One source function at one instruction. Empty text and 0 mean unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +25,8 @@ pub struct Frame {
     pub line: u32,
     /// Counts from 1.
     pub column: u32,
+    /// The file that declares the function, in one spelling for all who include it.
+    pub declaring_file: String,
     /// The line that declares the function.
     pub start_line: u32,
 }
@@ -36,6 +37,15 @@ pub struct LineKey {
     inlined_call: usize,
     file_hash: u64,
     line: u32,
+}
+
+impl LineKey {
+    /// That of a function's locals, whose frames are like no instruction's.
+    const ENTRY: Self = Self {
+        inlined_call: usize::MAX,
+        file_hash: 0,
+        line: 0,
+    };
 }
 
 /// Describes the instructions of one [`Binary`]. Each source is read when it is first needed.
@@ -64,14 +74,14 @@ impl Symbolizer {
         }
     }
 
-    /// Takes symbols from an unstripped build, a file of debug sections, or a source map.
+    /// Takes symbols from an unstripped build, a file of debug sections, a package of split DWARF,
+    /// a source map or a symbol map.
     ///
     /// Fails if the file does not describe this binary's code.
     pub fn use_symbols_file(&mut self, path: &Path) -> Result<(), Error> {
-        let bytes = external::read(path)?;
-        self.supplied = self
-            .match_symbols(bytes)
-            .map_err(|reason| Error::Mismatch {
+        let bytes = links::read(path)?;
+        self.supplied =
+            external::supply(&self.binary, bytes, path).map_err(|reason| Error::Mismatch {
                 path: path.to_owned(),
                 reason,
             })?;
@@ -80,32 +90,11 @@ impl Symbolizer {
         Ok(())
     }
 
-    fn match_symbols(&self, bytes: Vec<u8>) -> Result<HashMap<usize, Supplied>, String> {
-        // A component's shims match any other's, so it is the largest module that must match.
-        let modules = self.binary.modules.iter().enumerate();
-        let (main, module) = modules
-            .max_by_key(|(_, module)| module.code.len())
-            .ok_or("the component holds no code")?;
-        if !bytes.starts_with(b"\0asm") {
-            let map = SourceMap::parse(&bytes, module)?;
-            return Ok(HashMap::from([(main, Supplied::SourceMap(map))]));
-        }
-        let symbols = Binary::parse(bytes).map_err(|cause| cause.to_string())?;
-        let mut supplied = HashMap::new();
-        for module in 0..self.binary.module_count() {
-            match external::matching_module(&self.binary, module, &symbols) {
-                Ok(index) => {
-                    drop(supplied.insert(module, Supplied::Module(symbols.clone(), index)))
-                }
-                Err(reason) if module == main => return Err(reason.to_owned()),
-                Err(_) => {}
-            }
-        }
-        Ok(supplied)
-    }
-
     /// The frames of the instruction at `offset`, from the innermost inlined function to the wasm
     /// function itself. Empty if `offset` lies in no function.
+    ///
+    /// The start of a body stands for the function's entry, where calls and prologues are charged.
+    /// Nothing is inlined there, whatever the debug information says.
     pub fn frames(&mut self, offset: FileOffset) -> Vec<Frame> {
         let binary = self.binary.clone();
         let Some(module) = binary.module_at(offset) else {
@@ -115,12 +104,19 @@ impl Symbolizer {
             return Vec::new();
         };
         self.open_sources(module);
-        if let Some(frames) = (self.sources[&module].go.as_ref()).and_then(|go| go.frames(offset)) {
+        let first_instruction = binary.modules[module].first_instruction(binary.bytes(), body);
+        if let Some(mut frames) =
+            (self.sources[&module].go.as_ref()).and_then(|go| go.frames(offset))
+        {
             self.warnings.named = true;
+            if offset < first_instruction && frames.len() > 1 {
+                frames.drain(..frames.len() - 1);
+                frames[0].line = frames[0].start_line;
+            }
             return frames;
         }
 
-        let mut frames = self.dwarf_frames(module, offset, body);
+        let mut frames = self.dwarf_frames(module, offset, first_instruction);
         let mut outermost = frames.pop().unwrap_or_default();
         let mut mapped_name = String::new();
         if outermost.file.is_empty()
@@ -145,25 +141,50 @@ impl Symbolizer {
 
     /// Tells which instructions of a function share a source line, without naming anything.
     pub fn line_key(&mut self, offset: FileOffset) -> LineKey {
+        let binary = self.binary.clone();
         let key = |(inlined_call, file, line): (usize, &str, u32)| LineKey {
             inlined_call,
             file_hash: xxhash_rust::xxh3::xxh3_64(file.as_bytes()),
-            line,
+            line: binary.line_breaks.original(line, 0).0,
         };
-        let Some(index) = self.binary.module_at(offset) else {
+        let Some(module) = binary.module_at(offset) else {
             return LineKey::default();
         };
-        self.open_sources(index);
-        let module = &self.binary.modules[index];
-        let address = CodeOffset(offset.index().saturating_sub(module.code.start) as u64);
-        let from_dwarf = (self.sources[&index].dwarf.as_ref())
-            .and_then(|dwarf| dwarf.innermost(address).map(key));
+        let Some((_, body)) = binary.modules[module].function_at(offset) else {
+            return LineKey::default();
+        };
+        if offset < binary.modules[module].first_instruction(binary.bytes(), body) {
+            return LineKey::ENTRY;
+        }
+        self.open_sources(module);
+        let sources = &self.sources[&module];
+        let from_dwarf =
+            (sources.dwarf.as_ref()).and_then(|dwarf| dwarf.innermost(offset).map(key));
         let from_map = || {
-            let frame = self.mapped_frame(index, offset, module.function_at(offset)?.1)?;
+            let frame = self.mapped_frame(module, offset, body)?;
             Some(key((0, &frame.file, frame.line)))
         };
-        let from_go = || self.sources[&index].go.as_ref()?.innermost(offset, key);
+        let from_go = || sources.go.as_ref()?.innermost(offset, key);
         (from_dwarf.or_else(from_go).or_else(from_map)).unwrap_or_default()
+    }
+
+    /// The text of a source `file` of the core module around `offset`, if its source map holds it.
+    pub fn embedded_source(&mut self, offset: FileOffset, file: &str) -> Option<&str> {
+        let module = self.binary.module_at(offset)?;
+        // Opening the sources also reads all DWARF, which a listing of source alone can do without.
+        if self.supplied.contains_key(&module)
+            || self
+                .binary
+                .custom_section(module, "sourceMappingURL")
+                .is_some()
+        {
+            self.open_sources(module);
+        }
+        self.sources
+            .get(&module)?
+            .source_map
+            .as_ref()?
+            .content(file)
     }
 
     /// The language whose own stacks tell more than the wasm stack, if it is one that we know.
@@ -193,33 +214,34 @@ impl Symbolizer {
 
     fn dwarf_frames(
         &mut self,
-        index: usize,
+        module: usize,
         offset: FileOffset,
-        body: &Range<usize>,
+        first_instruction: FileOffset,
     ) -> Vec<Frame> {
-        let sources = self.sources.get_mut(&index);
+        let sources = self.sources.get_mut(&module);
         let Some(dwarf) = sources.and_then(|sources| sources.dwarf.as_mut()) else {
             return Vec::new();
         };
-        let module = &self.binary.modules[index];
-        let address = CodeOffset((offset.index() - module.code.start) as u64);
-        let entry = module.entry_range(self.binary.bytes(), body);
-        let frames = dwarf.frames(address, entry.clone()).and_then(|frames| {
-            if address >= *entry.end() || frames.iter().any(|frame| !frame.file.is_empty()) {
-                return Ok(frames);
-            }
-            // Some producers give no line for a function's locals, which belong to its declaration.
-            let function = dwarf.frames(*entry.end(), entry)?.pop();
-            Ok(Vec::from_iter(function.map(|function| Frame {
-                line: function.start_line,
-                column: 0,
-                ..function
-            })))
-        });
-        frames.unwrap_or_else(|cause| {
-            self.warnings.note_broken("DWARF", &cause.to_string());
-            Vec::new()
-        })
+        let found = match offset < first_instruction {
+            true => dwarf.entry(offset, first_instruction).map(Vec::from_iter),
+            false => dwarf.frames(offset),
+        };
+        // A rejected unit is worth a warning only once a frame may be missing it.
+        let missed = match &found {
+            Ok(frames) if frames.is_empty() => dwarf.rejected_units(),
+            Ok(_) => None,
+            Err(fault) => Some(("some functions".to_owned(), fault)),
+        };
+        if let Some((part, fault)) = missed {
+            (self.warnings.partial_dwarf).get_or_insert_with(|| (part, fault.to_string()));
+        }
+        let mut frames = found.unwrap_or_default();
+        let breaks = &self.binary.line_breaks;
+        for frame in &mut frames {
+            (frame.line, frame.column) = breaks.original(frame.line, frame.column);
+            frame.start_line = breaks.original(frame.start_line, 0).0;
+        }
+        frames
     }
 
     fn mapped_frame(

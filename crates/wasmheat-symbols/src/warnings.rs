@@ -1,11 +1,14 @@
 //! What was wrong with the sources of symbols, and what the user can do.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 #[derive(Default)]
 pub(crate) struct Warnings {
     /// The first fault of each kind of source.
     broken: Vec<(String, String)>,
+    /// The first part of otherwise sound DWARF that was missed, and its fault.
+    pub partial_dwarf: Option<(String, String)>,
     /// Why the stacks of the guest's language cannot be followed.
     pub language: Option<String>,
     /// Whether some function had only its index to show.
@@ -23,10 +26,15 @@ impl Warnings {
 
     /// `path` is the binary's.
     pub fn sentences(&self, path: Option<&Path>) -> Vec<String> {
-        let file = path.and_then(Path::file_name);
-        let file = file.map_or("the module".into(), |name| name.to_string_lossy());
+        let file = file_name(path);
         let broken = self.broken.iter().map(|(source, cause)| {
             format!("cannot use the {source} of {file}, so the next best source is used: {cause}")
+        });
+        let partial = self.partial_dwarf.iter().map(|(part, cause)| {
+            format!(
+                "the DWARF of {file} is used, except for {part}, where the next best source is: \
+                 {cause}"
+            )
         });
         let advice = (self.numbered && !self.named).then(|| {
             format!(
@@ -37,6 +45,26 @@ impl Warnings {
         });
         let language = (self.language.iter())
             .map(|cause| format!("{file} shows its wasm stacks and not its language's: {cause}"));
-        broken.chain(advice).chain(language).collect()
+        broken
+            .chain(partial)
+            .chain(advice)
+            .chain(language)
+            .collect()
     }
+}
+
+/// Whether `note` is a warning about the names or lines of the binary at `path`, and so no longer
+/// holds once its frames have been named anew.
+pub fn is_about_names(note: &str, path: &Path) -> bool {
+    [Some(path), None].into_iter().map(file_name).any(|file| {
+        note.starts_with(&format!("{file} has no function names"))
+            || note.starts_with(&format!("the DWARF of {file} is used, except"))
+            || note.starts_with("cannot use the ")
+                && note.contains(&format!(" of {file}, so the next best source"))
+    })
+}
+
+fn file_name(path: Option<&Path>) -> Cow<'_, str> {
+    let name = path.and_then(Path::file_name);
+    name.map_or("the module".into(), |name| name.to_string_lossy())
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use wasmheat_symbols::{Binary, Symbolizer};
+use wasmheat_symbols::{Binary, ShortLines, Symbolizer};
 use wasmtime_environ::obj::ELFOSABI_WASMTIME;
 
 use crate::Error;
@@ -65,7 +65,7 @@ impl Wasm {
     }
 
     /// Takes the symbols of a stripped build from another file: the unstripped build, its debug
-    /// sections, or a source map. A file that does not match the code is refused.
+    /// sections, a `.dwp` file, a source map or a symbol map. A file that does not match the code is refused.
     pub fn with_symbols(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut symbolizer = Symbolizer::new(self.binary.clone(), self.path.as_deref());
         (symbolizer.use_symbols_file(path.as_ref())).map_err(|cause| Error::Wasm {
@@ -159,7 +159,16 @@ fn assemble(source: &Path, bytes: Vec<u8>) -> Result<Vec<u8>, String> {
     let text = text.ok_or("it is not WebAssembly, in binary or text form")?;
     let mut parser = wat::Parser::new();
     parser.generate_dwarf(wat::GenerateDwarf::Lines);
-    (parser.parse_str(Some(source), text)).map_err(|cause| cause.to_string())
+    let Some(short) = ShortLines::of(text) else {
+        return (parser.parse_str(Some(source), text)).map_err(|cause| cause.to_string());
+    };
+    let mut binary = (parser.parse_str(Some(source), &short.text)).map_err(|cause| {
+        // Only the text as it was written gives the right place of an error.
+        let original = wat::Parser::new().parse_str(Some(source), text);
+        original.err().unwrap_or(cause).to_string()
+    })?;
+    short.append_section(&mut binary);
+    Ok(binary)
 }
 
 /// What is often given in a module's place, by its first bytes or its name.

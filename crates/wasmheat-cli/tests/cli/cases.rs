@@ -1,5 +1,7 @@
 //! The answers that stand at the top of the files in tests/cases.
 
+use std::collections::BTreeSet;
+
 use crate::support::{Sandbox, assert_share, case, under};
 
 #[test]
@@ -65,4 +67,38 @@ fn a_sleep_is_wall_time_and_not_cpu_time() {
         assert!((280_000_000..600_000_000).contains(&slept), "{slept}");
         assert_share(&run("cpu"), &NAP, 0.0..=0.03);
     }
+}
+
+#[test]
+fn a_function_with_no_instructions_has_its_file_and_line() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed(&["run", "-e", "fuel", &case("blank-file.wat")]);
+    let rows = sandbox.succeed(&["top", "--by", "line"]).stdout;
+    let row = rows.lines().find(|row| row.contains(" empty ")).unwrap();
+    assert!(row.ends_with("blank-file.wat:3"), "{rows}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_stack_is_whole_while_an_exception_is_thrown() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed(&["run", "--frequency", "20000", &case("exceptions.wat")]);
+    let profile = sandbox.profile();
+    assert_share(&profile, &["main", "middle", "throw"], 0.5..=1.0);
+    for marker in ["[broken stack]", "[unregistered code]"] {
+        assert_eq!(under(&profile, 0, &[marker]), 0, "{marker}");
+    }
+}
+
+#[test]
+fn text_on_one_line_keeps_its_lines_and_the_place_of_an_error() {
+    let functions = "(func (drop (i32.const 1)))".repeat(4000);
+    let text = |last| format!("(module {functions}\n(func $main (export \"_start\") {last}))");
+    let sandbox = Sandbox::with("a.wat", text("(call 3999)")).and("b.wat", text("wrong"));
+    sandbox.succeed(&["run", "-e", "fuel", "a.wat"]);
+    let profile = sandbox.profile();
+    let lines = profile.locations().flat_map(|(_, at)| profile.frames(at));
+    let lines = BTreeSet::from_iter(lines.map(|at| (at.function.name.as_str(), at.line.line)));
+    assert_eq!(lines, [("func[3999]", 1), ("main", 2)].into());
+    sandbox.fail(&["run", "b.wat"], 1, "b.wat:2:");
 }

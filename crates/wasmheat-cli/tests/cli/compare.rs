@@ -143,3 +143,42 @@ fn merge_adds_profiles_and_refuses_other_sample_types() {
     );
     sandbox.fail(&["diff", "base", "fuel.pprof"], 2, "has only samples/count");
 }
+
+#[test]
+fn a_limit_on_a_focus_that_matches_nothing_cannot_pass() {
+    let diff = |focus| {
+        [
+            "diff",
+            "base",
+            "new",
+            "--fail-above",
+            "50%",
+            "--focus",
+            focus,
+        ]
+    };
+    let sandbox = two_builds();
+    sandbox.succeed(&diff("parse"));
+    // The second is in the base alone, as after a change of name.
+    for focus in ["prase", "old"] {
+        sandbox.fail(&diff(focus), 2, "matches no function in new");
+    }
+    sandbox.succeed(&["diff", "base", "new", "--focus", "prase"]);
+}
+
+#[test]
+fn a_limit_counts_fractions_as_they_were_written() {
+    let sandbox = Sandbox::with("base", "a 1000.5").and("new", "a 1002.25");
+    let shown = sandbox
+        .succeed(&["diff", "base", "new", "--fail-above", "2"])
+        .stdout;
+    assert!(
+        shown.starts_with("samples: 1,000.5 → 1,002.25, +1.75"),
+        "{shown}"
+    );
+    sandbox.fail(
+        &["diff", "base", "new", "--fail-above", "1.5"],
+        1,
+        "grew by more",
+    );
+}

@@ -227,7 +227,7 @@ fn exact_fuel_names_stripped_go_s_functions_and_lines() {
 
 #[test]
 #[ignore = "needs guests/build"]
-fn an_unknown_go_gives_the_wasm_view_and_a_warning() {
+fn a_later_go_whose_tables_fit_its_code_is_followed() {
     let mut module = std::fs::read(built("go-1.26.wasm")).unwrap();
     let producers = module
         .windows(9)
@@ -243,15 +243,10 @@ fn an_unknown_go_gives_the_wasm_view_and_a_warning() {
     let said = sandbox
         .succeed(&["run", "future.wasm", "split", "200"])
         .stderr;
-    assert!(
-        said.contains("it is from Go 1.96") && said.contains("shows its wasm stacks"),
-        "{said}"
-    );
-    assert_share(
-        &sandbox.profile(),
-        &["wasm_pc_f_loop", "main.work"],
-        0.5..=1.0,
-    );
+    assert!(!said.contains("future.wasm shows"), "{said}");
+    let profile = sandbox.profile();
+    assert_share(&profile, &["main.work"], 0.5..=1.0);
+    assert_eq!(under(&profile, 0, &["wasm_pc_f_loop", "main.work"]), 0);
 }
 
 #[test]

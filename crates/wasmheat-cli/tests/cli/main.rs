@@ -14,6 +14,7 @@ mod languages;
 mod listen;
 #[cfg(target_os = "linux")]
 mod manual;
+mod namesakes;
 mod pgo;
 #[cfg(target_os = "linux")]
 mod pulley;
@@ -27,6 +28,7 @@ mod serve;
 mod service;
 mod shell;
 mod support;
+mod symbols;
 mod top;
 #[cfg(target_os = "linux")]
 mod writing;

@@ -1,3 +1,6 @@
+use wasmheat::Profile;
+use wasmheat::profile::ValueType;
+
 use crate::support::{Sandbox, case};
 
 #[test]
@@ -40,4 +43,28 @@ fn top_reads_by_content_and_names_what_it_cannot_read() {
         "cannot read bad.pb.gz: cannot decompress",
     );
     sandbox.fail(&["top", "gone"], 1, "cannot read gone");
+}
+
+#[test]
+fn a_sample_type_that_is_all_zero_points_to_those_that_are_not() {
+    let types =
+        ["alloc_space", "freed_space", "inuse_space"].map(|name| ValueType::new(name, "bytes"));
+    let stacks = Profile::from_bytes(b"main 64").unwrap();
+    let profile = stacks.with_values(types.into(), |values, row| row[0] = values[0]);
+    let sandbox = Sandbox::new();
+    profile.save(sandbox.path("wasmheat.pb.gz")).unwrap();
+    for command in [&["top"][..], &["convert", "-o", "a.folded"]] {
+        let warning = sandbox.succeed(command).stderr;
+        assert!(warning.contains("every value of inuse_space"), "{warning}");
+        assert!(
+            warning.ends_with("--sample-type: alloc_space\n"),
+            "{warning}"
+        );
+    }
+    assert_eq!(
+        sandbox
+            .succeed(&["top", "--sample-type", "alloc_space"])
+            .stderr,
+        ""
+    );
 }

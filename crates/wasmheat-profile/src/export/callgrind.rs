@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use crate::frame::{FunctionKey, function_key};
+use crate::frame::FunctionKey;
+use crate::namesakes::Namesakes;
 use crate::tree::{CallTree, Step};
 use crate::{Profile, printable};
 
@@ -20,17 +21,18 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let columns = super::unsigned_columns(profile, "Callgrind's format")?;
     let tree: CallTree<Place<'_>> = CallTree::new(profile, |frame| {
         let function = frame.function;
-        (
-            function_key(function),
-            function.file.as_str(),
-            frame.line.line,
-        )
+        (frame.key, function.file.as_str(), frame.line.line)
     });
+    // Readers tell functions apart by file and name, and namesakes can have lines in one header.
+    let namesakes = Namesakes::new(&[profile]);
     let mut functions = IndexMap::with_hasher(RandomState::default());
     let function_of = Vec::from_iter(tree.keys().iter().map(|(function, file, _)| {
         let entry = functions.entry(*function);
         let position = entry.index() as u32;
-        entry.or_insert(*file);
+        entry.or_insert(match namesakes.file(*function) {
+            "" => *file,
+            _ => function.file,
+        });
         position
     }));
     let (mut entries, values) = costs(&tree, &function_of, &columns, profile.sample_type("calls"));
@@ -46,7 +48,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         if current_function.replace(function) != Some(function) {
             current_file = functions[&function];
             files.write("\nfl", current_file, &mut text)?;
-            names.write("fn", function.0, &mut text)?;
+            names.write("fn", function.name, &mut text)?;
         }
         if current_file != file {
             current_file = file;
@@ -55,9 +57,9 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         let (calls, costs) = (values[row], &values[row + 1..][..columns.len()]);
         if let Some((callee, file)) = callee.and_then(|at| functions.get_index(at as usize)) {
             files.write("cfi", file, &mut text)?;
-            names.write("cfn", callee.0, &mut text)?;
+            names.write("cfn", callee.name, &mut text)?;
             // Readers take the cost of a call that was made 0 times for the caller's own.
-            writeln!(text, "calls={} {}", calls.max(1), callee.1)?;
+            writeln!(text, "calls={} {}", calls.max(1), callee.line)?;
         }
         write!(text, "{line}")?;
         costs.iter().try_for_each(|cost| write!(text, " {cost}"))?;

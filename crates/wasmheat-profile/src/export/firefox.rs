@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::frame::function_key;
+use crate::frame::FunctionKey;
 use crate::tree::{CallTree, Step};
 use crate::{FrameKind, FunctionId, Profile, printable};
 
@@ -24,7 +24,8 @@ const CATEGORIES: [(&str, &str); 5] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct FrameKey {
+struct FrameKey<'a> {
+    key: FunctionKey<'a>,
     function: FunctionId,
     line: u32,
     column: u32,
@@ -37,6 +38,7 @@ type Sample = (f64, usize, i64);
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let tree = CallTree::new(profile, |frame| FrameKey {
+        key: frame.key,
         function: frame.line.function,
         line: frame.line.line,
         column: frame.line.column,
@@ -147,7 +149,7 @@ impl Thread {
     /// space, and is left as empty as it came.
     fn new(
         profile: &Profile,
-        tree: &CallTree<FrameKey>,
+        tree: &CallTree<FrameKey<'_>>,
         id: u32,
         samples: &[Sample],
         stack_of_node: &mut [Option<u32>],
@@ -195,13 +197,13 @@ impl Thread {
     }
 }
 
-fn small_tables(profile: &Profile, id: u32, frames: &[FrameKey]) -> Value {
+fn small_tables(profile: &Profile, id: u32, frames: &[FrameKey<'_>]) -> Value {
     let mut functions = IndexMap::with_hasher(RandomState::default());
     let mut function_of = Vec::new();
     let mut places = Vec::new();
     for frame in frames {
         let function = profile.function(frame.function);
-        let entry = functions.entry(function_key(function));
+        let entry = functions.entry(frame.key);
         function_of.push(entry.index());
         // A function has one file here, so a line that lies in another cannot be given.
         let is_in_file = entry.or_insert(function).file == function.file;
@@ -213,7 +215,7 @@ fn small_tables(profile: &Profile, id: u32, frames: &[FrameKey]) -> Value {
     let files = Vec::from_iter(
         (functions.values()).map(|at| (!at.file.is_empty()).then(|| string(&at.file))),
     );
-    let start_lines = (functions.keys()).map(|(_, line)| (*line != 0).then_some(*line));
+    let start_lines = (functions.keys()).map(|key| (key.line != 0).then_some(key.line));
     let categories = frames.iter().map(|frame| match frame.kind {
         FrameKind::Marker => 0,
         FrameKind::Guest | FrameKind::Inlined => 1,

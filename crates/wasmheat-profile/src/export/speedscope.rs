@@ -5,7 +5,6 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use crate::frame::function_key;
 use crate::tree::{CallTree, Step};
 use crate::{Profile, printable};
 
@@ -14,17 +13,17 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     // One function can have lines in several files. It is shown in the first.
     let mut files = HashMap::new();
     let tree = CallTree::new(profile, |frame| {
-        let key = function_key(frame.function);
+        let key = frame.key;
         files.entry(key).or_insert(frame.function.file.as_str());
         key
     });
     let frames = tree.keys().iter().map(|key| {
-        let mut frame = json!({ "name": printable(key.0) });
+        let mut frame = json!({ "name": printable(key.name) });
         if !files[key].is_empty() {
             frame["file"] = printable(files[key]).into();
         }
-        if key.1 != 0 {
-            frame["line"] = key.1.into();
+        if key.line != 0 {
+            frame["line"] = key.line.into();
         }
         frame
     });

@@ -26,10 +26,10 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         whole => whole,
     };
 
-    let names = Vec::from_iter(profile.functions().map(|(_, at)| frame_text(&at.name)));
+    let names = collapsed::FrameTexts::new(profile, frame_text);
     let mut palette = PaletteMap::default();
     let tree = CallTree::new(profile, |frame| {
-        let name = names[frame.line.function.index()].as_str();
+        let name = names.get(&frame);
         if let Some(color) = color_of(frame.kind) {
             palette.insert(name, color);
         }
@@ -124,17 +124,14 @@ fn color_of(kind: FrameKind) -> Option<Color> {
     Some(Color { r, g, b })
 }
 
-/// inferno takes a name's last word for a value if it is a number, and `# ` for a comment.
+/// inferno takes a name's last word for a value if it is a number.
 fn frame_text(name: &str) -> String {
     let mut text = xml_text(&collapsed::frame_text(name));
     let is_number = |word: &str| word.chars().all(|at| at.is_ascii_digit() || at == '.');
     if let Some(space) = text.rfind(' ').filter(|at| is_number(&text[at + 1..])) {
         text.replace_range(space..=space, "\u{a0}");
     }
-    match text.strip_prefix("# ").or((text == "#").then_some("")) {
-        Some(rest) => format!("\u{ff03} {rest}").trim_end().to_owned(),
-        None => text,
-    }
+    text
 }
 
 /// XML cannot hold these two, even escaped.

@@ -87,7 +87,7 @@ impl Loader {
             let (names, files) = functions.fold((0, 0), |(names, files), it| {
                 (
                     names + it.name.len() as u64 + 1,
-                    files + it.file.len() as u64,
+                    files + (it.file.len() + it.declaring_file.len()) as u64,
                 )
             });
             budget.add_line_text(names + files)?;

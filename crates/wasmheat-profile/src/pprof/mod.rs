@@ -1,7 +1,9 @@
 //! pprof, the format in which profiles are stored.
 
 mod fields;
+pub(crate) mod legacy;
 mod outline;
+mod prune;
 mod read;
 mod schema;
 mod write;

@@ -4,6 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use foldhash::fast::RandomState;
 
 use super::outline::Outline;
+use super::prune::{Fate, Pruner, prune_stack};
 use super::schema::{self, tag};
 use super::{FORMAT_VERSION, VERSION_COMMENT};
 use crate::limits::{LABELS, TEXT_BYTES, check_memory};
@@ -42,8 +43,23 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
         (reader.loader).make_room(entry.content.len().saturating_mul(CODE_GROWTH))?;
         reader.add_code(entry.decode()?)?;
     }
+    let pattern = |index: i64| {
+        if index == 0 {
+            Ok(String::new())
+        } else {
+            strings.get(index)
+        }
+    };
+    let (drop, keep) = (
+        pattern(file.header.drop_frames)?,
+        pattern(file.header.keep_frames)?,
+    );
+    let pruner = Pruner::new(&drop, &keep, reader.loader.profile());
     for entry in file.entries(tag::LOCATIONS) {
-        reader.add_location(entry.decode()?)?;
+        reader.add_location(
+            entry.decode()?,
+            pruner.as_ref().ok().and_then(Option::as_ref),
+        )?;
     }
     let (mut sample, mut path) = (schema::Sample::default(), Vec::new());
     for entry in file.entries(tag::SAMPLES) {
@@ -57,7 +73,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
                 other => other,
             })?;
     }
-    reader.loader.finish()
+    let mut profile = reader.loader.finish()?;
+    profile.notes.extend(pruner.err());
+    Ok(profile)
 }
 
 fn header(file: &schema::Profile, strings: Strings<'_>) -> Result<Profile, Error> {
@@ -105,7 +123,7 @@ struct Reader<'a> {
     mappings: Ids<MappingId>,
     functions: Ids<FunctionId>,
     codes: Ids<CodeId>,
-    locations: Ids<LocationId>,
+    locations: Ids<(LocationId, Fate)>,
     label_sets: HashMap<Vec<schema::Label>, LabelsId, RandomState>,
     no_stack: Option<LocationId>,
 }
@@ -132,6 +150,7 @@ impl Reader<'_> {
             })?,
             system_name: self.text(entry.system_name)?,
             file: self.text(entry.filename)?,
+            declaring_file: self.text(entry.declaring_file)?,
             start_line: position(entry.start_line),
         };
         (self.functions).define(entry.id, self.loader.add_function(function)?)
@@ -157,7 +176,11 @@ impl Reader<'_> {
         self.codes.define(entry.id, self.loader.add_code(code)?)
     }
 
-    fn add_location(&mut self, entry: schema::Location) -> Result<(), Error> {
+    fn add_location(
+        &mut self,
+        entry: schema::Location,
+        pruner: Option<&Pruner>,
+    ) -> Result<(), Error> {
         let lines = entry.lines.iter().map(|line| {
             let function = self.functions.get(line.function_id)?;
             Ok(Line::new(
@@ -166,7 +189,7 @@ impl Reader<'_> {
                 position(line.column),
             ))
         });
-        let location = Location {
+        let mut location = Location {
             mapping: self.mappings.optional(entry.mapping_id)?,
             address: entry.address,
             lines: lines.collect::<Result<_, Error>>()?,
@@ -178,7 +201,8 @@ impl Reader<'_> {
             let id = entry.id;
             return Err(malformed(format!("location {id} lies outside its code")));
         }
-        (self.locations).define(entry.id, self.loader.add_location(location)?)
+        let fate = pruner.map_or(Fate::Kept, |it| it.prune_lines(&mut location.lines));
+        (self.locations).define(entry.id, (self.loader.add_location(location)?, fate))
     }
 
     /// `path` is scratch space.
@@ -197,9 +221,8 @@ impl Reader<'_> {
             )));
         }
         path.clear();
-        for id in entry.location_ids.iter().rev() {
-            path.push(self.locations.get(*id)?);
-        }
+        let stack = entry.location_ids.iter().rev();
+        prune_stack(stack.map(|id| self.locations.get(*id)), path)?;
         if path.is_empty() {
             if self.no_stack.is_none() {
                 self.no_stack = Some(self.loader.add_named_location("[no stack]", None)?);

@@ -27,6 +27,10 @@ pub(super) struct Profile {
     /// Bytes, because other tools write names that are not UTF-8.
     #[prost(bytes = "vec", repeated, tag = "6")]
     pub strings: Vec<Vec<u8>>,
+    #[prost(int64, tag = "7")]
+    pub drop_frames: i64,
+    #[prost(int64, tag = "8")]
+    pub keep_frames: i64,
     #[prost(int64, tag = "9")]
     pub time_nanos: i64,
     #[prost(int64, tag = "10")]
@@ -136,6 +140,8 @@ pub(super) struct Function {
     pub filename: i64,
     #[prost(int64, tag = "5")]
     pub start_line: i64,
+    #[prost(int64, tag = "1000")]
+    pub declaring_file: i64,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

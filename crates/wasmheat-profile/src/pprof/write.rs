@@ -145,6 +145,8 @@ fn tables<'a>(profile: &'a Profile, version: &'a str, mut strings: Strings<'a>) 
         codes: (profile.codes())
             .map(|(handle, entry)| code(id(handle.index()), entry, &mut strings))
             .collect(),
+        drop_frames: 0,
+        keep_frames: 0,
         time_nanos: since_epoch.map_or(0, nanoseconds),
         duration_nanos: nanoseconds(profile.duration),
         period_type: (profile.period.as_ref()).map(|(ty, _)| strings.value_type(ty)),
@@ -192,6 +194,7 @@ fn functions<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<schema:
             name: strings.add(&function.name),
             system_name: strings.add(if differs { &function.system_name } else { "" }),
             filename: strings.add(&function.file),
+            declaring_file: strings.add(&function.declaring_file),
             start_line: function.start_line.into(),
         }
     });

@@ -3,6 +3,7 @@
 mod exports;
 mod limits;
 mod memory;
+mod others;
 mod pulley;
 mod writing;
 
@@ -139,7 +140,7 @@ fn errors_name_the_cause() {
     let inputs: [(&[u8], _); 4] = [
         (b"", "empty"),
         (b"\0asm\x01\0\0\0", "module"),
-        (b"a 1\nb 1.5", "line 2"),
+        (b"a 1\nb 1,5", "line 2"),
         (b"a", "line 1"),
     ];
     for (bytes, cause) in inputs {
@@ -150,7 +151,19 @@ fn errors_name_the_cause() {
 
 #[test]
 fn a_first_name_that_starts_like_another_format_survives_collapsed_stacks() {
-    for name in ["{\"a\"}", "<?xml", "\u{feff}"] {
+    for name in [
+        "{\"a\"}",
+        "<?xml",
+        "\u{feff}",
+        "# a",
+        "#",
+        "#a",
+        "#a:",
+        "thread 1",
+        "heap profile:",
+        "--- mutex:",
+        "a profile: total",
+    ] {
         let mut profile = Profile::new(vec![ValueType::new("samples", "count")]);
         let location = profile.add_named_location(name);
         let stack = profile.add_stack(None, location);

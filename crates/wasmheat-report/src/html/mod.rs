@@ -66,7 +66,7 @@ fn write(
         io::Error::other(format!("the base has no sample type {ty}"))
     })?;
 
-    let mut stacks = Stacks::new(base.is_some());
+    let mut stacks = Stacks::new(base, profile);
     let tree = stacks.encode(profile, &columns);
     let base_tree = base.map(|base| {
         stacks.encode(

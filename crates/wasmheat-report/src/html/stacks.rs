@@ -6,24 +6,24 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
-use wasmheat_profile::internal::{CallTree, FunctionKey, Step, function_key};
+use wasmheat_profile::internal::{CallTree, FunctionKey, Namesakes, Step};
 use wasmheat_profile::{FrameKind, Function, Profile, printable};
 
 use crate::table::format_place;
 
 /// The functions and frames of the trees of one page.
 pub(super) struct Stacks<'a> {
-    /// Declaring lines move between builds, so a diff goes by names alone.
-    is_diff: bool,
+    /// There in a diff, which goes by names, as folders and declaring lines move between builds.
+    namesakes: Option<Namesakes<'a>>,
     functions: IndexMap<FunctionKey<'a>, &'a Function, RandomState>,
     /// A function is one frame where it is called, and another where it is inlined.
     frames: IndexSet<(usize, FrameKind), RandomState>,
 }
 
 impl<'a> Stacks<'a> {
-    pub fn new(is_diff: bool) -> Self {
+    pub fn new(base: Option<&'a Profile>, profile: &'a Profile) -> Self {
         Self {
-            is_diff,
+            namesakes: base.map(|base| Namesakes::new(&[base, profile])),
             functions: IndexMap::default(),
             frames: IndexSet::default(),
         }
@@ -35,16 +35,14 @@ impl<'a> Stacks<'a> {
     /// values; and those, each twice its size, plus 1 if it is negative.
     pub fn encode(&mut self, profile: &'a Profile, columns: &[usize]) -> String {
         let tree = CallTree::new(profile, |frame| {
-            let entry = self
-                .functions
-                .entry(identity(function_key(frame.function), self.is_diff));
+            let entry = self.functions.entry(self.identity(frame.key));
             let function = entry.index();
             let known = entry.or_insert(frame.function);
             if known.file.is_empty() {
                 *known = frame.function;
             }
             // What is inlined in one build may be called in the other.
-            let is_merged = self.is_diff && frame.kind == FrameKind::Inlined;
+            let is_merged = self.namesakes.is_some() && frame.kind == FrameKind::Inlined;
             let kind = if is_merged {
                 FrameKind::Guest
             } else {
@@ -83,7 +81,17 @@ impl<'a> Stacks<'a> {
     }
 
     pub fn position_of(&self, key: FunctionKey<'a>) -> Option<usize> {
-        self.functions.get_index_of(&identity(key, self.is_diff))
+        self.functions.get_index_of(&self.identity(key))
+    }
+
+    fn identity(&self, key: FunctionKey<'a>) -> FunctionKey<'a> {
+        self.namesakes
+            .as_ref()
+            .map_or(key, |namesakes| FunctionKey {
+                file: namesakes.file(key),
+                line: 0,
+                ..key
+            })
     }
 
     /// Each is a name and a place.
@@ -107,10 +115,6 @@ impl<'a> Stacks<'a> {
             .map(|(function, kind)| json!([function, kind.name()]))
             .collect()
     }
-}
-
-fn identity(key: FunctionKey<'_>, is_diff: bool) -> FunctionKey<'_> {
-    if is_diff { (key.0, 0) } else { key }
 }
 
 fn push_number(mut number: u128, bytes: &mut Vec<u8>) {

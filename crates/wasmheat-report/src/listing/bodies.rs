@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use wasmheat_profile::{Code, CodeId, InstructionSet, Location, Mapping, MappingId, Profile};
+use wasmheat_profile::{Code, CodeId, InstructionSet, Location, MappingId, Profile};
 use wasmheat_symbols::FileOffset;
 
 use super::excerpt::Excerpt;
-use super::finder::{Finder, Module};
+use super::finder::{Finder, Module, is_wasm};
 use super::index::{Address, Index, address};
 use super::instruction::{Costs, Flow, Instruction, add_costs, position_of};
 use super::machine;
@@ -57,8 +57,6 @@ impl<'a> Bodies<'a> {
     pub fn new(profile: &'a Profile, finder: &'a Finder) -> Self {
         let (mut files, mut opened, mut modules) = (Vec::new(), HashMap::new(), HashMap::new());
         let mut bytes_read = 0;
-        // Other tools' mappings are of native code, with addresses in memory and other build ids.
-        let is_wasm = |at: &Mapping| at.build_id.len() == 32 && at.start == at.file_offset;
         for (id, mapping) in profile.mappings().filter(|(_, at)| is_wasm(at)) {
             let file = opened
                 .entry((&mapping.path, &mapping.build_id))
@@ -116,6 +114,15 @@ impl<'a> Bodies<'a> {
     pub fn file_mut(&mut self, mapping: MappingId) -> Option<&mut Module> {
         let module = self.modules.get(&mapping)?.as_ref().ok()?;
         Some(&mut self.files[module.file])
+    }
+
+    /// The text of a source `file`, if the source map of a mapping's module holds it.
+    pub fn embedded_source(&mut self, mapping: MappingId, file: &str) -> Option<&str> {
+        let module = self.modules.get(&mapping)?.as_ref().ok()?;
+        let start = FileOffset(module.range.start as u32);
+        self.files[module.file]
+            .symbolizer
+            .embedded_source(start, file)
     }
 
     /// A body that has been loaded.

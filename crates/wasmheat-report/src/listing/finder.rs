@@ -1,9 +1,10 @@
 //! Finding the files that a profile names. Those names are untrusted.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use wasmheat_profile::internal::read_regular_file;
-use wasmheat_profile::{Code, InstructionSet, Mapping};
+use wasmheat_profile::{Code, InstructionSet, Mapping, Profile};
 use wasmheat_symbols::{Binary, Symbolizer};
 
 const MAX_MODULE_BYTES: u64 = 1 << 30;
@@ -46,7 +47,33 @@ pub(super) struct Module {
     pub symbolizer: Symbolizer,
 }
 
+/// A module that a profile was recorded from. This is no part of the API.
+#[doc(hidden)]
+pub struct Recorded {
+    /// `None` if it was made again from its unstripped build.
+    pub path: Option<PathBuf>,
+    /// Its binary form.
+    pub binary: Binary,
+}
+
+/// Other tools' mappings are of native code, with addresses in memory and other build ids.
+pub(super) fn is_wasm(mapping: &Mapping) -> bool {
+    mapping.build_id.len() == 32 && mapping.start == mapping.file_offset
+}
+
 impl Finder {
+    /// Each file that a profile has frames of, or what has become of it. This is no part of the API.
+    #[doc(hidden)]
+    pub fn recorded<'a>(
+        &'a self,
+        profile: &'a Profile,
+    ) -> impl Iterator<Item = (&'a Mapping, Result<Recorded, String>)> {
+        let (mut seen, mut bytes_read) = (HashSet::new(), 0);
+        let mappings = profile.mappings().map(|(_, mapping)| mapping);
+        let files = mappings.filter(move |it| is_wasm(it) && seen.insert(&it.build_id));
+        files.map(move |mapping| (mapping, self.find(mapping, &mut bytes_read)))
+    }
+
     /// An error says what is wrong and, after a semicolon, what to do.
     pub(super) fn source_path(&self, file: &str) -> Result<PathBuf, String> {
         let path = Path::new(file);
@@ -66,8 +93,23 @@ impl Finder {
         Ok(path.clone())
     }
 
-    /// A module may lie anywhere, as it is only used if it has the hash that the profile gives.
     pub(super) fn module(&self, mapping: &Mapping, bytes_read: &mut u64) -> Result<Module, String> {
+        let Recorded { path, binary } = self.find(mapping, bytes_read).map_err(|problem| {
+            format!(
+                "{problem}, so its wasm is not shown; record again, or give the build that ran \
+                 with --module FILE"
+            )
+        })?;
+        let mut symbolizer = Symbolizer::new(binary.clone(), path.as_deref());
+        if let Some(symbols) = &self.symbols {
+            // They belong to one module of the profile at most.
+            let _ = symbolizer.use_symbols_file(symbols);
+        }
+        Ok(Module { binary, symbolizer })
+    }
+
+    /// A module may lie anywhere, as it is only used if it has the hash that the profile gives.
+    fn find(&self, mapping: &Mapping, bytes_read: &mut u64) -> Result<Recorded, String> {
         let recorded = Path::new(&mapping.path);
         let nearby = (recorded.file_name().into_iter())
             .flat_map(|name| self.folders.iter().map(move |folder| folder.join(name)));
@@ -78,7 +120,10 @@ impl Finder {
         let mut has_seen_another = false;
         for path in candidates {
             if *bytes_read > MAX_SEARCH_BYTES {
-                return Err("no more modules are read beyond the limit of 4 GiB".to_owned());
+                return Err(format!(
+                    "{} lies beyond the limit of 4 GiB of modules",
+                    mapping.path
+                ));
             }
             let Some(binary) = self.binary(&path, bytes_read) else {
                 continue;
@@ -87,22 +132,24 @@ impl Finder {
                 has_seen_another = true;
                 continue;
             }
-            let mut symbolizer = Symbolizer::new(binary.clone(), Some(&path));
-            if let Some(symbols) = &self.symbols {
-                // They belong to one module of the profile at most.
-                let _ = symbolizer.use_symbols_file(symbols);
-            }
-            return Ok(Module { binary, symbolizer });
+            let path = Some(path);
+            return Ok(Recorded { path, binary });
+        }
+        let unstripped = self
+            .symbols
+            .as_ref()
+            .filter(|_| *bytes_read <= MAX_SEARCH_BYTES);
+        let unstripped = unstripped.and_then(|path| self.binary(path, bytes_read));
+        if let Some(binary) =
+            unstripped.and_then(|it| it.stripped_to(mapping.end as usize, &mapping.build_id))
+        {
+            return Ok(Recorded { path: None, binary });
         }
         let state = match has_seen_another {
             true => "has changed since the recording",
             false => "was not found",
         };
-        Err(format!(
-            "{} {state}, so its wasm is not shown; record again, or give the build that ran \
-             with --module FILE",
-            mapping.path
-        ))
+        Err(format!("{} {state}", mapping.path))
     }
 
     fn binary(&self, path: &Path, bytes_read: &mut u64) -> Option<Binary> {

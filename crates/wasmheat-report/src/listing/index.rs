@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::internal::{FunctionKey, function_key};
+use wasmheat_profile::internal::FunctionKey;
 use wasmheat_profile::{CodeId, FrameKind, Location, MappingId, Profile};
 
 use super::instruction::{Costs, add_costs};
@@ -92,7 +92,7 @@ fn functions<'a>(
     profile: &'a Profile,
     columns: &[usize],
 ) -> IndexMap<FunctionKey<'a>, FunctionCosts<'a>, RandomState> {
-    let costs = tally_each(profile, columns, |frame| function_key(frame.function)).into_iter();
+    let costs = tally_each(profile, columns, |frame| frame.key).into_iter();
     let mut functions: IndexMap<_, _, _> = (costs.map(|(key, costs)| {
         let function = FunctionCosts {
             costs,
@@ -105,7 +105,7 @@ fn functions<'a>(
     .collect();
     for (_, location) in profile.locations() {
         for frame in profile.frames(location) {
-            if let Some(function) = functions.get_mut(&function_key(frame.function)) {
+            if let Some(function) = functions.get_mut(&frame.key) {
                 function.kind = function.kind.min(frame.kind);
                 function.locations.push(location);
             }
@@ -118,11 +118,7 @@ fn functions<'a>(
         return functions;
     }
     let lines = tally_each(profile, columns, |frame| {
-        (
-            function_key(frame.function),
-            frame.function.file.as_str(),
-            frame.line.line,
-        )
+        (frame.key, frame.function.file.as_str(), frame.line.line)
     });
     for ((key, file, line), costs) in lines {
         if let Some(function) = functions.get_mut(&key) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
-use wasmheat_profile::internal::function_key;
+use wasmheat_profile::internal::FunctionKey;
 use wasmheat_profile::{Location, Profile};
 use wasmheat_symbols::FileOffset;
 
@@ -56,8 +56,11 @@ impl Origins {
                 *(known.entry(module.symbolizer.line_key(offset))).or_insert_with(|| {
                     let frames = module.symbolizer.frames(offset).into_iter().rev();
                     let sites = frames.filter_map(|frame| {
-                        let key = (frame.name.as_str(), frame.start_line);
-                        let function = index.position_of(key)?;
+                        let (name, line) = (frame.name.as_str(), frame.start_line);
+                        // Older profiles have no declaring files, and an unnamed function has its module's.
+                        let files = [&frame.declaring_file, "", &profile.mapping(mapping).path];
+                        let function = (files.into_iter())
+                            .find_map(|file| index.position_of(FunctionKey { name, file, line }))?;
                         let (file, line) = (frame.file, frame.line);
                         Some(Site {
                             function,
@@ -84,7 +87,7 @@ impl Origins {
 fn recorded(location: &Location, profile: &Profile, index: &Index<'_>) -> Vec<Site> {
     let sites = profile.frames(location).filter_map(|frame| {
         Some(Site {
-            function: index.position_of(function_key(frame.function))?,
+            function: index.position_of(frame.key)?,
             file: frame.function.file.clone(),
             line: frame.line.line,
         })

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use wasmheat_profile::internal::function_key;
+use wasmheat_profile::internal::FunctionKey;
 use wasmheat_profile::{FrameKind, Location};
 
 use super::bodies::BodyKey;
@@ -100,18 +100,17 @@ impl<'a> Listings<'a> {
         let outermost = locations
             .iter()
             .filter_map(|at| self.profile.frames(at).next());
-        let hosts = BTreeSet::from_iter(outermost.map(|frame| function_key(frame.function)));
+        let hosts = BTreeSet::from_iter(outermost.map(|frame| frame.key));
         let is_whole = (hosts.iter()).any(|host| self.index.position_of(*host) == Some(function));
-        let heading = hosts
-            .first()
-            .filter(|_| has_others || !is_whole)
-            .map(|(name, _)| {
+        let heading = hosts.first().filter(|_| has_others || !is_whole).map(
+            |FunctionKey { name, .. }| {
                 shown(&if is_whole {
                     (*name).to_owned()
                 } else {
                     format!("inlined in {name}")
                 })
-            });
+            },
+        );
 
         // For each chain: whether the function is in it, and at which of the listing's lines.
         let places = Vec::from_iter(origins.chains.iter().map(|chain| {
@@ -148,8 +147,12 @@ impl<'a> Listings<'a> {
     }
 
     fn add_source(&mut self, function: usize, listing: &mut Listing<'a>) {
-        let (&(_, start_line), costs) =
-            (self.index.functions.get_index(function)).expect("the function comes from the index");
+        let (
+            &FunctionKey {
+                line: start_line, ..
+            },
+            costs,
+        ) = (self.index.functions.get_index(function)).expect("the function comes from the index");
         let pane = &mut listing.source;
         let line = |number: u32, file: usize, text: &str, costs: Option<&Costs>| {
             Row::Line(Line {
@@ -184,7 +187,10 @@ impl<'a> Listings<'a> {
                 let folder = self.finder.folders.first().map(PathBuf::as_path);
                 pane.rows
                     .push(Row::Heading(shown(&format_place(file, 0, folder))));
-                let source = self.sources.get(file);
+                let mapping = costs.locations.first().and_then(|at| at.mapping);
+                let embedded =
+                    mapping.and_then(|at| Some((at, self.bodies.embedded_source(at, file)?)));
+                let source = self.sources.get(file, embedded);
                 let mut end = 0;
                 match source {
                     Ok(source) => {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
+use wasmheat_profile::MappingId;
 use wasmheat_profile::internal::{decode_text, read_regular_file};
 
 use super::Finder;
@@ -22,7 +23,8 @@ pub(super) struct Source {
 /// Reads each file once.
 pub(super) struct Sources<'a> {
     finder: &'a Finder,
-    files: HashMap<&'a str, Result<Source, String>>,
+    /// By the path, and the module that holds the text if one does.
+    files: HashMap<(&'a str, Option<MappingId>), Result<Source, String>>,
     bytes: usize,
 }
 
@@ -35,31 +37,58 @@ impl<'a> Sources<'a> {
         }
     }
 
-    pub fn get(&mut self, file: &'a str) -> &Result<Source, String> {
-        (self.files.entry(file)).or_insert_with(|| read(self.finder, file, &mut self.bytes))
+    /// `embedded` is a module's own copy. It goes before the file, which may have changed since.
+    pub fn get(
+        &mut self,
+        file: &'a str,
+        embedded: Option<(MappingId, &str)>,
+    ) -> &Result<Source, String> {
+        let entry = self
+            .files
+            .entry((file, embedded.map(|(mapping, _)| mapping)));
+        entry.or_insert_with(|| match embedded {
+            _ if self.bytes > MAX_BYTES => {
+                Err("no more source is read beyond the limit of 1 GiB".to_owned())
+            }
+            Some((_, text)) if text.len() as u64 > MAX_FILE_BYTES => {
+                Err(format!("{file} is larger than the limit of 32 MiB"))
+            }
+            Some((_, text)) => {
+                self.bytes += text.len();
+                let lines = lines(file, text.trim_start_matches('\u{feff}'), &mut self.bytes)?;
+                Ok(Source {
+                    lines,
+                    modified: None,
+                })
+            }
+            None => read(self.finder, file, &mut self.bytes),
+        })
     }
 }
 
 fn read(finder: &Finder, file: &str, bytes_so_far: &mut usize) -> Result<Source, String> {
-    if *bytes_so_far > MAX_BYTES {
-        return Err("no more source is read beyond the limit of 1 GiB".to_owned());
-    }
     let path = finder.source_path(file)?;
     let failed = |cause: &dyn std::fmt::Display| format!("cannot read {file}: {cause}");
     let bytes = read_regular_file(&path, MAX_FILE_BYTES).map_err(|cause| failed(&cause))?;
     *bytes_so_far += bytes.len();
     let text = decode_text(&bytes).map_err(|cause| failed(&cause))?;
+    Ok(Source {
+        lines: lines(file, &text, bytes_so_far)?,
+        modified: path.metadata().and_then(|meta| meta.modified()).ok(),
+    })
+}
+
+fn lines(file: &str, text: &str, bytes_so_far: &mut usize) -> Result<Vec<String>, String> {
     if text.contains('\0') {
         return Err(format!("{file} is not text"));
     }
     let lines = text.split_terminator(if text.contains('\n') { '\n' } else { '\r' });
     let count = lines.clone().take(MAX_FILE_LINES + 1).count();
     if count > MAX_FILE_LINES {
-        return Err(failed(&"it has more than the limit of a million lines"));
+        return Err(format!(
+            "cannot read {file}: it has more than the limit of a million lines"
+        ));
     }
     *bytes_so_far += count * LINE_BYTES;
-    Ok(Source {
-        lines: (lines.map(|line| line.trim_end_matches('\r').to_owned())).collect(),
-        modified: path.metadata().and_then(|meta| meta.modified()).ok(),
-    })
+    Ok((lines.map(|line| line.trim_end_matches('\r').to_owned())).collect())
 }

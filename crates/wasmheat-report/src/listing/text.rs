@@ -81,7 +81,8 @@ impl Listings<'_> {
     pub fn annotate(&mut self, name: Option<&str>, style: &Style) -> Option<Annotated> {
         let whole = self.profile.total(style.sample_type);
         let mut functions = Vec::from_iter(
-            (self.functions().enumerate()).map(|(at, (key, costs))| (at, key.0, style.cost(costs))),
+            (self.functions().enumerate())
+                .map(|(at, (key, costs))| (at, key.name, style.cost(costs))),
         );
         let is_exact = functions.iter().any(|(_, other, _)| Some(*other) == name);
         functions.retain(|(_, other, cost)| match name {

@@ -1,45 +1,34 @@
 //! Source frames from DWARF.
+//!
+//! DWARF is judged once, when it is loaded, and what is rejected then reaches no lookup. A unit is
+//! rejected if it is damaged or half of its functions are not where it says. All units are if half
+//! of all functions are not. A misplaced function in a unit that stays is passed over by itself.
 
+mod attributes;
+mod bodies;
 mod declarations;
 mod entries;
+mod error;
 mod sections;
+mod split;
 mod survey;
 mod types;
+mod units;
 
-use std::ops::RangeInclusive;
+use addr2line::{LookupContinuation, LookupResult};
 
-use gimli::{UnitHeader, UnitType};
-
-use self::declarations::Declarations;
-use self::sections::{Reader, Units};
+use self::declarations::{Declaration, Declarations};
+pub(crate) use self::error::DwarfError;
+use self::sections::Reader;
+pub(crate) use self::split::SplitFiles;
 pub(crate) use self::types::Types;
-use crate::{Binary, Frame, text};
-
-/// An entry points at its origin, which points at its declaration. Longer chains are cycles.
-const MAX_REFERENCES: usize = 8;
-
-/// A position in a core module's code section, which is how DWARF gives addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct CodeOffset(pub u64);
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum DwarfError {
-    #[error("{0}")]
-    Malformed(#[from] gimli::Error),
-    #[error("its functions do not line up with the code, as if a tool had changed the code since")]
-    Stale,
-    #[error("its inlined calls nest deeper than the limit of {0}")]
-    TooDeep(usize),
-    #[error("its entries share so much that they would take many times their size to read")]
-    TooCostly,
-}
+use self::units::Units;
+use crate::{Binary, FileOffset, Frame, paths, text};
 
 pub(crate) struct Dwarf {
     context: addr2line::Context<Reader>,
     units: Units,
     declarations: Declarations,
-    /// How much too low its addresses are.
-    shortfall: u64,
 }
 
 impl Dwarf {
@@ -47,33 +36,60 @@ impl Dwarf {
         binary.custom_section(module, ".debug_info").is_some()
     }
 
-    pub fn load(binary: &Binary, module: usize) -> Result<Self, DwarfError> {
-        let units = Units::load(binary, module)?;
-        let module = &binary.modules[module];
-        let first_body = module
-            .bodies
-            .first()
-            .map(|body| (body.start - module.code.start) as u64);
-        let shortfall = first_body
-            .zip(first_function_from_text(&units))
-            .map_or(0, |(real, said)| real.saturating_sub(said));
+    /// `holder` is the core module with the sections, and `code` the one that they describe.
+    pub fn load(
+        holder: (&Binary, usize),
+        code: (&Binary, usize),
+        files: &mut SplitFiles<'_>,
+    ) -> Result<Self, DwarfError> {
+        let units = Units::load(holder, code, files)?;
         Ok(Self {
-            shortfall,
             context: addr2line::Context::from_arc_dwarf(units.sections.clone())?,
             units,
             declarations: Declarations::default(),
         })
     }
 
+    /// Whether it describes some of the code, and misplaces no function.
+    pub fn lines_up(&self) -> bool {
+        let findings = &self.units.findings;
+        findings.code.placed > 0 && findings.functions.misplaced == 0
+    }
+
+    /// Which units were rejected, and why the first was.
+    pub fn rejected_units(&self) -> Option<(String, &DwarfError)> {
+        let findings = &self.units.findings;
+        let (name, fault) = findings.first_rejected.as_ref()?;
+        let (rejected, all) = (
+            findings.rejected,
+            findings.rejected + self.units.headers.len(),
+        );
+        let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let units = match (name, rejected) {
+            ("", _) => format!("{rejected} of its {all} units"),
+            (_, 1) => format!("{name}, 1 of its {all} units"),
+            _ => format!("{name} and others, {rejected} of its {all} units"),
+        };
+        Some((units, fault))
+    }
+
+    /// Why some skeletons have only their lines.
+    pub fn missing_split_units(&self) -> Option<String> {
+        let (count, cause) = self.units.findings.unsplit.as_ref()?;
+        Some(match count {
+            1 => cause.clone(),
+            _ => format!("{cause} (1 of {count} such units)"),
+        })
+    }
+
+    pub fn has_split_units(&self) -> bool {
+        !self.units.split.is_empty()
+    }
+
     /// The innermost function's entry, and the file and line in it. Cheaper than all the frames.
-    pub fn innermost(&self, address: CodeOffset) -> Option<(usize, &str, u32)> {
-        let frame = self
-            .context
-            .find_frames(address.0.saturating_sub(self.shortfall))
-            .skip_all_loads()
-            .ok()?
-            .next()
-            .ok()??;
+    pub fn innermost(&self, offset: FileOffset) -> Option<(usize, &str, u32)> {
+        let (frames, _) = look_up(&self.context, &self.units, offset).ok()?;
+        let frame = frames.into_iter().next()?;
         let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
         Some((
             frame.dw_die_offset.map_or(0, |offset| offset.0),
@@ -82,65 +98,118 @@ impl Dwarf {
         ))
     }
 
-    /// The frames at `address`, innermost first, with their names still mangled in `system_name`.
-    ///
-    /// `entry` is where the wasm function around `address` may be said to start.
-    pub fn frames(
+    /// The frames at `offset`, innermost first, with their names still mangled in `system_name`.
+    pub fn frames(&mut self, offset: FileOffset) -> Result<Vec<Frame>, DwarfError> {
+        let frames = self.declared_frames(offset)?.into_iter();
+        // A line without a file is the assembler's default for a function with no instructions.
+        let frames =
+            frames.map(
+                |(frame, declaration)| match frame.file.is_empty() && frame.line != 0 {
+                    true => at_declaration(frame, declaration),
+                    false => frame,
+                },
+            );
+        Ok(frames.collect())
+    }
+
+    /// The function whose locals are declared at `offset`, without what is inlined into it.
+    pub fn entry(
         &mut self,
-        address: CodeOffset,
-        entry: RangeInclusive<CodeOffset>,
-    ) -> Result<Vec<Frame>, DwarfError> {
-        let address = address.0.saturating_sub(self.shortfall);
-        let unit = self.context.find_dwarf_and_unit(address).skip_all_loads();
-        let mut found = self.context.find_frames(address).skip_all_loads()?;
-        let mut frames = Vec::new();
-        let mut outermost = None;
-        while let Some(source) = found.next()? {
-            let mut frame = Frame::default();
+        offset: FileOffset,
+        first_instruction: FileOffset,
+    ) -> Result<Option<Frame>, DwarfError> {
+        let mut frames = self.declared_frames(offset)?;
+        if matches!(&frames[..], [(frame, _)] if !frame.file.is_empty()) {
+            return Ok(frames.pop().map(|(frame, _)| frame));
+        }
+        // Some producers give the locals no line, and some let the function start after them.
+        if frames.is_empty() {
+            frames = self.declared_frames(first_instruction)?;
+        }
+        Ok((frames.pop()).map(|(frame, declaration)| at_declaration(frame, declaration)))
+    }
+
+    fn declared_frames(
+        &mut self,
+        offset: FileOffset,
+    ) -> Result<Vec<(Frame, Declaration)>, DwarfError> {
+        let (found, unit) = look_up(&self.context, &self.units, offset)?;
+        let (mut frames, mut callee) = (Vec::new(), None);
+        for source in found {
+            let entry = unit.zip(source.dw_die_offset);
+            let declaration = entry.map(|(unit, at)| self.declarations.find(&self.units, unit, at));
+            let declaration = declaration.unwrap_or_default();
+            let mut frame = Frame {
+                declaring_file: paths::normalize(&declaration.file),
+                start_line: declaration.line,
+                ..Frame::default()
+            };
             if let Some(function) = &source.function {
-                frame.system_name = entries::string(&function.name);
+                frame.system_name = attributes::string(&function.name);
             }
             if let Some(location) = &source.location {
                 frame.file = text::cut(location.file.unwrap_or_default()).to_owned();
                 frame.line = location.line.unwrap_or(0);
                 frame.column = location.column.unwrap_or(0);
             }
-            outermost = unit.zip(source.dw_die_offset);
-            if let Some((unit, offset)) = outermost {
-                frame.start_line = self
-                    .declarations
-                    .line(&self.units, unit, offset)
-                    .unwrap_or(0);
+            if let Some((unit, call)) = std::mem::replace(&mut callee, entry) {
+                frame.file =
+                    (self.declarations.call_file(&self.units, unit, call)).unwrap_or_default();
             }
-            frames.push(frame);
-        }
-        if let Some((unit, offset)) = outermost {
-            let start = entries::first_address(unit, &unit.entry(offset)?)?;
-            let start = start.map(|address| CodeOffset(address.saturating_add(self.shortfall)));
-            if !start.is_some_and(|start| entry.contains(&start)) {
-                return Err(DwarfError::Stale);
-            }
+            frames.push((frame, declaration));
         }
         Ok(frames)
     }
 }
 
-/// The address of the first function, if the text format's assembler wrote the DWARF. That leaves
-/// the count of functions out of its addresses.
-fn first_function_from_text(units: &Units) -> Option<u64> {
-    let unit = units.open().next()?;
-    let unit = unit.unit_ref(&units.sections);
-    let mut entries = unit.entries();
-    let producer = entries::text(unit, entries.next_dfs().ok()??, gimli::DW_AT_producer);
-    producer.filter(|name| name.starts_with("wast "))?;
-    let function = entries.next_dfs().ok()??;
-    entries::first_address(unit, function).ok()?
+/// The frames at `offset`, and the position of their unit if they have entries. Fails if the
+/// function that is said to be there is a misplaced one.
+///
+/// Where the addresses of two units overlap, addr2line finds the right entries, but takes the first
+/// unit for theirs. So neither its unit nor its files of inlined calls are used.
+fn look_up<'a>(
+    context: &'a addr2line::Context<Reader>,
+    units: &Units,
+    offset: FileOffset,
+) -> Result<(Vec<addr2line::Frame<'a, Reader>>, Option<usize>), DwarfError> {
+    let mut found = finish(units, context.find_frames(units.bodies.address(offset)))?;
+    let mut frames = Vec::new();
+    while let Some(frame) = found.next()? {
+        frames.push(frame);
+    }
+    let Some(entry) = frames.last().and_then(|outermost| outermost.dw_die_offset) else {
+        return Ok((frames, None));
+    };
+    let function = units.bodies.function_at(offset);
+    let unit = function.and_then(|function| units.functions.get(&(function, entry)));
+    Ok((frames, Some(*unit.ok_or(DwarfError::Stale)?)))
 }
 
-/// Units of types are never opened. They rightly share the lines of another unit.
-fn describes_code<R: gimli::Reader>(header: &UnitHeader<R>) -> bool {
-    !matches!(
-        header.type_(),
-        UnitType::Type { .. } | UnitType::SplitType { .. }
-    )
+/// Gives a lookup the split units that it asks for.
+fn finish<L: LookupContinuation<Buf = Reader>>(
+    units: &Units,
+    mut lookup: LookupResult<L>,
+) -> L::Output {
+    loop {
+        match lookup {
+            LookupResult::Output(output) => return output,
+            LookupResult::Load { load, continuation } => {
+                let half = units.split.get(&load.dwo_id);
+                lookup = continuation.resume(half.cloned());
+            }
+        }
+    }
+}
+
+/// A frame whose function has no known declaration stays where it is.
+fn at_declaration(frame: Frame, declaration: Declaration) -> Frame {
+    if declaration.file.is_empty() {
+        return frame;
+    }
+    Frame {
+        file: declaration.file,
+        line: declaration.line,
+        column: 0,
+        ..frame
+    }
 }

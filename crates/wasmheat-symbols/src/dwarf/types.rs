@@ -2,19 +2,20 @@
 
 use std::collections::HashMap;
 
-use gimli::{AttributeValue, Operation, Unit, UnitOffset, UnitRef};
+use gimli::{AttributeValue, Operation, UnitOffset, UnitRef};
 
-use super::entries::{Entry, string, text};
+use super::Dwarf;
+use super::attributes::{Entry, MAX_REFERENCES, string, text};
 use super::sections::Reader;
-use super::{Dwarf, MAX_REFERENCES};
+use super::units::{OpenUnit, Units};
 
 /// Of the types of one name, only so many are tried. A file has two at most.
 const MAX_NAMESAKES: usize = 64;
 
 /// What some source files declare at their top level.
 pub(crate) struct Types<'a> {
-    sections: &'a gimli::Dwarf<Reader>,
-    units: Vec<Unit<Reader>>,
+    all: &'a Units,
+    units: Vec<OpenUnit>,
     /// By the name of a struct or a typedef.
     types: HashMap<String, Vec<(usize, UnitOffset)>>,
     variables: HashMap<String, u64>,
@@ -24,13 +25,13 @@ impl Dwarf {
     /// Reads the units whose file names end in one of `files`.
     pub fn types(&self, files: &[&str]) -> Types<'_> {
         let mut types = Types {
-            sections: &self.units.sections,
+            all: &self.units,
             units: Vec::new(),
             types: HashMap::new(),
             variables: HashMap::new(),
         };
-        for unit in self.units.open() {
-            let name = unit.name.as_ref().map(string);
+        for unit in self.units.open_all() {
+            let name = unit.entries(&self.units).unit.name.as_ref().map(string);
             if name.is_some_and(|name| files.iter().any(|file| name.ends_with(file))) {
                 types.add(unit);
             }
@@ -72,13 +73,13 @@ impl Types<'_> {
     fn structs(&self, name: &str) -> impl Iterator<Item = (UnitRef<'_, Reader>, Entry)> {
         let declared = self.types.get(name).into_iter().flatten();
         declared.take(MAX_NAMESAKES).filter_map(|(unit, offset)| {
-            let unit = self.units[*unit].unit_ref(self.sections);
+            let unit = self.units[*unit].entries(self.all);
             Some((unit, struct_behind(unit, unit.entry(*offset).ok()?)?))
         })
     }
 
-    fn add(&mut self, owned: Unit<Reader>) {
-        let unit = owned.unit_ref(self.sections);
+    fn add(&mut self, owned: OpenUnit) {
+        let unit = owned.entries(self.all);
         for entry in children(unit, None) {
             let Some(name) = text(unit, &entry, gimli::DW_AT_name) else {
                 continue;

@@ -115,7 +115,11 @@ pub(crate) fn detect(symbolizer: &mut Symbolizer) -> Result<Option<Arc<dyn Langu
         if go::is_go(&symbolizer.binary, module) {
             symbolizer.open_sources(module);
             let go = symbolizer.sources[&module].go.clone();
-            return Ok(Some(go.ok_or("its Go tables cannot be used")?));
+            let go = go.ok_or("its Go tables cannot be used")?;
+            if !go.has_known_goroutines() {
+                return Err("its version of Go lays goroutines out in an unknown way".to_owned());
+            }
+            return Ok(Some(go));
         }
     }
     Ok(python::Python::find(symbolizer)?.map(|python| Arc::new(python) as _))

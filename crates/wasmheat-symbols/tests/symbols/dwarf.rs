@@ -1,5 +1,9 @@
+use std::collections::HashSet;
 use std::io::{Seek, Write};
+use std::path::Path;
 use std::process::Command;
+
+use wasmheat_symbols::Frame;
 
 use crate::support::{EXAMPLE, all_frames, edited, instructions, real_program, symbolizer};
 
@@ -81,6 +85,104 @@ fn dwarf_for_code_that_has_moved_is_not_believed() {
     let frames = all_frames(&mut symbolizer, &moved);
     assert!(frames.iter().flatten().all(|frame| frame.name != "dot"));
     assert!(symbolizer.warnings()[0].contains("do not line up"));
+    assert_eq!(symbolizer.inlined_calls(0, &|_| true), []);
+    let keys = instructions(&moved)
+        .1
+        .into_iter()
+        .map(|at| symbolizer.line_key(at));
+    assert_eq!(HashSet::<_>::from_iter(keys).len(), 1);
+
+    let unnamed = edited(&moved, |name, data| (name != "name").then(|| data.to_vec()));
+    let functions = self::symbolizer(&unnamed, None).functions(0, &|_| true);
+    assert!(!functions.is_empty() && functions.iter().all(|it| it.is_export_alone));
+}
+
+#[test]
+fn a_damaged_unit_costs_only_its_own_functions() {
+    let expected = all_frames(&mut symbolizer(EXAMPLE, None), EXAMPLE);
+    let is_own = |frames: &[Frame]| {
+        frames
+            .last()
+            .unwrap()
+            .declaring_file
+            .ends_with("crt1-command.c")
+    };
+    assert!(expected.iter().any(|frames| is_own(frames)));
+    // The first entry of the first unit gets an abbreviation that does not exist.
+    let damaged = edited(EXAMPLE, |name, data| {
+        let mut data = data.to_vec();
+        if name == ".debug_info" {
+            data[11] = 0x7f;
+        }
+        Some(data)
+    });
+    let mut symbolizer = symbolizer(&damaged, None);
+    for (frames, expected) in all_frames(&mut symbolizer, &damaged).iter().zip(&expected) {
+        match is_own(expected) {
+            true => assert_eq!((frames.len(), frames[0].line), (1, 0)),
+            false => assert_eq!(frames, expected),
+        }
+    }
+    let [warning] = &symbolizer.warnings()[..] else {
+        panic!("{:?}", symbolizer.warnings());
+    };
+    assert!(
+        warning.contains("is used, except for 1 of its"),
+        "{warning}"
+    );
+}
+
+#[test]
+#[ignore = "needs guests/symbols/build"]
+fn split_dwarf_gives_the_frames_of_whole_dwarf_or_a_warning() {
+    let frames = |path: &Path, symbols: Option<&Path>| {
+        let bytes = std::fs::read(path).unwrap();
+        let mut symbolizer = symbolizer(&bytes, Some(path));
+        symbols.inspect(|path| symbolizer.use_symbols_file(path).unwrap());
+        let frames = all_frames(&mut symbolizer, &bytes);
+        let inlined = symbolizer.inlined_calls(0, &|name| name == "rot");
+        (frames, inlined, symbolizer.warnings().concat())
+    };
+    let whole = frames(&real_program("symbols/plain/app.wasm"), None);
+    assert!(!whole.1.is_empty());
+    for version in [4, 5] {
+        let built = |form: &str, name: &str| {
+            real_program(&format!("symbols/split/{form}-{version}/{name}"))
+        };
+        for form in ["dwo", "dwp"] {
+            assert!(
+                frames(&built(form, "app.wasm"), None) == whole,
+                "{form}-{version}"
+            );
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let alone = folder.path().join("app.wasm");
+        std::fs::copy(built("dwo", "app.wasm"), &alone).unwrap();
+        assert!(frames(&alone, Some(&built("dwp", "app.wasm.dwp"))) == whole);
+        let (_, inlined, warning) = frames(&alone, None);
+        assert!(
+            inlined.is_empty() && warning.contains("app.dwo was not found"),
+            "{warning}"
+        );
+
+        let other = |name: &str| {
+            real_program(&format!("symbols/split/{name}").replace('*', &(9 - version).to_string()))
+        };
+        std::fs::copy(other("dwo-*/app.dwo"), folder.path().join("app.dwo")).unwrap();
+        let (_, inlined, warning) = frames(&alone, None);
+        assert!(
+            inlined.is_empty() && warning.contains("from another build"),
+            "{warning}"
+        );
+        let refused = symbolizer(&std::fs::read(&alone).unwrap(), None)
+            .use_symbols_file(&other("dwp-*/app.wasm.dwp"));
+        assert!(
+            refused
+                .unwrap_err()
+                .to_string()
+                .contains("none of the module's units")
+        );
+    }
 }
 
 #[test]
@@ -107,9 +209,9 @@ fn dead_code_at_address_zero_hides_no_function() {
 }
 
 #[test]
-#[ignore = "needs guests/build"]
+#[ignore = "needs guests/build and guests/symbols/build"]
 fn frames_agree_with_llvm_symbolizer() {
-    // DWARF 4 and 5, from Clang, rustc and Zig.
+    // DWARF 4 and 5, from Clang, rustc and Zig, and split.
     for name in [
         "sqlite.wasm",
         "quickjs.wasm",
@@ -117,6 +219,8 @@ fn frames_agree_with_llvm_symbolizer() {
         "shapes.wasm",
         "json.wasm",
         "primes-zig.wasm",
+        "symbols/split/dwp-4/app.wasm",
+        "symbols/split/dwp-5/app.wasm",
     ] {
         let path = real_program(name);
         let bytes = std::fs::read(&path).unwrap();
@@ -138,7 +242,7 @@ fn frames_agree_with_llvm_symbolizer() {
             .output()
             .unwrap();
 
-        let mut symbolizer = symbolizer(&bytes, None);
+        let mut symbolizer = symbolizer(&bytes, Some(&path));
         let (mut compared, mut inlined) = (0, 0);
         for (offset, answer) in offsets
             .iter()

@@ -1,6 +1,7 @@
 use std::fs;
 
-use wasmheat_symbols::Frame;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use wasmheat_symbols::{Binary, Frame};
 
 use crate::support::{
     EXAMPLE, all_frames, edited, instructions, stripped, symbolizer, with_section,
@@ -56,7 +57,7 @@ fn a_file_that_does_not_match_is_refused() {
         (
             stripped(EXAMPLE),
             b"hello".to_vec(),
-            "not a valid source map",
+            "not WebAssembly, a source map or a symbol map",
         ),
     ] {
         let error = with_symbols(&module, &symbols).err().unwrap();
@@ -161,5 +162,76 @@ fn a_source_map_has_a_root_and_is_checked_throughout() {
     ] {
         let error = place(mappings).unwrap_err();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_source_map_in_a_data_url_gives_lines_and_the_text_of_its_sources() {
+    let module = wat::parse_str("(module (func nop))").unwrap();
+    // Longer than the names that wasm allows.
+    let text = "x".repeat(200_000);
+    let json = format!(
+        r#"{{"sourceRoot":"src","sources":["a.ts","b.ts"],"sourcesContent":["{text}",null],"mappings":"uBAEA"}}"#
+    );
+    let encoded = BASE64_STANDARD.encode(&json);
+    for url in [
+        format!("data:application/json;charset=utf-8;base64,{encoded}"),
+        format!("data:application/json,{}", json.replace('"', "%22")),
+    ] {
+        let linked = with_section(module.clone(), "sourceMappingURL", &url);
+        let (mut symbolizer, offset) = (symbolizer(&linked, None), instructions(&linked).1[0]);
+        let frame = symbolizer.frames(offset).remove(0);
+        assert_eq!((frame.file.as_str(), frame.line), ("src/a.ts", 3));
+        assert_eq!(
+            symbolizer.embedded_source(offset, "src/a.ts"),
+            Some(text.as_str())
+        );
+        for other in ["src/b.ts", "a.ts"] {
+            assert_eq!(symbolizer.embedded_source(offset, other), None);
+        }
+    }
+    let broken = with_section(module, "sourceMappingURL", "data:;base64,?");
+    let mut symbolizer = symbolizer(&broken, None);
+    all_frames(&mut symbolizer, &broken);
+    assert!(symbolizer.warnings()[0].contains("not valid Base64"));
+}
+
+#[test]
+fn a_symbol_map_names_exactly_the_module_s_functions() {
+    let module =
+        wat::parse_str(r#"(module (import "a" "b" (func)) (func) (func) (func))"#).unwrap();
+    let map = "\u{feff}0:b\r\n1:a::f\\28int\\2c\\20char\\29\r\n\r\n3:3\r\n2:gr\\c3\\b6\\c3\\9fe\\n";
+    let frames = with_symbols(&module, map.as_bytes()).unwrap();
+    let names = Vec::from_iter(frames.iter().map(|frames| &frames[0].name));
+    assert_eq!(names, ["a::f(int, char)", "größe\\n", "func[3]"]);
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "0:b\n1:main\n2:malloc\n3:free\n").unwrap();
+    let mut symbolizer = symbolizer(&module, None);
+    symbolizer.use_symbols_file(file.path()).unwrap();
+    let found = symbolizer.functions(0, &|name| name == "malloc").remove(0);
+    assert_eq!((found.index, found.is_export_alone), (2, false));
+
+    for (map, cause) in [
+        ("0:a\n1:b\n2:c", "names 3 functions, and the module has 4"),
+        ("0:a\n1:b\n2:c\n3:d\n4:e", "names function 4"),
+        ("0:a\n1:b\n1:c\n3:d", "line 3 names function 1 again"),
+        ("0:a\n1 b", "line 2 of the symbol map"),
+    ] {
+        let error = with_symbols(&module, map.as_bytes()).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_stripped_module_is_made_again_from_its_unstripped_build() {
+    let whole = Binary::parse(EXAMPLE.to_vec()).unwrap();
+    let without_dwarf = edited(EXAMPLE, |name, data| {
+        (!name.starts_with(".debug")).then(|| data.to_vec())
+    });
+    for bytes in [stripped(EXAMPLE), without_dwarf] {
+        let id = Binary::parse(bytes.clone()).unwrap().build_id();
+        assert!(whole.stripped_to(bytes.len(), &id).unwrap().bytes() == bytes);
+        assert!(whole.stripped_to(bytes.len(), &"0".repeat(32)).is_none());
     }
 }

@@ -1,10 +1,12 @@
 //! Go's tables and stacks are untrusted.
 
+use wasm_encoder::Encode;
 use wasmheat_symbols::languages::{Captured, Machine, Moment, Outcome, Step};
 use wasmheat_symbols::{Binary, FileOffset, Symbolizer};
+use wasmparser::{DataKind, Operator, Parser, Payload};
 
 use crate::small_go;
-use crate::support::{real_program, symbolizer};
+use crate::support::{edited, real_program, stripped, symbolizer};
 
 /// The lines of a stack whose innermost frame is at the call in `main.work`.
 fn walk(text: &str, memory: &[u8], pointer: usize) -> (Outcome, String) {
@@ -148,4 +150,106 @@ fn damaged_tables_and_stacks_give_bounded_answers() {
         }
     }
     assert!(walks > 300, "{walks}");
+}
+
+#[test]
+fn goroutines_of_another_layout_keep_their_names_and_are_not_followed() {
+    let text = small_go::text(&small_go::memory()).replace("offset=136", "offset=152");
+    let binary = Binary::parse(wat::parse_str(text).unwrap()).unwrap();
+    let entry = binary.function_start(0, small_go::WORK).unwrap();
+    let mut symbolizer = Symbolizer::new(binary, None);
+    assert!(symbolizer.language().is_none());
+    assert_eq!(symbolizer.frames(entry)[0].name, "main.work");
+    assert!(symbolizer.warnings()[0].contains("lays goroutines out in an unknown way"));
+}
+
+#[test]
+fn tables_of_functions_that_have_moved_are_refused() {
+    let text = small_go::text(&small_go::memory()).replacen("(func ", "(func $added) (func ", 1);
+    let binary = Binary::parse(wat::parse_str(text).unwrap()).unwrap();
+    let entry = binary.function_start(0, 0).unwrap();
+    let mut symbolizer = Symbolizer::new(binary, None);
+    assert!(symbolizer.language().is_none());
+    assert_eq!(symbolizer.frames(entry)[0].name, "added");
+    assert!(symbolizer.warnings()[0].contains("do not fit the code"));
+}
+
+/// The module with no custom sections, and with `edit` applied to the words of its `moduledata`.
+fn with_module_data(bytes: &[u8], edit: impl Fn(&mut [[u8; 8]])) -> Vec<u8> {
+    let mut memory = vec![0; 16 << 20];
+    for payload in Parser::new(0).parse_all(bytes) {
+        let Payload::DataSection(segments) = payload.unwrap() else {
+            continue;
+        };
+        for segment in segments.into_iter().map(Result::unwrap) {
+            if let DataKind::Active { offset_expr, .. } = segment.kind
+                && let Ok(Operator::I32Const { value }) = offset_expr.get_operators_reader().read()
+            {
+                memory[value as usize..][..segment.data.len()].copy_from_slice(segment.data);
+            }
+        }
+    }
+    let header =
+        memchr::memmem::find(&memory, &[0xf1, 0xff, 0xff, 0xff, 0, 0, 1, 8]).unwrap() as u64;
+    let names =
+        header + u64::from_le_bytes(memory[header as usize + 32..][..8].try_into().unwrap());
+    let start = [header.to_le_bytes(), names.to_le_bytes()].concat();
+    let start = memchr::memmem::find(&memory, &start).unwrap();
+    edit(&mut memory[start..].as_chunks_mut().0[..64]);
+    // One active segment, at 0.
+    let mut data = vec![1, 0, 0x41, 0, 0x0b];
+    memory.encode(&mut data);
+    edited(&stripped(bytes), |name, old| {
+        Some(if name == "11" {
+            data.clone()
+        } else {
+            old.to_vec()
+        })
+    })
+}
+
+/// The frames all over the code, whether stacks are followed, and the warnings.
+fn reading(bytes: &[u8]) -> (Vec<Vec<wasmheat_symbols::Frame>>, bool, String) {
+    let binary = Binary::parse(bytes.to_vec()).unwrap();
+    let bodies = (0..3000).filter_map(|index| binary.function_range(0, index));
+    let middles = Vec::from_iter(bodies.map(|it| FileOffset(it.start.0.midpoint(it.end.0))));
+    let mut symbolizer = Symbolizer::new(binary, None);
+    let frames = Vec::from_iter(middles.into_iter().map(|at| symbolizer.frames(at)));
+    let is_followed = symbolizer.language().is_some();
+    (frames, is_followed, symbolizer.warnings().concat())
+}
+
+#[test]
+#[ignore = "needs guests/build and guests/symbols/build"]
+fn tables_are_read_by_their_content_whatever_the_version() {
+    let read = |name| std::fs::read(real_program(name)).unwrap();
+    let inlined = |frames: &[Vec<_>]| frames.iter().filter(|it| it.len() > 1).count();
+    for name in ["go-1.21.wasm", "go-1.26.wasm"] {
+        let bytes = read(name);
+        let expected = reading(&bytes);
+        assert!(
+            inlined(&expected.0) > 50 && expected.1 && expected.2.is_empty(),
+            "{name}: {}",
+            expected.2
+        );
+        assert!(
+            reading(&with_module_data(&bytes, |_| {})) == expected,
+            "{name}"
+        );
+        // Go 1.27 has three more words before `gofunc`.
+        let later = with_module_data(&bytes, |words| words[38..].rotate_right(3));
+        assert!(reading(&later) == expected, "{name}");
+
+        let (frames, is_followed, warnings) =
+            reading(&with_module_data(&bytes, |words| words[38..].fill([0; 8])));
+        assert!(
+            inlined(&frames) == 0 && !is_followed && warnings.contains("unknown version"),
+            "{name}"
+        );
+    }
+    let (frames, is_followed, warnings) = reading(&read("symbols/go/uninlined.wasm"));
+    assert_eq!(
+        (inlined(&frames), is_followed, warnings.as_str()),
+        (0, true, "")
+    );
 }

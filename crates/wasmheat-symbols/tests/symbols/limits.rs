@@ -82,6 +82,24 @@ fn inlined_calls_cannot_overflow_the_stack() {
 }
 
 #[test]
+fn nothing_is_inlined_at_the_entry_of_a_function() {
+    let abbreviations = [with_code(1, 0x11), with_code(2, 0x2e), with_code(3, 0x1d)].concat();
+    let entries = [
+        [1, 2, 3].map(|code| [code, 2, 0, 0, 0, 3]).concat(),
+        vec![0; 3],
+    ]
+    .concat();
+    let module = with_dwarf(&abbreviations, &entries, 1, ("", &[]));
+    assert_eq!(outcome(&module), (2, String::new()));
+    let entry = Binary::parse(module.clone())
+        .unwrap()
+        .function_start(0, 0)
+        .unwrap();
+    let frames = symbolizer(&module, None).frames(entry);
+    assert_eq!(Vec::from_iter(frames.iter().map(|it| &it.name)), ["plain"]);
+}
+
+#[test]
 fn the_length_of_dead_code_does_not_overflow_its_address() {
     let abbreviations = [with_code(1, 0x11), with_code(2, 0x2e)].concat();
     let entries = [1, 2, 0, 0, 0, 3, 2, 0, 0, 0, 0, 3, 0, 0];

@@ -7,3 +7,4 @@ mod limits;
 mod names;
 mod small_go;
 mod support;
+mod text;

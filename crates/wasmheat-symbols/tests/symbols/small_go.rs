@@ -6,7 +6,7 @@ const NAMES: [&str; 11] = [
     "main.work",
     "runtime.systemstack",
     "runtime.mallocgc",
-    "runtime.mallocgcSmall",
+    "runtime.mcall",
     "wasm_pc_f_loop",
     "memchr",
     "runtime.mstart",
@@ -78,7 +78,8 @@ pub fn memory() -> Vec<u8> {
     memory
 }
 
-/// Each function dispatches, makes a frame of 16 bytes, and calls.
+/// Each function dispatches, makes a frame of 16 bytes, and calls. It also names the fields that
+/// the runtime's switches of stacks use.
 pub fn text(memory: &[u8]) -> String {
     let functions = (0..NAMES.len()).map(|position| {
         format!(
@@ -88,7 +89,9 @@ pub fn text(memory: &[u8]) -> String {
                  local.get 1 i32.const 8 i32.sub local.tee 1 global.set 0
                  local.get 1 i64.const {} i64.store i32.const 0 call 0
                end
-               local.get 1 i32.const 16 i32.add global.set 0 return)",
+               local.get 1 i32.const 16 i32.add global.set 0 return
+               (i64.store offset=56 (i32.const 0) (i64.load offset=48 (i32.const 0)))
+               (i64.store offset=64 (i32.const 0) (i64.load offset=136 (i32.const 0))))",
             pc(position, 2)
         )
     });

@@ -5,6 +5,7 @@
 mod calibration;
 mod costs;
 mod harvest;
+mod lines;
 mod memory;
 mod programs;
 mod stopwatch;
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex, Weak};
 use wasmtime::{Store, UpdateDeadline};
 
 use self::harvest::{Counters, Harvest};
+pub(crate) use self::lines::FuelSplit;
 pub use self::memory::CounterMemories;
 pub(crate) use self::memory::configure;
 pub(crate) use self::programs::Programs;

@@ -11,6 +11,7 @@ use wasmtime::{Engine, Store};
 
 use super::calibration::{self, Overhead};
 use super::costs::FuelCosts;
+use super::lines::join_by_line;
 use super::stopwatch::Stopwatch;
 use super::store::Tenancy;
 use crate::compiled::Compiled;
@@ -296,20 +297,7 @@ impl Function {
             let Kind::Body { wasm, .. } = &self.kind else {
                 return Vec::new();
             };
-            let mut symbolizer = lock(&wasm.symbolizer);
-            let mut joined: Vec<Charge> = Vec::new();
-            let mut positions = HashMap::with_hasher(foldhash::fast::RandomState::default());
-            for charge in &self.layout.charges {
-                let line = symbolizer.line_key(FileOffset(charge.offset));
-                let position = *positions
-                    .entry((charge.count, line))
-                    .or_insert(joined.len());
-                match joined.get_mut(position) {
-                    Some(first) => first.fuel += charge.fuel,
-                    None => joined.push(*charge),
-                }
-            }
-            joined
+            join_by_line(&self.layout.charges, &mut lock(&wasm.symbolizer))
         })
     }
 }

@@ -18,7 +18,7 @@ pub(super) const IS_SYSTEM: u64 = 1;
 pub(super) const IS_CUT: u64 = 2;
 
 /// Offsets in `runtime.g`.
-mod goroutine {
+pub(super) mod goroutine {
     pub const STACK_LOW: u64 = 0;
     pub const STACK_HIGH: u64 = 8;
     pub const THREAD: u64 = 48;
@@ -27,7 +27,7 @@ mod goroutine {
 }
 
 /// Where `runtime.m` has its current goroutine: from Go 1.25, and before. The other place holds 0.
-const CURRENT_GOROUTINE: [u64; 2] = [136, 144];
+pub(super) const CURRENT_GOROUTINE: [u64; 2] = [136, 144];
 
 /// Keeps the stack that is running. If that is the system stack, the goroutine's follows.
 pub(super) fn stacks<'m>(machine: Machine<'m>, keep: &mut dyn FnMut(Piece<'m>) -> bool) {

@@ -1,17 +1,17 @@
 //! Go, which keeps each goroutine's stack in linear memory and unwinds the wasm stack to switch.
 
 mod capture;
+mod check;
 mod code;
 mod lines;
 mod tables;
 mod unwind;
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 use std::sync::{Mutex, OnceLock};
 
 use foldhash::fast::RandomState;
-use wasmparser::{BinaryReader, ProducersSectionReader, ValType};
+use wasmparser::ValType;
 
 use self::code::Code;
 use self::tables::{Function, Tables};
@@ -21,7 +21,6 @@ use crate::image::initial_memory;
 use crate::text::NameList;
 use crate::{Binary, FileOffset, Frame};
 
-const MINOR_VERSIONS: RangeInclusive<u32> = 21..=26;
 /// The globals with the stack pointer and the current goroutine.
 const REGISTERS: [u32; 2] = [0, 2];
 
@@ -57,27 +56,34 @@ impl Go {
         if !is_go(binary, module) {
             return None;
         }
-        if let Some(minor) = minor_version(binary, module)
-            && !MINOR_VERSIONS.contains(&minor)
-        {
-            let (oldest, newest) = MINOR_VERSIONS.into_inner();
-            return Some(Err(format!(
-                "it is from Go 1.{minor}, and only 1.{oldest} to 1.{newest} are known"
-            )));
-        }
         let bodies = binary.modules[module].bodies.len();
         let Some(image) = initial_memory(binary, module) else {
             return Some(Err("there is not enough memory for them".to_owned()));
         };
-        let tables = Tables::read(image, bodies);
-        let go = tables.map(|tables| Self {
+        let Some(tables) = Tables::read(image, bodies) else {
+            return Some(Err(
+                "they are missing, damaged, or of an unknown version".to_owned()
+            ));
+        };
+        if !check::tables_fit(&tables, binary, module) {
+            return Some(Err(
+                "they do not fit the code, as if a tool had changed that since, or \
+                             they were of an unknown version"
+                    .to_owned(),
+            ));
+        }
+        Some(Ok(Self {
             binary: binary.clone(),
             module,
             tables,
             code: std::iter::repeat_with(OnceLock::new).take(bodies).collect(),
             callers: Mutex::default(),
-        });
-        Some(go.ok_or_else(|| "they are missing, damaged, or of an unknown version".to_owned()))
+        }))
+    }
+
+    /// Names and lines do not depend on this, but stacks do.
+    pub fn has_known_goroutines(&self) -> bool {
+        check::goroutines_fit(&self.tables, &self.binary, self.module)
     }
 
     /// By index, with the imports counted.
@@ -140,19 +146,4 @@ impl Language for Go {
     fn describe(&self, _id: u32) -> Frame {
         unreachable!("each frame of Go is an instruction")
     }
-}
-
-fn minor_version(binary: &Binary, module: usize) -> Option<u32> {
-    let section = BinaryReader::new(binary.custom_section(module, "producers")?, 0);
-    let fields = ProducersSectionReader::new(section).ok()?.into_iter();
-    let mut values = (fields.map_while(Result::ok))
-        .flat_map(|field| field.values.into_iter().map_while(Result::ok));
-    let (_, rest) = values
-        .find(|value| value.name == "Go")?
-        .version
-        .split_once("go1.")?;
-    rest.split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
 }

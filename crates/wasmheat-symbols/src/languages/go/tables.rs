@@ -4,6 +4,7 @@
 //! function where it can resume or where its tables change.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use memchr::memmem;
 
@@ -16,11 +17,14 @@ const HEADER: [u8; 8] = [0xf1, 0xff, 0xff, 0xff, 0, 0, 1, 8];
 const FIRST_FUNCTION: u64 = 0x1000;
 /// A program's strings may hold the header too, but not many times.
 const MAX_CANDIDATES: usize = 16;
+/// About how many functions are looked at to check the tables.
+const SAMPLED_FUNCTIONS: usize = 256;
 
 /// Positions of 64-bit words in `runtime.moduledata`.
 mod module_data {
     pub const MIN_PC: u64 = 20;
-    pub const FUNCTION_DATA: u64 = 40;
+    /// Where `gofunc` is looked for. Go 1.26 has it at 40, and 1.27 at 43.
+    pub const FUNCTION_DATA: std::ops::Range<u64> = 32..64;
 }
 
 /// Offsets in `runtime._func`.
@@ -72,6 +76,14 @@ pub(super) fn split(pc: u64) -> Option<(u32, u32)> {
     Some((position.try_into().ok()?, pc as u16 as u32))
 }
 
+/// Whether there is evidence, and nine tenths of it agree. Assembly functions are irregular.
+pub(super) fn mostly(evidence: impl Iterator<Item = bool>) -> bool {
+    let (agreed, all) = evidence.fold((0, 0), |(agreed, all), it| {
+        (agreed + usize::from(it), all + 1)
+    });
+    all > 0 && 10 * agreed >= 9 * all
+}
+
 impl Tables {
     pub fn read(image: Vec<u8>, bodies: usize) -> Option<Self> {
         let headers = memmem::find_iter(&image, &HEADER).take(MAX_CANDIDATES);
@@ -100,19 +112,51 @@ impl Tables {
         }
         let ids = records.iter().filter(|record| **record != 0);
         let ids = ids.filter_map(|record| image.u8_at(u64::from(*record) + record::ID));
-        Some(Self {
+        let mut tables = Self {
             header,
             names: part(32)?,
             units: part(40)?,
             files: part(48)?,
             values: part(56)?,
-            function_data: image
-                .u32_at(module + 8 * module_data::FUNCTION_DATA)?
-                .into(),
+            function_data: 0,
             wrapper_id: ids.max()?,
             records,
             image,
-        })
+        };
+        tables.find_function_data(module).map(|()| tables)
+    }
+
+    /// Functions from all over the module, with their positions.
+    pub fn sample(&self) -> impl Iterator<Item = (u32, Function<'_>)> {
+        let step = self.records.len().div_ceil(SAMPLED_FUNCTIONS).max(1);
+        let positions = (0..self.records.len() as u32).step_by(step);
+        positions.filter_map(|position| Some((position, self.function(position)?)))
+    }
+
+    /// Takes the one address in the module's data from which the trees of inlined calls make sense.
+    fn find_function_data(&mut self, module: u64) -> Option<()> {
+        let has_calls = |position: &u32| {
+            let table = self.function(*position).and_then(|it| it.inline_table());
+            table.is_some_and(|table| table != 0)
+        };
+        let inlining = Vec::from_iter((0..self.records.len() as u32).filter(has_calls));
+        if inlining.is_empty() {
+            return Some(());
+        }
+        let step = inlining.len().div_ceil(SAMPLED_FUNCTIONS);
+        let words =
+            module_data::FUNCTION_DATA.filter_map(|word| self.image.u64_at(module + 8 * word));
+        let mut candidates = BTreeSet::from_iter(words.filter(|at| *at < self.image.len() as u64));
+        candidates.retain(|address| {
+            self.function_data = *address;
+            let functions = inlining
+                .iter()
+                .step_by(step)
+                .filter_map(|position| self.function(*position));
+            mostly(functions.map(|function| function.has_sound_first_call() == Some(true)))
+        });
+        self.function_data = candidates.pop_first().filter(|_| candidates.is_empty())?;
+        Some(())
     }
 
     pub fn is_in(&self, memory: &[u8]) -> bool {
@@ -160,6 +204,12 @@ impl Tables {
 impl<'a> Function<'a> {
     pub fn name(&self) -> Cow<'a, str> {
         (self.tables).text(self.tables.names + u64::from(self.field(record::NAME)))
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        let start = self.tables.names + u64::from(self.field(record::NAME));
+        let bytes = self.tables.image.bytes_at(start, name.len() as u64 + 1);
+        bytes.and_then(|bytes| bytes.strip_suffix(&[0])) == Some(name.as_bytes())
     }
 
     pub fn source(&self) -> Source<'a> {
@@ -224,6 +274,19 @@ impl<'a> Function<'a> {
     /// Where in the function an inlined call was.
     pub fn inline_parent(&self, index: u32) -> Option<u32> {
         self.tables.image.u32_at(self.inline_entry(index)? + 8)
+    }
+
+    /// Whether its first inlined call has its padding, the start of a name, a place and a line.
+    fn has_sound_first_call(&self) -> Option<bool> {
+        let (tables, entry) = (self.tables, self.inline_entry(0)?);
+        let name = tables.names + u64::from(tables.image.u32_at(entry + 4)?);
+        Some(
+            tables.image.bytes_at(entry + 1, 3)? == [0; 3]
+                && name < tables.units
+                && (name == tables.names || tables.image.u8_at(name - 1)? == 0)
+                && self.inline_parent(0)? < self.extent().1
+                && tables.image.u32_at(entry + 12)? > 0,
+        )
     }
 
     fn inline_entry(&self, index: u32) -> Option<u64> {

@@ -1,4 +1,6 @@
-//! Where listings get their source, their modules and their machine code.
+//! Where stored profiles get their symbols, and listings their source, modules and machine code.
+
+mod symbols;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,21 +12,23 @@ use wasmheat::profile::{Code, InstructionSet};
 use wasmheat_report::{Finder, Toolchain};
 use wasmtime::{Engine, Module};
 
+pub use self::symbols::Symbols;
 use crate::compile::Backend;
 
 const HEADING: &str = "Listing options";
+pub const MODULE_HELP: &str = "The module that was profiled, if it has moved. Repeatable";
+pub const SYMBOLS_HELP: &str = "Name the frames of a stripped module from its unstripped build, debug file, source map or symbol map";
+pub const BASE_SYMBOLS_HELP: &str = "The same as --symbols, for a base of another build";
 
 #[derive(Args, Clone, Default)]
 pub struct Sources {
     #[command(flatten)]
     pub folders: Folders,
 
-    /// The module that was profiled, if it has moved. Repeatable
-    #[arg(long, value_name = "FILE", value_parser = file, help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", value_parser = file, help = MODULE_HELP)]
     pub module: Vec<PathBuf>,
 
-    /// The unstripped build, debug file or source map of a stripped module
-    #[arg(long, value_name = "FILE", value_parser = file, help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", value_parser = file, help = SYMBOLS_HELP)]
     pub symbols: Option<PathBuf>,
 }
 
@@ -59,7 +63,7 @@ impl Sources {
     }
 }
 
-fn file(text: &str) -> Result<PathBuf> {
+pub fn file(text: &str) -> Result<PathBuf> {
     ensure!(Path::new(text).is_file(), "there is no such file");
     Ok(text.into())
 }

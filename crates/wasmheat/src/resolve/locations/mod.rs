@@ -1,5 +1,7 @@
 //! Naming frames, once each.
 
+mod stored;
+
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
@@ -156,6 +158,7 @@ fn add_line(profile: &mut Profile, frame: Frame) -> Line {
     let mut function = Function::new(frame.name);
     function.system_name = frame.system_name;
     function.file = frame.file;
+    function.declaring_file = frame.declaring_file;
     function.start_line = frame.start_line;
     Line::new(profile.add_function(function), frame.line, frame.column)
 }
