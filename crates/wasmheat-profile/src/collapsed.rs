@@ -127,6 +127,9 @@ pub(crate) fn read(text: &str) -> Result<Profile, Error> {
              the line `{ONE_VALUE}`"
         )));
     }
+    if stacks().next().is_some() && stacks().all(|(_, line)| Value::parse(line).is_some()) {
+        return Err(Error::Malformed("it has numbers, and no stacks".to_owned()));
+    }
     match read_stacks(stacks(), 1)? {
         Some(profile) => Ok(profile),
         None => Ok(read_stacks(stacks(), MILLION)?.expect("fractions are rounded at this scale")),
@@ -206,8 +209,14 @@ fn read_stacks<'a>(
                 "line {number}: {what}; collapsed stacks look like `main;parse 30`"
             ))
         };
-        let (frames, value) =
-            split_value(line).ok_or_else(|| malformed("no value follows the stack"))?;
+        // Samplers write a value alone for the samples that had no frames.
+        let alone = || Value::parse(line).map(|_| ("[no stack]", line));
+        let (frames, value) = (split_value(line).or_else(alone))
+            .ok_or_else(|| malformed("no value follows the stack"))?;
+        let frames = frames
+            .strip_suffix(';')
+            .filter(|it| !it.is_empty())
+            .unwrap_or(frames);
         let written = Value::parse(value)
             .ok_or_else(|| malformed("the stack is not followed by a number"))?;
         let value = written

@@ -1,6 +1,6 @@
 use std::collections::{HashMap, HashSet};
 
-use crate::{Code, Error, Line, Location, Profile, ValueType};
+use crate::{Code, Error, Function, FunctionId, Line, Location, Profile, ValueType};
 
 impl Profile {
     /// Adds the samples of `other`, which must have the same sample types, in any order.
@@ -25,10 +25,7 @@ impl Profile {
             .mappings()
             .map(|(_, mapping)| self.add_mapping(mapping.clone()))
             .collect();
-        let functions: Vec<_> = other
-            .functions()
-            .map(|(_, function)| self.add_function(function.clone()))
-            .collect();
+        let functions = self.add_functions_of(other);
         let codes = other.codes().map(|(_, code)| {
             self.add_code(Code {
                 mapping: code.mapping.map(|mapping| mappings[mapping.index()]),
@@ -80,6 +77,29 @@ impl Profile {
         Ok(())
     }
 
+    /// Profiles of the first release have no declaring files, and their functions must still be
+    /// one with those of later profiles.
+    fn add_functions_of(&mut self, other: &Self) -> Vec<FunctionId> {
+        let has_files = |profile: &Self| {
+            profile
+                .functions()
+                .any(|it| !it.1.declaring_file.is_empty())
+        };
+        let without_file = |function: &Function| Function {
+            declaring_file: String::new(),
+            ..function.clone()
+        };
+        let mut known = HashMap::new();
+        if has_files(self) != has_files(other) {
+            known.extend(self.functions().map(|(id, it)| (without_file(it), id)));
+        }
+        let functions = other.functions().map(|(_, function)| {
+            let found = (!known.is_empty()).then(|| known.get(&without_file(function)));
+            (found.flatten().copied()).unwrap_or_else(|| self.add_function(function.clone()))
+        });
+        functions.collect()
+    }
+
     /// Where each of our sample types is in `other`.
     fn columns_in(&self, other: &Self) -> Result<Vec<usize>, Error> {
         let mut unmatched: Vec<_> = other.sample_types().iter().map(Some).collect();
@@ -96,5 +116,30 @@ impl Profile {
                 expected: list(self.sample_types()),
                 found: list(other.sample_types()),
             })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::LabelsId;
+
+    #[test]
+    fn a_function_is_the_same_with_and_without_its_declaring_file() {
+        let [old, new] = ["", "app.c"].map(|declaring_file| {
+            let mut profile = Profile::new(vec![ValueType::new("calls", "count")]);
+            let mut function = Function::new("main");
+            (function.file, function.declaring_file) = ("app.c".into(), declaring_file.into());
+            let line = Line::new(profile.add_function(function), 3, 0);
+            let location = profile.add_location(Location::new(None, 0, vec![line]));
+            let stack = profile.add_stack(None, location);
+            profile.add_sample(stack, LabelsId::NONE, &[1]);
+            profile
+        });
+        for (first, second) in [(&old, &new), (&new, &old)] {
+            let mut sum = first.clone();
+            sum.merge(second).unwrap();
+            assert_eq!((sum.functions().len(), sum.total(0)), (1, 2));
+        }
     }
 }

@@ -77,7 +77,8 @@ pub(super) fn prune_stack<E>(
     let (mut is_past_root, mut has_ended) = (false, false);
     for location in stack {
         let (location, fate) = location?;
-        if !has_ended && !(is_past_root && fate == Fate::Dropped) {
+        has_ended |= is_past_root && fate == Fate::Dropped;
+        if !has_ended {
             path.push(location);
         }
         has_ended |= is_past_root && fate != Fate::Kept;

@@ -158,3 +158,17 @@ fn pprof_drops_the_same_frames() {
     let theirs = Profile::from_bytes(String::from_iter(stacks).as_bytes()).unwrap();
     assert_eq!(collapsed(&theirs), PRUNED);
 }
+
+#[test]
+fn a_value_alone_and_a_semicolon_at_the_end_lose_no_cost() {
+    let profile = Profile::from_bytes(b" 5\nmain;parse; 10\n").unwrap();
+    let stacks = profile
+        .samples()
+        .map(|it| (profile.stack_names(it.stack).join(";"), it.values[0]));
+    assert_eq!(
+        Vec::from_iter(stacks),
+        [("[no stack]".to_owned(), 5), ("main;parse".to_owned(), 10)]
+    );
+    let error = Profile::from_bytes(b"5\n7\n").unwrap_err().to_string();
+    assert!(error.contains("no stacks"), "{error}");
+}
