@@ -99,6 +99,7 @@ impl CpuScale {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::schedule::Schedule;
 
     /// The weight of a tick that was due at 1 ms, after one at 0. Times are microseconds.
     fn weight(time: u64, cpu: u64, sleeps: i64, is_blocked: bool) -> u64 {
@@ -118,6 +119,34 @@ mod tests {
             ..CpuScale::default()
         };
         scale.weigh(usage(time, cpu), ticks, is_blocked, || sleeps) / 1000
+    }
+
+    #[test]
+    fn equal_bursts_after_each_sleep_weigh_the_same_and_add_up() {
+        const BURST: u64 = 300_000;
+        const ROUND: u64 = 7 * BURST;
+        const ROUNDS: u64 = 500_000;
+        // Each round has two bursts of work, and then a sleep.
+        let mut schedule = Schedule::new(1_000_000, ROUND);
+        let (mut scale, mut weights) = (CpuScale::default(), [0; 3]);
+        let mut restarted_sleeps = 0;
+        while schedule.due() < (1 + ROUNDS) * ROUND {
+            let time = schedule.due();
+            let (round, phase) = (time / ROUND, time % ROUND);
+            let cpu = round * 2 * BURST + phase.min(2 * BURST);
+            let part = (phase / BURST).min(2) as usize;
+            let sleeps = round as i64 + i64::from(part == 2) + restarted_sleeps;
+            restarted_sleeps += i64::from(part == 2);
+            let ticks = schedule.advance(time);
+            weights[part] += scale.weigh(Usage { time, cpu }, ticks, part == 2, || sleeps);
+        }
+        let shares = weights.map(|weight| weight as f64 / (ROUNDS * BURST) as f64);
+        let [early, late, asleep] = shares;
+        assert!(
+            (early - 1.0).abs() < 0.04 && (late - 1.0).abs() < 0.04,
+            "{shares:?}"
+        );
+        assert_eq!(asleep, 0.0);
     }
 
     #[test]

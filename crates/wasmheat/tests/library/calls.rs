@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use wasmheat::{Builder, Event, Profiler};
 use wasmtime::Caller;
 
-use crate::support::{Guest, assert_share, by_stack, summary, weight};
+use crate::support::{Guest, by_stack, summary, weight};
 
 fn calls() -> Builder {
     Profiler::builder().event(Event::Calls)
@@ -162,14 +162,28 @@ fn the_real_clock_gives_nanoseconds() {
 
 #[test]
 fn the_probes_own_time_is_taken_out() {
-    // The loop and the calls do about as much work, and the probes many times more.
-    let text = r#"(module (func $empty) (func $spin (param i32) SPIN)
-      (func $chatty (param i32) (loop (call $empty) (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
-      (func $run (export "run") (param i32) (call $chatty (local.get 0)) (call $spin (i32.mul (local.get 0) (i32.const 30)))))"#;
-    // Being preempted counts as time, so the quietest of several runs is judged.
-    let runs = (0..15).map(|_| Guest::new(calls(), text).profile_once(20_000).1);
-    let best = runs
-        .min_by_key(|profile| weight(profile, "run;chatty"))
-        .unwrap();
-    assert_share(&best, "run;chatty", 0.0..=0.4);
+    // A chain of divisions takes as long in many short calls as in one, where the probes take about
+    // half as long again. Calls of an empty function take next to nothing without them.
+    let text = r#"(module (global $chain (mut f64) (f64.const 1e300)) (func $empty)
+      (func $divide (param i32)
+        (loop (global.set $chain (f64.div (global.get $chain) (f64.const 1.0000001)))
+          (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+      (func $quiet (param i32) (call $divide (i32.mul (local.get 0) (i32.const 10))))
+      (func $chatty (param i32)
+        (loop (call $divide (i32.const 10)) (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+      (func $idle (param i32) (loop (call $empty) (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+      (func $run (export "run") (param i32)
+        (call $chatty (local.get 0)) (call $idle (local.get 0)) (call $quiet (local.get 0))))"#;
+    // Being preempted counts as time, so runs are short, and the middle one of many is judged.
+    let runs = Vec::from_iter((0..41).map(|_| Guest::new(calls(), text).profile_once(3000).1));
+    let against_quiet = |stack| {
+        let ratio = |run| weight(run, stack) as f64 / weight(run, "run;quiet") as f64;
+        let mut ratios = Vec::from_iter(runs.iter().map(ratio));
+        ratios.sort_by(f64::total_cmp);
+        ratios[ratios.len() / 2]
+    };
+    let [chatty, idle] = ["run;chatty", "run;idle"].map(against_quiet);
+    // A processor runs some of a probe beside the divisions, so a little too much is taken out.
+    assert!((0.55..1.15).contains(&chatty), "{chatty}");
+    assert!(idle < 0.15, "{idle}");
 }

@@ -1,9 +1,9 @@
 //! Every sample has the stack that the guest really had.
 
-use wasmheat::{Builder, Profiler, Wasm};
+use wasmheat::{Builder, Profile, Profiler, Wasm};
 use wasmtime::{Engine, Instance, Module, Store, Trap};
 
-use crate::support::{Guest, assert_share, assert_stacks, by_stack, entry, repeat};
+use crate::support::{Guest, Stopwatch, assert_share, assert_stacks, by_stack, entry, repeat};
 
 /// Enough samples to hit windows of one instruction.
 fn dense() -> Builder {
@@ -17,6 +17,15 @@ fn looping(definitions: &str, step: &str) -> String {
           (func $run (export "run") (param i32)
             (loop $next {step} (br_if $next (local.tee 0 (i32.sub (local.get 0) (i32.const 1)))))))"#
     )
+}
+
+/// A test of what samples in a few instructions show is only one if enough have hit them.
+#[track_caller]
+fn assert_sampled(profile: &Profile, stacks: &[&str]) {
+    let samples = by_stack(profile, 0);
+    for stack in stacks {
+        assert!(samples.get(*stack) >= Some(&40), "{stack} in {samples:#?}");
+    }
 }
 
 #[test]
@@ -35,7 +44,7 @@ fn prologues_and_epilogues_keep_their_caller() {
             "run;outer;middle;leaf",
         ],
     );
-    assert_share(&profile, "run;outer;middle;leaf", 0.1..=0.95);
+    assert_sampled(&profile, &["run;outer;middle", "run;outer;middle;leaf"]);
 }
 
 #[test]
@@ -61,7 +70,7 @@ fn tail_calls_that_grow_and_shrink_their_stack_arguments() {
                 "run;caller;few",
             ],
         );
-        assert_share(&profile, "run;caller;many", 0.02..=0.95);
+        assert_sampled(&profile, &["run;caller;many"]);
     }
 }
 
@@ -96,18 +105,24 @@ fn garbage_collection_lies_under_the_function_that_allocates() {
 #[test]
 fn simd_memory64_and_a_second_memory() {
     let text = looping(
-        "(memory $narrow 20) (memory $wide i64 20)
+        &format!(
+            "{} (memory $narrow 20) (memory $wide i64 20)
          (func $vector (param i32)
            (loop $spin
              (v128.store $wide (i64.const 16) (f64x2.sqrt (v128.load $narrow (i32.const 0))))
              (br_if $spin (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
          (func $copy (memory.copy $wide $narrow (i64.const 0) (i32.const 0) (i32.const 1000000)))",
-        "(call $vector (i32.const 20000)) (call $copy)",
+            Stopwatch::IMPORT
+        ),
+        "(call $lap (i32.const 2))
+         (call $vector (i32.const 20000)) (call $lap (i32.const 0))
+         (call $copy) (call $copy) (call $lap (i32.const 1))",
     );
-    let profile = Guest::new(dense(), &text).profile(10, 300);
-    assert_stacks(&profile, &["run", "run;vector", "run;copy"]);
-    assert_share(&profile, "run;vector", 0.03..=0.97);
-    assert_share(&profile, "run;copy;[engine] memory_copy", 0.03..=0.97);
+    let mut guest = Guest::new(dense(), &text);
+    let stopwatch = Stopwatch::on(&mut guest);
+    let profile = guest.profile(10, 600);
+    assert_stacks(&profile, &["run", "run;lap", "run;vector", "run;copy"]);
+    stopwatch.assert_split(&profile, ["run;vector", "run;copy;[engine] memory_copy"]);
 }
 
 #[test]

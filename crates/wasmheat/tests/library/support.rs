@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use wasmheat::{Builder, Profile, Profiler, Wasm};
@@ -66,6 +67,45 @@ impl Guest {
             repeat(milliseconds, || run.call(&mut *store, argument).unwrap())
         };
         self.profiler.profile(&mut store, work).unwrap().1
+    }
+}
+
+/// The CPU time of two parts of a guest's work, by a clock that the profiler has no part in.
+///
+/// `(call $lap (i32.const N))` gives part N the time since the call before. Part 2 is the rest.
+#[derive(Clone, Default)]
+pub struct Stopwatch(Arc<Mutex<(Duration, [Duration; 3])>>);
+
+impl Stopwatch {
+    pub const IMPORT: &str = r#"(import "stopwatch" "lap" (func $lap (param i32)))"#;
+
+    pub fn on(guest: &mut Guest) -> Self {
+        let stopwatch = Self::default();
+        let laps = stopwatch.clone();
+        let lap = move |part: u32| {
+            let (last, parts) = &mut *laps.0.lock().unwrap();
+            let now = thread_cpu();
+            parts[part as usize] += now - std::mem::replace(last, now);
+        };
+        guest.linker.func_wrap("stopwatch", "lap", lap).unwrap();
+        stopwatch
+    }
+
+    /// Holds the split of a profile's weight between two stacks to that between parts 0 and 1.
+    ///
+    /// With 2,000 samples, the margin is four times what chance gives.
+    #[track_caller]
+    pub fn assert_split(&self, profile: &Profile, stacks: [&str; 2]) {
+        let parts = self.0.lock().unwrap().1;
+        let expected = parts[0].div_duration_f64(parts[0] + parts[1]);
+        let [first, second] = stacks.map(|stack| by_stack(profile, 1)[stack] as f64);
+        let share = first / (first + second);
+        assert!(
+            (0.1..0.9).contains(&expected) && (share - expected).abs() < 0.05,
+            "{} has {share:.3}, not {expected:.3}, in {:#?}",
+            stacks[0],
+            by_stack(profile, 1)
+        );
     }
 }
 
@@ -172,7 +212,8 @@ pub fn assert_share(profile: &Profile, stack: &str, range: std::ops::RangeInclus
 pub fn assert_stacks(profile: &Profile, possible: &[&str]) {
     let stacks = by_stack(profile, 0);
     let mut broken = 0;
-    for (stack, count) in &stacks {
+    // On a loaded machine, `[unsampled]` has time and no samples.
+    for (stack, count) in stacks.iter().filter(|(_, count)| **count > 0) {
         let in_guest = stack.split(";[engine]").next().unwrap();
         if stack.starts_with("[broken stack]") {
             broken += count;

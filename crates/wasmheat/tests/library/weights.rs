@@ -38,19 +38,20 @@ fn short_bursts_between_sleeps_keep_their_cpu_time() {
       (func $late (param i32) SPIN)
       (func $run (export "run") (param i32)
         (call $sleep (i32.const 1500)) (call $early (local.get 0)) (call $late (local.get 0))))"#;
-    let profile = Guest::new(Profiler::builder(), text).profile(1_000_000, 1000);
-    let ratio = weight(&profile, "run;early") as f64 / weight(&profile, "run;late") as f64;
-    // With no CPU free, the thread that watches a sleep is late, which costs `early` the most.
-    assert!(
-        (0.45..1.8).contains(&ratio),
-        "early has {ratio} times the time of late"
-    );
-    assert_share(&profile, "run;sleep", 0.0..=0.5);
-    assert!(
-        (0.7e9..1.2e9).contains(&(profile.total(1) as f64)),
-        "{}",
-        profile.total(1)
-    );
+    let mut ratios = Vec::new();
+    // With no CPU free, the thread that watches a sleep is late, which costs `early` the most. Weighing
+    // by the time since the last tick would give a third. The tests of `signal::weight` hold the
+    // weights themselves to 4%.
+    let is_even = (0..3).any(|_| {
+        let profile = Guest::new(Profiler::builder(), text).profile(1_000_000, 1000);
+        assert_share(&profile, "run;sleep", 0.0..=0.3);
+        let total = profile.total(1) as f64;
+        assert!((0.8e9..1.2e9).contains(&total), "{total}");
+        let ratio = weight(&profile, "run;early") as f64 / weight(&profile, "run;late") as f64;
+        ratios.push(ratio);
+        (0.55..1.15).contains(&ratio)
+    });
+    assert!(is_even, "early has {ratios:?} times the time of late");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use wasmheat::pgo::{
     Action, Instrumentation, Instrumenter, Optimized, Optimizer, Pass, Profile, Storage, Strategy,
 };
 use wasmparser::{Validator, WasmFeatures};
+use wasmtime::Trap;
 
 use super::generate;
 use super::support::{Guest, assemble, instrument};
@@ -162,9 +163,10 @@ fn smith(seed: u64) -> Vec<u8> {
     })
 }
 
-/// Calls each of the module's own exports that takes what we can make.
-fn call_everything(wasm: &[u8]) -> Option<Behaviour> {
-    let mut guest = Guest::try_new(wasm).ok()?;
+/// Calls each of the module's own exports that takes what we can make. Fails with the trap, if any,
+/// that has kept it from being instantiated.
+fn call_everything(wasm: &[u8]) -> Result<Behaviour, Option<Trap>> {
+    let mut guest = Guest::try_new(wasm).map_err(|error| error.downcast().ok())?;
     let module = guest.instance.module(&guest.store).clone();
     let names = module.exports().map(|export| export.name());
     let calls = names
@@ -177,15 +179,22 @@ fn call_everything(wasm: &[u8]) -> Option<Behaviour> {
         });
     let mut behaviour: Behaviour = calls.collect();
     behaviour.push((Ok(Vec::new()), guest.state()));
-    Some(behaviour)
+    Ok(behaviour)
 }
 
 #[test]
 fn modules_with_every_instruction_behave_the_same() {
-    let mut tally = Tally::default();
-    for seed in seeds(SEEDS) {
+    let (mut tally, mut compared) = (Tally::default(), 0);
+    // Many generated modules cannot be instantiated, or export nothing that can be called.
+    for seed in seeds(3 * SEEDS) {
+        if compared == seeds(SEEDS).count() {
+            break;
+        }
         let (wasm, mut random) = (smith(seed), Rng::with_seed(seed));
         let expected = call_everything(&wasm);
+        let returns = |(outcome, _): &&(Outcome, _)| outcome.is_ok();
+        // The last entry is the state, and no call.
+        compared += usize::from(expected.iter().flatten().filter(returns).count() > 1);
         let strategy = [
             Strategy::Counters,
             Strategy::ThreeGlobals,
@@ -203,5 +212,9 @@ fn modules_with_every_instruction_behave_the_same() {
         assert_no_new_proposal(&wasm, &optimized.wasm, seed);
         tally.add(&optimized);
     }
+    assert!(
+        compared * 2 >= seeds(SEEDS).count(),
+        "only {compared} modules had a call that returned"
+    );
     tally.assert_covers(&[(Action::Inlined, 4), (Action::LaidOut, 1)]);
 }
