@@ -3,6 +3,8 @@
 #[cfg(signal_sampler)]
 mod asynchronous;
 mod calls;
+#[cfg(signal_sampler)]
+mod components;
 mod control;
 mod differential;
 mod epoch;
