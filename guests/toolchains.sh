@@ -61,6 +61,14 @@ need_zig() {
   need_python zig ziglang==0.15.2
 }
 
+# emcc ARGUMENT...: runs Emscripten. The Binaryen that comes with it fails on optimized builds.
+emcc() {
+  need_conda emscripten emscripten=4.0.9
+  need_conda binaryen binaryen=121
+  PATH=$tools/emscripten/bin:$PATH EM_BINARYEN_ROOT=$tools/binaryen \
+    command emcc -Wno-version-check -Wno-limited-postlink-optimizations "$@"
+}
+
 need_go() {
   need_conda go go-nocgo=1.26
 }

@@ -7,7 +7,7 @@ mod generated;
 use std::collections::BTreeMap;
 
 use arbitrary::{Result, Unstructured};
-use wasmheat_rewrite::heap::{self, Allocator, Convention, Parameter, Plan};
+use wasmheat_rewrite::heap::{self, Allocator, Convention, Parameter, Plan, Tripwire};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Storage, Strategy};
 use wasmheat_rewrite::probes::{self, Costs, Layout, Measure};
 use wasmheat_rewrite::{Error, Rewritten};
@@ -57,6 +57,7 @@ fn run(bytes: &[u8]) -> Result<()> {
             }
         }
     }
+    accepted(heap::scan(&wasm, |module| module.functions()), is_valid);
     if let Some((rewritten, _)) = accepted(heap::instrument(&wasm, &plans), is_valid) {
         check(&wasm, &rewritten, &REPLACED_FOR_THE_HEAP);
     }
@@ -95,17 +96,30 @@ fn plan(input: &mut Unstructured<'_>) -> Result<Plan> {
     let mut allocators = BTreeMap::new();
     for function in 0..8 {
         let (choices, offset): ([u8; 5], i8) = input.arbitrary()?;
+        let parameters = input.int_in_range(0..=4)?;
         let role = |choice: &u8| [Size, Block, Other, Count, Out][usize::from(choice % 5)];
-        let way = |parameters| Allocator {
+        let allocator = Allocator {
             parameters: choices[..parameters].iter().map(role).collect(),
             convention: [C, NothingForZero, InPlace, GoStack][usize::from(choices[4] % 4)],
+            unit: if offset % 3 == 0 { 4 } else { 1 },
             offset: offset.into(),
             passes_its_block_on: offset % 2 == 0,
         };
-        allocators.insert(function, (0..=4).map(way).collect());
+        allocators.insert(function, allocator);
     }
+    let tripwires: [(u8, u8, bool); 4] = input.arbitrary()?;
+    let tripwires = (0..).zip(tripwires).map(|(id, (start, length, group))| {
+        let start = 8 * u32::from(start);
+        Tripwire {
+            code: start..start + u32::from(length),
+            id,
+            group: group.into(),
+        }
+    });
     Ok(Plan {
         allocators,
+        tripwires: tripwires.collect(),
+        reports_entries: input.arbitrary()?,
         stack_pointer: input.arbitrary::<Option<u8>>()?.map(|it| u32::from(it % 4)),
         watches_every_frame: input.arbitrary()?,
     })

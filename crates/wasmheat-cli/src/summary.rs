@@ -78,13 +78,9 @@ fn totals(heap: &HeapSummary) -> String {
         let noun = if objects == 1 { "object" } else { "objects" };
         format!("{} in {} {noun}", bytes(space), count(objects))
     };
-    let memory = |memory: i64| {
-        format!(
-            "{}, of which {} was grown",
-            bytes(memory),
-            bytes(heap.grown)
-        )
-    };
+    // Growth adds up over instances that come and go, so it is no part of the memory's size.
+    let memory = |memory: i64| format!("{} at its largest", bytes(memory));
+    let grown = (heap.grown > 0).then(|| format!("{} in all", bytes(heap.grown)));
     let stack = |depth: i64| match heap.rate.is_some() {
         true => format!("{} or more", bytes(depth)),
         false => format!("{} at its deepest", bytes(depth)),
@@ -104,6 +100,7 @@ fn totals(heap: &HeapSummary) -> String {
             "linear memory",
             Some(heap.linear_memory.map_or("never grown".to_owned(), memory)),
         ),
+        ("grown", grown),
         ("shadow stack", heap.shadow_stack.map(stack)),
         (
             "estimated from",

@@ -1,5 +1,7 @@
 //! Finding functions and globals by name.
 
+use std::ops::Range;
+
 use crate::demangle::demangle;
 use crate::{FileOffset, Symbolizer};
 
@@ -53,20 +55,20 @@ impl Symbolizer {
         named.collect()
     }
 
-    /// Each place where DWARF says that a function was inlined, with its demangled name. Only
+    /// Each stretch of code that DWARF says is an inlined function's, with its demangled name. Only
     /// functions that `may_matter` while their names are still mangled are returned.
     pub fn inlined_calls(
         &mut self,
         module: usize,
         may_matter: &dyn Fn(&str) -> bool,
-    ) -> Vec<(FileOffset, String)> {
+    ) -> Vec<(Range<FileOffset>, String)> {
         if module >= self.binary.module_count() {
             return Vec::new();
         }
         self.open_sources(module);
         let dwarf = self.sources[&module].dwarf.iter();
         let calls = dwarf.flat_map(|dwarf| dwarf.inlined_calls(may_matter));
-        (calls.map(|(offset, name)| (offset, demangle(&name)))).collect()
+        (calls.map(|(code, name)| (code, demangle(&name)))).collect()
     }
 
     /// The global that points into the stack that a compiler keeps in linear memory.

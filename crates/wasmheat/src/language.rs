@@ -40,11 +40,14 @@ pub(crate) fn runtime_in<'a>(
     frames: &[RawFrame],
     guests: &'a GuestTable,
 ) -> Option<(GuestId, &'a Runtime)> {
-    frames.iter().find_map(|frame| match frame {
-        RawFrame::Native(id, _) | RawFrame::Wasm(id, _) => {
-            Some((*id, guests.find(*id)?.runtime.as_ref()?))
-        }
-        _ => None,
+    frames.iter().find_map(|frame| {
+        let id = frame.guest()?;
+        let guest = guests.find(id)?;
+        let runtime = guest.runtime.as_ref()?;
+        // A trampoline also runs while a component is instantiated, before there is a runtime.
+        let is_trampoline =
+            matches!(frame, RawFrame::Native(_, at) if guest.function_at(*at).is_none());
+        (!is_trampoline).then_some((id, runtime))
     })
 }
 

@@ -35,7 +35,7 @@ impl Profiler {
     pub(crate) fn new(settings: Settings) -> Self {
         let shared = Arc::new(Shared::new(settings));
         Self {
-            recording: Arc::new(Recording::with_companions(&shared)),
+            recording: Arc::new(Recording::of_profiler(&shared)),
             labels: None,
             shared,
         }
@@ -145,7 +145,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(&self.shared);
+        let recording = Recording::of_closure(&self.shared);
         recording.start()?;
         let value = recording.observe(store, self.labels, work)?;
         Ok((value, recording.stop()?))
@@ -160,7 +160,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(&self.shared);
+        let recording = Recording::of_closure(&self.shared);
         recording.start()?;
         let value = recording.observe_async(store, self.labels, work).await?;
         Ok((value, recording.stop()?))

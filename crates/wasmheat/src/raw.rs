@@ -25,6 +25,17 @@ pub(crate) enum RawFrame {
     Marker(Marker),
 }
 
+impl RawFrame {
+    pub fn guest(self) -> Option<GuestId> {
+        match self {
+            Self::Native(guest, _) | Self::Wasm(guest, _) | Self::Interpreted(guest, _) => {
+                Some(guest)
+            }
+            Self::Labels(_) | Self::Exit | Self::Marker(_) => None,
+        }
+    }
+}
+
 /// A frame that stands for something other than a function of the guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[cfg_attr(not(signal_sampler), allow(dead_code))]
@@ -238,6 +249,11 @@ impl RawProfile {
     /// The caller and innermost frame of every node but the root, in the order of their ids.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, RawFrame)> + '_ {
         (self.nodes.iter()).map(|(parent, frame)| (*parent, (*frame).into()))
+    }
+
+    /// The guest of every node that has one.
+    pub fn guests(&self) -> impl Iterator<Item = GuestId> + '_ {
+        self.nodes().filter_map(|(_, frame)| frame.guest())
     }
 
     /// The values of every node, in the order of their ids.

@@ -102,22 +102,25 @@ impl<T> Drop for EpochGuard<'_, T> {
 }
 
 impl Recording {
-    pub fn new(shared: &Shared) -> Self {
+    /// The recording of one call of `profile`.
+    pub fn of_closure(shared: &Shared) -> Self {
+        Self::new(shared, heap::Scope::Closure, Companions::default())
+    }
+
+    /// The recording that `start` and `stop` control.
+    pub fn of_profiler(shared: &Shared) -> Self {
+        Self::new(shared, heap::Scope::Profiler, Companions::new(shared))
+    }
+
+    fn new(shared: &Shared, scope: heap::Scope, companions: Companions) -> Self {
         let settings = &shared.settings;
         Self {
             shared: shared.clone(),
             main: (settings.event != Event::Heap).then(|| Sampling::new(settings.clone(), shared)),
             heap: (settings.records_heap())
-                .then(|| heap::Collector::new(&shared.heap, &shared.guests)),
-            companions: Companions::default(),
+                .then(|| heap::Collector::new(&shared.heap, &shared.guests, scope)),
+            companions,
             started: Mutex::new(None),
-        }
-    }
-
-    pub fn with_companions(shared: &Shared) -> Self {
-        Self {
-            companions: Companions::new(shared),
-            ..Self::new(shared)
         }
     }
 

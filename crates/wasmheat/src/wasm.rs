@@ -65,7 +65,8 @@ impl Wasm {
     }
 
     /// Takes the symbols of a stripped build from another file: the unstripped build, its debug
-    /// sections, a `.dwp` file, a source map or a symbol map. A file that does not match the code is refused.
+    /// sections, a `.dwp` file, a source map or a symbol map. A file that does not match the code
+    /// is refused.
     pub fn with_symbols(mut self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut symbolizer = Symbolizer::new(self.binary.clone(), self.path.as_deref());
         (symbolizer.use_symbols_file(path.as_ref())).map_err(|cause| Error::Wasm {

@@ -1,4 +1,4 @@
-//! Stand-ins for the imports of a component that nothing provides. Calling one traps.
+//! Stand-ins for the imports of a component that nothing provides. Calling one fails.
 //!
 //! Wasmtime's `define_unknown_imports_as_traps` will not do. It goes by exact names, so it hides
 //! WASI from a component that imports any version but the linker's own. And it makes a new type for
@@ -39,7 +39,7 @@ struct Stubber<'a> {
 }
 
 impl Stubber<'_> {
-    /// `path` is what a trap calls the item.
+    /// `path` is what the error calls the item.
     fn item<T>(
         &mut self,
         linker: &mut LinkerInstance<'_, T>,

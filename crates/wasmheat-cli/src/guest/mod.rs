@@ -47,7 +47,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME=FILE", value_parser = key_and_value)]
     preload: Vec<(String, String)>,
 
-    /// Stand in for missing imports: in a module they return zeros, and in a component they trap
+    /// Stand in for missing imports: in a module they return zeros, and in a component they fail
     #[arg(long)]
     pub stub_imports: bool,
 

@@ -3,12 +3,28 @@
 use wasmheat::{HeapSummary, Profile};
 
 use crate::real_programs::command_line;
-use crate::support::{Sandbox, as_component, built, finish, in_repository, under};
+use crate::support::{Sandbox, as_component, built, case, finish, in_repository, under};
+
+const LEAK: [i64; 3] = [3, 300, 300];
+const SPIKE: [i64; 3] = [1, 8_000_000, 0];
+const RESIZE: [i64; 3] = [3, 100_066, 50];
+const RUST: [(&str, [i64; 3]); 4] = [
+    ("heaps::leak", LEAK),
+    ("heaps::spike", SPIKE),
+    ("heaps::resize", RESIZE),
+    ("heaps::align", [2, 768, 512]),
+];
 
 /// Objects and bytes allocated, and bytes in use, beneath a function.
 fn figures(profile: &Profile, function: &str) -> [i64; 3] {
     ["alloc_objects", "alloc_space", "inuse_space"]
         .map(|name| under(profile, profile.sample_type(name).unwrap(), &[function]))
+}
+
+/// The notes, but for that of a program which asks for too much on purpose.
+fn doubts(profile: &Profile) -> Vec<&str> {
+    let notes = profile.notes.iter().map(String::as_str);
+    Vec::from_iter(notes.filter(|note| !note.starts_with("memory.grow failed")))
 }
 
 fn heap_of(program: &str, options: &[&str]) -> Profile {
@@ -55,11 +71,24 @@ fn the_summary_sets_live_bytes_against_linear_memory() {
 }
 
 #[test]
+fn growth_is_not_given_as_a_part_of_the_memory() {
+    let text = r#"(module (memory 1) (func (export "_start") (drop (memory.grow (i32.const 3)))))"#;
+    let sandbox = Sandbox::with("grows.wat", text);
+    let said = sandbox.succeed(&["run", "-e", "heap", "grows.wat"]).stderr;
+    let rows = "linear memory   256 KiB at its largest\ngrown           192 KiB in all\n";
+    assert!(said.contains(rows), "{said}");
+}
+
+#[test]
+fn tinygo_s_allocator_is_known_with_one_parameter() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed(&["run", "-e", "heap", &case("tinygo-alloc.wat")]);
+    assert_eq!(under(&sandbox.profile(), 1, &["main.main"]), 4000);
+}
+
+#[test]
 #[ignore = "needs guests/build"]
 fn each_language_s_known_allocations_are_exact() {
-    const LEAK: [i64; 3] = [3, 300, 300];
-    const SPIKE: [i64; 3] = [1, 8_000_000, 0];
-    const RESIZE: [i64; 3] = [3, 100_066, 50];
     let c = [
         ("leak", LEAK),
         ("spike", SPIKE),
@@ -72,11 +101,6 @@ fn each_language_s_known_allocations_are_exact() {
         ("arrays()", [2, 1256, 0]),
         ("vector()", [11, 8188, 0]),
         ("placement()", [0; 3]),
-    ];
-    let rust = [
-        ("heaps::leak", LEAK),
-        ("heaps::spike", SPIKE),
-        ("heaps::resize", RESIZE),
     ];
     let zig = [
         ("known.leak", LEAK),
@@ -92,9 +116,9 @@ fn each_language_s_known_allocations_are_exact() {
         ("c", &c[..]),
         ("c-dwarf", &c),
         ("cpp", &cpp),
-        ("rust", &rust),
-        ("rust-custom", &rust),
+        ("rust-custom-release", &RUST),
         ("zig", &zig),
+        ("zig-brk", &[("brk.main", [1000, 1_000_000, 500_000])]),
         ("as", &assemblyscript),
     ] {
         let profile = heap_of(&format!("heap-{program}.wasm"), &[]);
@@ -105,9 +129,189 @@ fn each_language_s_known_allocations_are_exact() {
                 "{function} in {program}"
             );
         }
-        let is_about_sizes = |note: &&String| !note.starts_with("memory.grow failed");
-        assert_eq!(profile.notes.iter().find(is_about_sizes), None, "{program}");
+        assert_eq!(doubts(&profile), [""; 0], "{program}");
     }
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn emscripten_s_allocators_are_exact() {
+    for allocator in ["dlmalloc", "emmalloc", "mimalloc"] {
+        for build in ["", "-no-dwarf"] {
+            let profile = heap_of(&format!("emscripten-{allocator}{build}.wasm"), &[]);
+            assert_eq!(
+                figures(&profile, "_start"),
+                [9, 8_101_902, 862],
+                "{allocator}{build}"
+            );
+            assert_eq!(doubts(&profile), [""; 0], "{allocator}{build}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn rust_s_allocators_are_exact_unless_their_frees_are_inlined() {
+    let churn = figures(&heap_of("heap-rust-release.wasm", &[]), "heaps::churn");
+    assert!(churn[0] > 3000 && churn[2] > 1000, "{churn:?}");
+    for allocator in ["rust", "talc", "rlsf", "wee", "lol", "dlmalloc"] {
+        for build in [
+            "release-no-dwarf",
+            "lto",
+            "lto-no-dwarf",
+            "small",
+            "small-no-dwarf",
+        ] {
+            let program = format!("heap-{allocator}-{build}.wasm");
+            let profile = heap_of(&program, &[]);
+            let hides_frees = matches!(allocator, "wee" | "lol") && build.starts_with("lto");
+            assert_eq!(
+                profile.sample_type("inuse_space").is_none(),
+                hides_frees,
+                "{program}"
+            );
+            let says_why = profile.notes.iter().any(|note| note.contains("inlined"));
+            assert!(says_why == hides_frees, "{program}: {:?}", profile.notes);
+            assert!(
+                hides_frees || profile.notes.is_empty(),
+                "{program}: {:?}",
+                profile.notes
+            );
+            for (function, expected) in RUST.into_iter().chain([("heaps::churn", churn)]) {
+                let allocated = [0, 1].map(|column| under(&profile, column, &[function]));
+                assert_eq!(allocated, expected[..2], "{function} in {program}");
+                assert!(
+                    hides_frees || figures(&profile, function) == expected,
+                    "{function} in {program}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn a_freed_vector_is_not_taken_for_the_leak() {
+    for build in ["release", "lto", "small"] {
+        let profile = heap_of(&format!("heap-talc-leak-{build}.wasm"), &[]);
+        let column = profile.sample_type("inuse_space").unwrap();
+        let leaks = profile.samples().filter(|it| it.values[column] >= 1000);
+        let leaks = leaks.map(|sample| {
+            let stacks = std::iter::successors(Some(sample.stack), |it| profile.stack(*it).caller);
+            let mut frames =
+                stacks.flat_map(|it| profile.frames(profile.location(profile.stack(it).location)));
+            let main = frames.find(|frame| frame.function.name == "heap_talc_leak::main");
+            (main.unwrap().line.line, sample.values[column])
+        });
+        assert_eq!(Vec::from_iter(leaks), [(15, 100_000)], "{build}");
+        assert_eq!(profile.notes, [""; 0], "{build}");
+    }
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn no_stack_has_a_frame_of_an_inlined_allocator() {
+    let named_later = Sandbox::new();
+    named_later.succeed(&[
+        "run",
+        "-e",
+        "heap",
+        "-o",
+        "bare.pb.gz",
+        &built("heap-rust-lto-no-dwarf.wasm"),
+    ]);
+    let symbols = built("heap-rust-lto.wasm");
+    named_later.succeed(&[
+        "convert",
+        "bare.pb.gz",
+        "--symbols",
+        &symbols,
+        "-o",
+        "wasmheat.pb.gz",
+    ]);
+    let recorded =
+        ["rust", "talc", "wee", "dlmalloc"].map(|it| heap_of(&format!("heap-{it}-lto.wasm"), &[]));
+    for profile in recorded.into_iter().chain([named_later.profile()]) {
+        assert!(
+            profile
+                .functions()
+                .any(|(_, it)| it.file.ends_with("lib.rs"))
+        );
+        let mut names = profile
+            .samples()
+            .flat_map(|it| profile.stack_names(it.stack));
+        let parts = [
+            "GlobalAlloc",
+            "__rust_alloc",
+            "__rdl_",
+            "talc::base",
+            "wee_alloc",
+            "dlmalloc::d",
+        ];
+        let found = names.find(|name| parts.iter().any(|part| name.contains(part)));
+        assert_eq!(found, None);
+    }
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn an_allocator_that_is_inlined_is_noticed_with_and_without_dwarf() {
+    for (program, note) in [
+        ("inlined", "inlined has changed the state of malloc"),
+        (
+            "inlined-dwarf",
+            "malloc is inlined in places, such as inlined",
+        ),
+        ("rust-custom-lto", "is inlined wherever it is called"),
+        (
+            "rust-custom-lto-no-dwarf",
+            "is inlined wherever it is called",
+        ),
+        ("zig-fast", "WasmAllocator.free is inlined in places"),
+    ] {
+        let profile = heap_of(&format!("heap-{program}.wasm"), &[]);
+        assert_eq!(profile.sample_type("inuse_space"), None, "{program}");
+        let notes = &profile.notes;
+        assert!(
+            notes.iter().any(|it| it.contains(note)),
+            "{program}: {notes:?}"
+        );
+    }
+    let notes = heap_of("heap-header-lto.wasm", &[]).notes;
+    assert!(
+        matches!(&notes[..], [note] if note.contains("heap-header.rs is inlined")),
+        "{notes:?}"
+    );
+    let zig = heap_of("heap-zig-fast.wasm", &[]);
+    assert_eq!(under(&zig, 1, &["known.spike"]), 8_000_000);
+
+    let sandbox = Sandbox::new();
+    let program = built("heap-inlined.wasm");
+    sandbox.succeed(&[
+        "run",
+        "-e",
+        "heap",
+        "--invoke",
+        "through_pointers",
+        &program,
+    ]);
+    assert_eq!(
+        figures(&sandbox.profile(), "through_pointers"),
+        [10_000, 640_000, 0]
+    );
+    assert_eq!(sandbox.profile().notes, [""; 0]);
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn a_javascript_engine_s_own_heap_is_named() {
+    let sandbox = Sandbox::new();
+    finish((sandbox.command(&["run", "-e", "heap"])).args(command_line("quickjs", 1)));
+    let notes = sandbox.profile().notes;
+    assert!(
+        matches!(&notes[..], [note] if note.contains("QuickJS")),
+        "{notes:?}"
+    );
 }
 
 #[test]
@@ -123,20 +327,6 @@ fn a_component_has_the_figures_of_its_module() {
     assert!(column("grown_space") > 7_800_000);
     let stack = HeapSummary::of(&profile).unwrap().shadow_stack.unwrap();
     assert!((20_000..20_200).contains(&stack), "{stack}");
-}
-
-#[test]
-#[ignore = "needs guests/build"]
-fn an_inlined_free_is_not_taken_for_a_leak() {
-    let profile = heap_of("heap-zig-fast.wasm", &[]);
-    assert_eq!(under(&profile, 1, &["known.spike"]), 8_000_000);
-    assert_eq!(profile.sample_type("inuse_space"), None);
-    assert!(
-        profile
-            .notes
-            .iter()
-            .any(|note| note.contains("is inlined in places"))
-    );
 }
 
 #[test]

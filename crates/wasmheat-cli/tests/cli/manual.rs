@@ -8,8 +8,9 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 5] = [
+const FOREIGN_OPTIONS: [&str; 6] = [
     "--sourceMap",
+    "--profiling-funcs",
     "--debug",
     "--no-wasm-opt",
     "--rounds",

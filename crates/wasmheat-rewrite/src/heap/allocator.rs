@@ -2,6 +2,7 @@
 
 use wasmparser::{FuncType, ValType};
 
+use super::Constants;
 use crate::module::Module;
 
 /// Go keeps its stack pointer in this global.
@@ -11,9 +12,11 @@ pub(super) const GO_STACK_POINTER: u32 = 0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Parameter {
-    /// Of no interest, such as an alignment.
+    /// Of no interest.
     Other,
-    /// The number of bytes wanted.
+    /// An alignment. It is of no interest either, but helps to tell the parameters apart.
+    Alignment,
+    /// The number of bytes wanted, or of the allocator's own units.
     Size,
     /// How many times that size is wanted.
     Count,
@@ -44,6 +47,8 @@ pub struct Allocator {
     pub parameters: Vec<Parameter>,
     /// How it answers.
     pub convention: Convention,
+    /// How many bytes a size of 1 stands for.
+    pub unit: u32,
     /// Added to the address that it returns, to give the one that the block is freed by.
     pub offset: i32,
     /// Whether a block that it hands to another allocator is always the one that it was given.
@@ -59,6 +64,15 @@ impl Allocator {
     /// Whether it takes blocks back, if only to resize them.
     pub fn takes_blocks(&self) -> bool {
         self.position(Parameter::Block).is_some()
+    }
+
+    /// Whether a function that is given these constants can have these parameters.
+    pub fn agrees_with(&self, constants: Constants) -> bool {
+        (self.parameters.iter().zip(0..u8::BITS)).all(|(role, position)| match role {
+            Parameter::Block => constants.nonzero >> position & 1 == 0,
+            Parameter::Alignment => constants.not_power_of_two >> position & 1 == 0,
+            _ => true,
+        })
     }
 
     pub(super) fn position(&self, wanted: Parameter) -> Option<u32> {

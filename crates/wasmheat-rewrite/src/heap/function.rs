@@ -1,6 +1,6 @@
 //! The heap probes of one function.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use wasm_encoder::{BlockType, InstructionSink, ValType};
@@ -8,6 +8,7 @@ use wasmparser::{FrameKind, FuncType, Operator};
 
 use super::allocator::GO_STACK_POINTER;
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
+use super::tripwires::Tripwires;
 use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
 use crate::body::Body;
 use crate::edition::NewBody;
@@ -28,6 +29,9 @@ pub(super) struct Probes<'a> {
     pub file: &'a [u8],
     pub runtime: &'a Runtime,
     pub allocators: &'a BTreeMap<u32, Probed<'a>>,
+    pub tripwires: Tripwires<'a>,
+    /// The functions that call [`Hook::Entered`].
+    pub entries: BTreeSet<u32>,
     pub watches_every_frame: bool,
 }
 
@@ -42,8 +46,9 @@ impl Probes<'_> {
         let mut needs_go_probe =
             probed.is_some_and(|it| it.allocator.convention == Convention::GoStack);
         let (mut last_constant, mut pointer_local) = (0, None);
+        let mut tripwires = self.tripwires.placer(&body.range);
         loop {
-            if probed.is_none() {
+            if probed.is_none() && tripwires.is_none() {
                 body.pass_instructions(|op| {
                     op != MEMORY_GROW && (op != GLOBAL_SET || stack.is_none())
                 })?;
@@ -54,6 +59,9 @@ impl Probes<'_> {
             let (operator, offset) = body.operators.read_with_offset()?;
             let instruction = offset..body.operators.original_position();
             body.validator.op(offset, &operator)?;
+            if let Some(tripwires) = &mut tripwires {
+                tripwires.visit(&mut edits, &operator, offset);
+            }
             match operator {
                 Operator::MemoryGrow { mem } => edits.substitute(instruction, |code| {
                     code.call(self.runtime.growers[mem as usize]);
@@ -84,6 +92,12 @@ impl Probes<'_> {
         let copy = probed.and_then(|probed| probed.functions.copy);
         let copy = copy.map(|copy| (copy, edits.clone().finish(&[], &[])));
         let mut prologue = Vec::new();
+        if self.entries.contains(&index) {
+            let code = &mut InstructionSink::new(&mut prologue);
+            code.i64_const(0)
+                .call(self.runtime.hook(Hook::Entered))
+                .drop();
+        }
         let unlikely = match probed.filter(|_| copy.is_some()) {
             Some(probed) => self.enter(&mut prologue, &mut edits, probed),
             None => Vec::new(),

@@ -4,18 +4,30 @@
 //! that it is asked for, and when they run out it hands the call to a *reporter*. That calls a
 //! copy of the allocator without probes, and gives the outcome to a [`Hook`].
 //!
+//! A copy that was inlined has no function to put a probe in. [`scan`] helps to find such code, and
+//! a [`Tripwire`] tells the host whether it ever runs.
+//!
 //! Probes import nothing. A hook is a function of the module that the host replaces once it is
 //! compiled, and until then it returns nonsense.
 
 mod allocator;
 mod function;
 mod runtime;
+mod scan;
+mod tripwires;
 
 use std::collections::BTreeMap;
+
+use wasmparser::ExternalKind;
 
 pub use self::allocator::{Allocator, Convention, Parameter};
 use self::function::{Probed, Probes};
 use self::runtime::Runtime;
+pub use self::scan::{
+    Access, Call, Constants, Effect, Place, ScannedFunction, ScannedModule, scan,
+};
+pub use self::tripwires::Tripwire;
+use self::tripwires::Tripwires;
 use crate::binary::Binary;
 use crate::edition::Edition;
 use crate::{Error, Rewritten};
@@ -38,24 +50,34 @@ pub enum Hook {
     Grown,
     /// `(bytes) -> 1` once the host knows that the shadow stack has been this deep.
     Deepened,
+    /// `(id of a tripwire) -> 1` to silence its group.
+    Tripped,
+    /// `(0)`, at the start of an exported function, if the plan asks for that.
+    Entered,
 }
 
 impl Hook {
     /// Every hook.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::Allocated,
         Self::Freed,
         Self::MayBeTracked,
         Self::Grown,
         Self::Deepened,
+        Self::Tripped,
+        Self::Entered,
     ];
 }
 
 /// What to watch in one core module.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// By the function's index, the ways that it may be called. The first that fits its type counts.
-    pub allocators: BTreeMap<u32, Vec<Allocator>>,
+    /// By the function's index. One that does not fit its function's type gets no probes.
+    pub allocators: BTreeMap<u32, Allocator>,
+    /// Code that the host wants to hear of.
+    pub tripwires: Vec<Tripwire>,
+    /// Whether exported functions call [`Hook::Entered`].
+    pub reports_entries: bool,
     /// The global that holds the shadow stack's pointer.
     pub stack_pointer: Option<u32>,
     /// Whether each function checks the stack's depth. Otherwise only reporters do.
@@ -78,8 +100,6 @@ pub struct ProbedModule {
 pub struct ProbedAllocator {
     /// The allocator itself.
     pub function: u32,
-    /// Which of the plan's ways fitted.
-    pub way: usize,
     /// Its copy without probes.
     pub copy: Option<u32>,
     /// Its reporter.
@@ -108,15 +128,14 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
     }
     let runtime = Runtime::append(edition, plan.stack_pointer);
     let mut allocators = BTreeMap::new();
-    for (&function, ways) in &plan.allocators {
+    for (&function, allocator) in &plan.allocators {
         let Some(defined) = module.function(function) else {
             continue;
         };
         let (type_index, ty) = (defined.type_index(), module.type_of(defined));
-        let Some(way) = (ways.iter()).position(|way| way.fits(ty, module)) else {
+        if !allocator.fits(ty, module) {
             continue;
-        };
-        let allocator = &ways[way];
+        }
         let is_plain = allocator.convention != Convention::GoStack;
         let copy = is_plain.then(|| edition.declare_function(type_index));
         let reporter = copy.filter(|_| allocator.allocates()).map(|copy| {
@@ -126,7 +145,6 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
         });
         let functions = ProbedAllocator {
             function,
-            way,
             copy,
             reporter,
         };
@@ -138,7 +156,11 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
         allocators.insert(function, probed);
     }
 
+    let exports = (module.exports.iter())
+        .filter(|export| plan.reports_entries && export.kind == ExternalKind::Func);
     let probes = Probes {
+        entries: exports.map(|export| export.index).collect(),
+        tripwires: Tripwires::append(edition, &plan.tripwires, runtime.hook(Hook::Tripped)),
         file: module.file,
         runtime: &runtime,
         allocators: &allocators,

@@ -125,7 +125,7 @@ fn append_hook(edition: &mut Edition<'_>, hook: Hook) -> u32 {
     let parameters = match hook {
         Hook::Allocated => 4,
         Hook::Grown => 2,
-        Hook::Freed | Hook::MayBeTracked | Hook::Deepened => 1,
+        Hook::Freed | Hook::MayBeTracked | Hook::Deepened | Hook::Tripped | Hook::Entered => 1,
     };
     let mut function = Function::new([]);
     let code = &mut function.instructions();
@@ -245,6 +245,9 @@ pub(super) fn push_size<'a, 'b>(
     ty: &FuncType,
 ) -> Code<'a, 'b> {
     push_role(code, allocator, ty, Parameter::Size);
+    if allocator.unit != 1 {
+        code.i64_const(allocator.unit.into()).i64_mul();
+    }
     match allocator.position(Parameter::Count) {
         Some(count) => push_parameter(code, ty, count).i64_mul(),
         None => code,

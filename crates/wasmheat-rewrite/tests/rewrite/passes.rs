@@ -28,11 +28,12 @@ fn only_a_function_with_gos_stack_pointer_gets_gos_probe() {
         let allocator = Allocator {
             parameters: Vec::new(),
             convention: Convention::GoStack,
+            unit: 1,
             offset: 0,
             passes_its_block_on: false,
         };
         let plan = Plan {
-            allocators: [(0, vec![allocator])].into(),
+            allocators: [(0, allocator)].into(),
             ..Plan::default()
         };
         let (rewritten, modules) = heap::instrument(&wasm, &[plan]).unwrap();

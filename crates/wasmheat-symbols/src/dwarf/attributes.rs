@@ -13,23 +13,38 @@ pub(super) const MAX_REFERENCES: usize = 8;
 pub(super) type Entry = DebuggingInformationEntry<Reader>;
 
 /// From the entry's lowest address to its highest. `None` if it has no code, or that is dead.
-///
-/// gimli's `die_ranges` adds the length to the start, which overflows for dead code.
 pub(super) fn addresses(
     unit: UnitRef<'_, Reader>,
     entry: &Entry,
 ) -> gimli::Result<Option<Range<u64>>> {
+    let mut whole: Option<Range<u64>> = None;
+    for_each_range(unit, entry, |range| {
+        let known = whole.take().unwrap_or(range.clone());
+        whole = Some(known.start.min(range.start)..known.end.max(range.end));
+    })?;
+    Ok(whole)
+}
+
+/// Visits each stretch of the entry's code that is not dead.
+///
+/// gimli's `die_ranges` adds the length to the start, which overflows for dead code.
+pub(super) fn for_each_range(
+    unit: UnitRef<'_, Reader>,
+    entry: &Entry,
+    mut visit: impl FnMut(Range<u64>),
+) -> gimli::Result<()> {
+    let mut visit = |range: Range<u64>| {
+        if is_live(&range) {
+            visit(range);
+        }
+    };
     if let Some(value) = entry.attr_value(gimli::DW_AT_ranges)
         && let Some(mut ranges) = unit.attr_ranges(value)?
     {
-        let mut whole: Option<Range<u64>> = None;
         while let Some(gimli::Range { begin, end }) = ranges.next()? {
-            if is_live(&(begin..end)) {
-                let known = whole.unwrap_or(begin..end);
-                whole = Some(known.start.min(begin)..known.end.max(end));
-            }
+            visit(begin..end);
         }
-        return Ok(whole);
+        return Ok(());
     }
     let address = |name| (entry.attr_value(name)).map_or(Ok(None), |it| unit.attr_address(it));
     let (start, end) = (
@@ -38,10 +53,10 @@ pub(super) fn addresses(
     );
     let length = (entry.attr_value(gimli::DW_AT_high_pc)).and_then(|value| value.udata_value());
     let end = end.or_else(|| start?.checked_add(length?));
-    Ok(start
-        .zip(end)
-        .map(|(start, end)| start..end)
-        .filter(is_live))
+    if let Some((start, end)) = start.zip(end) {
+        visit(start..end);
+    }
+    Ok(())
 }
 
 /// Linkers give dead code the address -1, -2 or 0.
@@ -61,16 +76,4 @@ pub(super) fn string(bytes: &Reader) -> String {
 pub(super) fn origin(entry: &Entry) -> Option<AttributeValue<Reader>> {
     (entry.attr_value(gimli::DW_AT_abstract_origin))
         .or_else(|| entry.attr_value(gimli::DW_AT_specification))
-}
-
-pub(super) fn linkage_name(unit: UnitRef<'_, Reader>, entry: &Entry) -> Option<String> {
-    let next = |entry: &Entry| match origin(entry)? {
-        AttributeValue::UnitRef(offset) => unit.entry(offset).ok(),
-        _ => None,
-    };
-    let entries = std::iter::successors(Some(entry.clone()), next);
-    let entries: Vec<_> = entries.take(MAX_REFERENCES).collect();
-    [gimli::DW_AT_linkage_name, gimli::DW_AT_name]
-        .into_iter()
-        .find_map(|name| entries.iter().find_map(|entry| text(unit, entry, name)))
 }

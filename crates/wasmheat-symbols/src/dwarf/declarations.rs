@@ -1,55 +1,96 @@
-//! Where a function is declared, which may be written in another unit, and where it is inlined.
+//! What a function is called and where it is declared, which may be written in another unit, and
+//! where it is inlined.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
 use gimli::{AttributeValue, UnitOffset};
 
-use super::attributes::{MAX_REFERENCES, origin, string};
+use super::attributes::{self, MAX_REFERENCES, origin, string, text};
 use super::sections::Reader;
 use super::units::{OpenUnit, Units};
 use crate::paths;
 
 /// Empty text and 0 mean unknown.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Declaration {
     pub file: String,
+    /// The file, in one spelling for all who include it.
+    pub normal_file: String,
     pub line: u32,
 }
 
-/// Keeps the units that have been opened for that, by their positions.
 #[derive(Default)]
-pub(super) struct Declarations(HashMap<usize, Arc<OpenUnit>>);
+pub(super) struct Declarations {
+    /// The units that have been opened, by their positions.
+    units: HashMap<usize, Arc<OpenUnit>>,
+    /// By a unit's position and an entry in it. Many instructions lie in one inlined call.
+    found: HashMap<(usize, UnitOffset), Declaration, RandomState>,
+}
 
 impl Declarations {
     /// A definition gives only what differs from its declaration, so each part is taken from the
     /// first entry that has it.
     pub fn find(&mut self, units: &Units, position: usize, offset: UnitOffset) -> Declaration {
+        if let Some(known) = self.found.get(&(position, offset)) {
+            return known.clone();
+        }
         let (mut file, mut line) = (None, None);
-        let mut next = self.open(units, position).map(|unit| (unit, offset));
-        for _ in 0..MAX_REFERENCES {
-            let Some((unit, offset)) = next.filter(|_| file.is_none() || line.is_none()) else {
-                break;
-            };
-            let Ok(entry) = unit.entries(units).entry(offset) else {
-                break;
-            };
+        for (unit, entry) in self.origins(units, position, offset) {
             line = line.or_else(|| entry.attr_value(gimli::DW_AT_decl_line)?.udata_value());
             file =
                 file.or_else(|| file_path(units, &unit, entry.attr_value(gimli::DW_AT_decl_file)?));
+            if file.is_some() && line.is_some() {
+                break;
+            }
+        }
+        let file = file.unwrap_or_default();
+        let declaration = Declaration {
+            normal_file: paths::normalize(&file),
+            file,
+            line: line.and_then(|line| line.try_into().ok()).unwrap_or(0),
+        };
+        self.found.insert((position, offset), declaration.clone());
+        declaration
+    }
+
+    /// The mangled name of the function at `offset`, or else its plain one.
+    pub fn linkage_name(
+        &mut self,
+        units: &Units,
+        position: usize,
+        offset: UnitOffset,
+    ) -> Option<String> {
+        let entries = Vec::from_iter(self.origins(units, position, offset));
+        let find =
+            |name| (entries.iter()).find_map(|(unit, it)| text(unit.entries(units), it, name));
+        find(gimli::DW_AT_linkage_name).or_else(|| find(gimli::DW_AT_name))
+    }
+
+    /// The entry at `offset`, the one that it is a copy or a definition of, and so on. After
+    /// link-time optimization, those lie in other units.
+    fn origins(
+        &mut self,
+        units: &Units,
+        position: usize,
+        offset: UnitOffset,
+    ) -> impl Iterator<Item = (Arc<OpenUnit>, attributes::Entry)> {
+        let mut next = self.open(units, position).map(|unit| (unit, offset));
+        let entries = std::iter::from_fn(move || {
+            let (unit, offset) = next.take()?;
+            let entry = unit.entries(units).entry(offset).ok()?;
             next = match origin(&entry) {
-                Some(AttributeValue::UnitRef(target)) => Some((unit, target)),
+                Some(AttributeValue::UnitRef(target)) => Some((unit.clone(), target)),
                 Some(AttributeValue::DebugInfoRef(target)) if !unit.is_split() => {
                     self.follow(units, target)
                 }
                 _ => None,
             };
-        }
-        Declaration {
-            file: file.unwrap_or_default(),
-            line: line.and_then(|line| line.try_into().ok()).unwrap_or(0),
-        }
+            Some((unit, entry))
+        });
+        entries.take(MAX_REFERENCES)
     }
 
     /// The file in which the inlined call at `offset` was made.
@@ -76,7 +117,7 @@ impl Declarations {
     }
 
     fn open(&mut self, units: &Units, position: usize) -> Option<Arc<OpenUnit>> {
-        let unit = match self.0.entry(position) {
+        let unit = match self.units.entry(position) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Arc::new(units.open(position)?)),
         };

@@ -1,11 +1,14 @@
 //! Searches through the entries of all units that were accepted.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
+use foldhash::fast::RandomState;
 use gimli::{AttributeValue, DwTag, UnitRef};
 
 use super::Dwarf;
-use super::attributes::{Entry, addresses, linkage_name, origin};
+use super::attributes::{Entry, addresses, for_each_range, origin};
+use super::declarations::Declarations;
 use super::sections::Reader;
 use crate::FileOffset;
 use crate::text::NameList;
@@ -13,44 +16,47 @@ use crate::text::NameList;
 impl Dwarf {
     /// The index of each function, and its mangled name.
     pub fn functions(&self) -> Vec<(u32, String)> {
+        let (units, mut declarations) = (&self.units, Declarations::default());
         let mut functions = NameList::new();
-        self.for_each_entry(&[gimli::DW_TAG_subprogram], |_, unit, entry| {
+        self.for_each_entry(&[gimli::DW_TAG_subprogram], |position, unit, entry| {
             functions.add(|| {
-                let function = self.units.bodies.function(&addresses(unit, entry).ok()??)?;
-                Some((function, linkage_name(unit, entry)?))
+                let function = units.bodies.function(&addresses(unit, entry).ok()??)?;
+                let name = declarations.linkage_name(units, position, entry.offset())?;
+                Some((function, name))
             });
         });
         functions.names
     }
 
-    /// Where each inlined call of a `wanted` function starts, and that function's mangled name.
-    pub fn inlined_calls(&self, wanted: &dyn Fn(&str) -> bool) -> Vec<(FileOffset, String)> {
-        let bodies = &self.units.bodies;
-        let mut names = HashMap::new();
+    /// Each stretch of the code of an inlined call of a `wanted` function, and its mangled name.
+    pub fn inlined_calls(&self, wanted: &dyn Fn(&str) -> bool) -> Vec<(Range<FileOffset>, String)> {
+        let (units, mut declarations) = (&self.units, Declarations::default());
+        let mut is_wanted = HashMap::with_hasher(RandomState::default());
         let mut calls = NameList::new();
         let mut is_misplaced = false;
         let tags = [gimli::DW_TAG_subprogram, gimli::DW_TAG_inlined_subroutine];
         self.for_each_entry(&tags, |position, unit, entry| {
-            let addresses = || addresses(unit, entry).ok()?;
             if entry.tag() == gimli::DW_TAG_subprogram {
-                is_misplaced = addresses().is_some_and(|it| bodies.function(&it).is_none());
+                let addresses = addresses(unit, entry).unwrap_or_default();
+                is_misplaced = addresses.is_some_and(|it| units.bodies.function(&it).is_none());
                 return;
             }
-            calls.add(|| {
-                let AttributeValue::UnitRef(origin) = origin(entry).filter(|_| !is_misplaced)?
-                else {
-                    return None;
-                };
-                // Only wanted names are kept, and each of those counts in the list.
-                let key = (position, origin);
-                let start = || bodies.offset(addresses()?.start);
-                if let Some(name) = names.get(&key) {
-                    return Option::clone(name).and_then(|name| Some((start()?, name)));
-                }
-                let start = start()?;
-                let name = linkage_name(unit, entry).filter(|name| wanted(name));
-                names.insert(key, name.clone());
-                Some((start, name?))
+            let origin = match origin(entry).filter(|_| !is_misplaced) {
+                Some(AttributeValue::UnitRef(offset)) => (Some(position), offset.0),
+                Some(AttributeValue::DebugInfoRef(offset)) => (None, offset.0),
+                _ => return,
+            };
+            let mut name = || declarations.linkage_name(units, position, entry.offset());
+            if !*(is_wanted.entry(origin)).or_insert_with(|| name().is_some_and(|it| wanted(&it))) {
+                return;
+            }
+            let name = name().unwrap_or_default();
+            let offset = |address| units.bodies.offset(address);
+            let _ = for_each_range(unit, entry, |range| {
+                let code = offset(range.start).zip(offset(range.end - 1));
+                calls.add(|| {
+                    code.map(|(first, last)| (first..FileOffset(last.0 + 1), name.clone()))
+                });
             });
         });
         calls.names
@@ -62,7 +68,10 @@ impl Dwarf {
         tags: &[DwTag],
         mut visit: impl FnMut(usize, UnitRef<'_, Reader>, &Entry),
     ) {
-        for (position, unit) in self.units.open_all().enumerate() {
+        for position in 0..self.units.headers.len() {
+            let Some(unit) = self.units.open(position) else {
+                continue;
+            };
             let unit = unit.entries(&self.units);
             let mut search = || {
                 let mut entries = unit.entries_raw(None)?;

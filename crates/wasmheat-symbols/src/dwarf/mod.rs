@@ -23,7 +23,7 @@ use self::sections::Reader;
 pub(crate) use self::split::SplitFiles;
 pub(crate) use self::types::Types;
 use self::units::Units;
-use crate::{Binary, FileOffset, Frame, paths, text};
+use crate::{Binary, FileOffset, Frame, text};
 
 pub(crate) struct Dwarf {
     context: addr2line::Context<Reader>,
@@ -138,9 +138,9 @@ impl Dwarf {
         for source in found {
             let entry = unit.zip(source.dw_die_offset);
             let declaration = entry.map(|(unit, at)| self.declarations.find(&self.units, unit, at));
-            let declaration = declaration.unwrap_or_default();
+            let mut declaration = declaration.unwrap_or_default();
             let mut frame = Frame {
-                declaring_file: paths::normalize(&declaration.file),
+                declaring_file: std::mem::take(&mut declaration.normal_file),
                 start_line: declaration.line,
                 ..Frame::default()
             };

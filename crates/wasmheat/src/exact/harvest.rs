@@ -143,7 +143,8 @@ impl Harvest {
         if self.raw.values().len() >= MAX_LINES {
             (self.raw.notes).push(format!("beyond {MAX_LINES} lines in all stacks, fuel was folded onto the first line of its function"));
         }
-        self.raw.notes.extend(programs.notes());
+        let guests = self.raw.guests().collect();
+        self.raw.notes.extend(programs.notes(&guests));
         self.raw
     }
 }

@@ -191,12 +191,13 @@ impl Programs {
         first
     }
 
-    pub(super) fn notes(&self) -> Vec<String> {
+    /// What is not counted of the guests that have run.
+    pub(super) fn notes(&self, guests: &BTreeSet<GuestId>) -> Vec<String> {
         let catalogue = lock(&self.catalogue);
         let modules = catalogue
             .modules
             .iter()
-            .filter(|it| it.has_uncounted_adapters);
+            .filter(|it| it.has_uncounted_adapters && guests.contains(&it.guest));
         let names = BTreeSet::from_iter(modules.map(|module| &module.wasm.name));
         Vec::from_iter(names.into_iter().map(|name| format!(
             "{name} has calls between components, and the fuel of the adapters that Wasmtime makes \

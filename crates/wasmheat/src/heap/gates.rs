@@ -35,6 +35,8 @@ pub(super) fn hook_address(hook: Hook) -> usize {
         Hook::MayBeTracked => hooks::may_be_tracked as *const (),
         Hook::Grown => hooks::grown as *const (),
         Hook::Deepened => hooks::deepened as *const (),
+        Hook::Tripped => hooks::tripped as *const (),
+        Hook::Entered => hooks::entered as *const (),
     };
     function.expose_provenance()
 }
@@ -76,7 +78,9 @@ fn gate(hook: Hook, target: u64) -> Vec<u8> {
     const CALL_AND_LEAVE: &[u8] = &[0xff, 0xd0, 0x5d, 0xc3];
     let target = &target.to_le_bytes()[..];
     match hook {
-        Hook::Allocated | Hook::Grown => [ENTER, MOV_RAX, target, CALL_AND_LEAVE].concat(),
+        Hook::Allocated | Hook::Grown | Hook::Tripped | Hook::Entered => {
+            [ENTER, MOV_RAX, target, CALL_AND_LEAVE].concat()
+        }
         Hook::Freed | Hook::MayBeTracked | Hook::Deepened => [MOV_RAX, target, JMP_RAX].concat(),
     }
 }

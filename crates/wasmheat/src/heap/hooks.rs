@@ -123,6 +123,31 @@ gate_functions! {
 
     /// # Safety
     ///
+    /// Only a gate may call it.
+    pub(super) unsafe fn tripped(context: usize, frame: usize, tripwire: u64) -> u64 {
+        with_visit(|visit, anchor| {
+            // SAFETY: Only a module with a memory has hooks, and the gate has made this record.
+            let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
+            caller.is_some_and(|caller| visit.tripped(&caller, tripwire)).into()
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only a gate may call it.
+    pub(super) unsafe fn entered(context: usize, frame: usize) -> u64 {
+        with_visit(|visit, anchor| {
+            if visit.is_new_instance(context) {
+                // SAFETY: Only a module with a memory has hooks, and the gate has made this record.
+                let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
+                caller.inspect(|caller| visit.entered(caller));
+            }
+            0
+        })
+    }
+
+    /// # Safety
+    ///
     /// Any arguments will do.
     pub(super) unsafe fn deepened(_context: usize, _unused: usize, bytes: u64) -> u64 {
         with_visit(|visit, _| {

@@ -1,5 +1,6 @@
 //! The running totals of one heap recording.
 
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
 use foldhash::fast::RandomState;
@@ -9,6 +10,7 @@ use indexmap::map::Entry;
 use super::blocks::{Block, Blocks};
 use super::sampling::{Rate, Weight};
 use super::tracked::Tracked;
+use crate::guests::GuestId;
 use crate::labels::LabelSet;
 use crate::raw::{Marker, NodeId, PackedFrame, RawFrame, RawProfile};
 
@@ -61,6 +63,8 @@ struct Memory {
 pub(super) struct Totals {
     pub stacks: RawProfile,
     pub sites: IndexMap<Site, Tally, RandomState>,
+    /// Guests that have run, though they may be on no stack.
+    pub guests: BTreeSet<GuestId>,
     /// The most that all memories have held at once.
     pub memory_bytes: u64,
     pub stack_bytes: u64,
@@ -220,6 +224,15 @@ impl Totals {
         let tally = &mut self.sites[site as usize];
         tally.at_peak = (tally.bytes_at_peak(peaks), peaks);
         tally
+    }
+
+    /// Every guest that is known to have run.
+    pub fn guests_that_ran(&self) -> BTreeSet<GuestId> {
+        let allocators = self.sites.keys().filter_map(|site| site.allocator);
+        let allocators = allocators.filter_map(|frame| RawFrame::from(frame).guest());
+        (self.stacks.guests().chain(allocators))
+            .chain(self.guests.iter().copied())
+            .collect()
     }
 
     pub fn bytes_at_peak(&self, tally: &Tally) -> u64 {

@@ -5,8 +5,11 @@
 mod allocator_map;
 mod allocators;
 mod blocks;
+mod call_graph;
+mod coverage;
 mod gates;
 mod hooks;
+mod inlining;
 mod ledger;
 mod programs;
 mod raw;
@@ -17,6 +20,7 @@ mod survey;
 mod tenancy;
 mod tracked;
 mod trial;
+mod unseen_heaps;
 mod visit;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -24,7 +28,7 @@ use std::sync::{Arc, Mutex};
 
 use wasmtime::Store;
 
-pub(crate) use self::allocators::check_description;
+pub(crate) use self::allocators::{Catalogue, check_description};
 use self::ledger::{Ledger, Totals};
 pub(crate) use self::programs::{Probed, Programs, configure};
 pub(crate) use self::raw::RawHeap;
@@ -35,11 +39,21 @@ use self::tenancy::Tenancy;
 use self::tracked::Tracked;
 pub(crate) use self::visit::watch;
 use self::visit::{Scratch, Visit};
-use crate::guests::Guests;
+use crate::guests::{GuestId, Guests};
 use crate::labels::LabelSet;
 use crate::sync::lock;
 
+/// Which guests a recording speaks of, in its notes and its choice of sample types.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Those that it has seen running. It covers whole calls, so it sees each guest that has a note.
+    Closure,
+    /// All of the profiler's. It may start in the middle of a call that it never hears of.
+    Profiler,
+}
+
 pub(crate) struct Collector {
+    scope: Scope,
     programs: Arc<Programs>,
     guests: Arc<Guests>,
     rate: Rate,
@@ -54,8 +68,9 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub fn new(programs: &Arc<Programs>, guests: &Arc<Guests>) -> Arc<Self> {
+    pub fn new(programs: &Arc<Programs>, guests: &Arc<Guests>, scope: Scope) -> Arc<Self> {
         Arc::new(Self {
+            scope,
             programs: programs.clone(),
             guests: guests.clone(),
             rate: Rate(programs.settings.heap_rate),
@@ -101,7 +116,16 @@ impl Collector {
 
     fn export(&self, totals: Totals) -> RawHeap {
         let guests = self.guests.read().clone();
-        RawHeap::new(totals, self.programs.coverage(&guests), self.rate, &guests)
+        let ran = (self.scope == Scope::Closure).then(|| totals.guests_that_ran());
+        let coverage = self.programs.coverage(&guests, ran.as_ref());
+        let catalogue = self.programs.catalogue().clone();
+        RawHeap::new(totals, coverage, catalogue, self.rate, &guests)
+    }
+
+    fn note_guest(&self, guest: GuestId) {
+        if let Some(ledger) = &mut *lock(&self.ledger) {
+            ledger.totals.guests.insert(guest);
+        }
     }
 
     fn take_scratch(&self) -> Box<Scratch> {

@@ -1,10 +1,13 @@
 //! What a heap recording yields, with no names yet.
 
+use std::sync::Arc;
+
 use wasmheat_profile::ValueType;
 
+use super::allocators::Catalogue;
+use super::coverage::Coverage;
 use super::ledger::{Site, Totals};
 use super::sampling::{Rate, UNIT};
-use super::survey::Coverage;
 use crate::guest::Role;
 use crate::guests::GuestTable;
 use crate::raw::{NodeId, RawFrame, RawProfile};
@@ -25,6 +28,8 @@ pub(crate) struct RawHeap {
     pub memory_bytes: u64,
     pub stack_bytes: u64,
     pub notes: Vec<String>,
+    /// The functions that no stack should end in.
+    pub allocators: Arc<Catalogue>,
     /// Which of [`SAMPLE_TYPES`] could be seen.
     is_seen: [bool; 6],
 }
@@ -44,6 +49,7 @@ impl RawHeap {
     pub(super) fn new(
         mut totals: Totals,
         coverage: Coverage,
+        allocators: Arc<Catalogue>,
         rate: Rate,
         guests: &GuestTable,
     ) -> Self {
@@ -76,7 +82,7 @@ impl RawHeap {
         });
         let samples = samples.collect();
 
-        let mut notes = coverage.notes;
+        let mut notes = coverage.into_notes();
         if in_use && totals.reused > 0 {
             notes.push(format!(
                 "{} blocks were handed out again with no free seen, so less may be in use than is \
@@ -104,6 +110,7 @@ impl RawHeap {
             memory_bytes: totals.memory_bytes,
             stack_bytes: totals.stack_bytes,
             notes,
+            allocators,
             is_seen,
         }
     }

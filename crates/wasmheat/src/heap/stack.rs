@@ -148,6 +148,14 @@ impl Walker {
         }
     }
 
+    /// The guest whose code has called the hook of the last walk.
+    pub fn innermost_guest(&self) -> Option<(GuestId, &Guest)> {
+        match RawFrame::from(*self.frames.first()?) {
+            RawFrame::Native(id, _) => Some((id, self.guests.find(id)?)),
+            _ => None,
+        }
+    }
+
     /// Gives the last walk the frames of its guest's language, if it has one. The first stays.
     #[inline]
     pub fn restack(&mut self, caller: &Caller, moment: Moment, max_depth: usize) -> Outcome {

@@ -1,233 +1,186 @@
-//! Looking for a guest's allocators, and judging what they will and will not show.
+//! Finding the allocators of one core module, and the parameters that each was compiled to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
-use wasmheat_rewrite::heap::{Plan, ProbedModule};
-use wasmheat_symbols::NamedFunction;
+use wasmheat_rewrite::Error;
+use wasmheat_rewrite::heap::{Allocator, Constants, Convention, ScannedModule};
+use wasmheat_symbols::{NamedFunction, demangle};
 
-use super::allocators::{Family, Known, may_be_built_in};
+use super::allocators::{self, Catalogue, Family, Known};
+use super::call_graph::{CallGraph, Functions};
 use crate::Wasm;
-use crate::settings::Settings;
 use crate::sync::lock;
 
-/// What can be seen of the heaps of some guests.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Coverage {
-    pub sees_allocations: bool,
-    pub misses_frees: bool,
-    pub notes: Vec<String>,
-}
-
-/// The functions of one guest that have an allocator's name.
 pub(super) struct Survey<'a> {
-    wasm: &'a Wasm,
-    known: &'a [Known],
-    /// For each core module, by function.
-    candidates: Vec<BTreeMap<u32, Vec<Candidate<'a>>>>,
+    pub wasm: &'a Wasm,
+    /// The module's position in the file.
+    pub module: usize,
+    /// The functions that have an allocator's name, by index.
+    pub found: BTreeMap<u32, Found<'a>>,
+    /// Where DWARF says that an allocator was inlined, in the order of the file.
+    pub inlined: Vec<InlinedCopy<'a>>,
+    pub graph: CallGraph,
+    /// The other functions whose names have passed [`Catalogue::may_know`].
+    others: Vec<NamedFunction>,
 }
 
-struct Candidate<'a> {
-    function: NamedFunction,
-    known: &'a Known,
+/// A function with an allocator's name.
+pub(super) struct Found<'a> {
+    pub function: NamedFunction,
+    pub known: &'a Known,
+    /// `None` if its parameters are not those of any such allocator.
+    pub signature: Option<&'a Allocator>,
+    pub parameter_count: usize,
+}
+
+/// One stretch of the code of an inlined call.
+pub(super) struct InlinedCopy<'a> {
+    pub code: Range<u32>,
+    pub name: String,
+    /// `None` for one of an allocator's [internals](allocators::is_internal).
+    pub known: Option<&'a Known>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(wasm: &'a Wasm, known: &'a [Known]) -> Self {
-        let may_matter = |name: &str| may_matter(known, name);
-        let in_module = |module| {
-            let mut candidates = BTreeMap::<_, Vec<_>>::new();
-            for function in lock(&wasm.symbolizer).functions(module, &may_matter) {
-                for known in known.iter().filter(|it| it.is_called(&function.name)) {
-                    let function = function.clone();
-                    let ways = candidates.entry(function.index).or_default();
-                    ways.push(Candidate { function, known });
-                }
-            }
-            candidates
-        };
-        Self {
+    pub fn of(
+        wasm: &'a Wasm,
+        module: &ScannedModule<'_>,
+        catalogue: &'a Catalogue,
+    ) -> Result<Self, Error> {
+        let position = module.position();
+        let mut survey = Self {
             wasm,
-            known,
-            candidates: (0..wasm.binary.module_count()).map(in_module).collect(),
-        }
-    }
-
-    pub fn plans(&self, settings: &Settings) -> Vec<Plan> {
-        let ways =
-            |ways: &[Candidate<'_>]| ways.iter().map(|it| it.known.allocator.clone()).collect();
-        let plans = (self.candidates.iter().enumerate()).map(|(module, candidates)| Plan {
-            allocators: (candidates.iter().map(|(index, all)| (*index, ways(all)))).collect(),
-            stack_pointer: lock(&self.wasm.symbolizer).stack_pointer(module),
-            watches_every_frame: settings.heap_rate == 0,
-        });
-        plans.collect()
-    }
-
-    /// Whether the allocator that got these probes hands out blocks.
-    pub fn allocates(&self, module: usize, function: u32, way: usize) -> bool {
-        self.candidates[module][&function][way]
-            .known
-            .allocator
-            .allocates()
-    }
-
-    /// The patterns of described allocators that got probes.
-    pub fn described(&self, modules: &[ProbedModule]) -> Vec<String> {
-        let found = self.probed(modules).map(|found| found.known);
-        let described = found.filter(|known| known.family == Family::Described);
-        described.map(|known| known.pattern().to_owned()).collect()
-    }
-
-    pub fn coverage(&self, modules: &[ProbedModule]) -> Coverage {
-        let name = &self.wasm.name;
-        let probed: Vec<_> = self.probed(modules).collect();
-        let (allocating, freeing): (Vec<_>, Vec<_>) =
-            (probed.iter().copied()).partition(|found| found.known.allocator.allocates());
-        if allocating.is_empty() {
-            return Coverage {
-                notes: vec![self.why_nothing_was_found()],
-                ..Coverage::default()
-            };
-        }
-
-        let has_free = |family| {
-            let mut resizing = allocating
-                .iter()
-                .filter(|it| it.known.allocator.takes_blocks());
-            freeing.iter().any(|found| found.known.family == family)
-                // One function can do it all, as Lua's does.
-                || family == Family::Described && resizing.any(|it| it.known.family == family)
+            module: position,
+            found: BTreeMap::new(),
+            inlined: Vec::new(),
+            graph: CallGraph::default(),
+            others: Vec::new(),
         };
-        // A linker leaves `free` out of a program that never frees.
-        let c_is_whole = has_free(Family::C)
-            || (allocating.iter())
-                .any(|it| it.known.family == Family::C && !it.function.is_export_alone);
-        let unfreed = allocating.iter().find(|found| match found.known.family {
-            Family::C => !c_is_whole,
-            Family::Rust => !c_is_whole && !has_free(Family::Rust),
-            Family::CanonicalAbi => !c_is_whole && freeing.is_empty(),
-            family => !has_free(family),
+        if !module.has_memory() {
+            return Ok(survey);
+        }
+        let functions = lock(&wasm.symbolizer).functions(position, &|it| catalogue.may_know(it));
+        let functions = functions.into_iter().map(|function| {
+            let known = Vec::from_iter(catalogue.find(&function.name));
+            (function, known)
         });
-
-        let mut notes = Vec::new();
-        notes.extend(unfreed.map(|found| {
-            let (allocator, left_out) = (&found.function.name, "so what is in use is left out");
-            match found.known.family {
-                Family::Collected => format!(
-                    "a garbage collector frees the blocks of {allocator} unseen, {left_out}"
-                ),
-                _ => format!(
-                    "{name} has no known function that frees the blocks of {allocator}, \
-                     {left_out}; build it with less inlining, or describe that function \
-                     (--allocator 'NAME(ptr)')"
-                ),
+        let functions = Vec::from_iter(functions);
+        // Go's modules are large, and its compiler never inlines the allocator.
+        let mut known = functions.iter().flat_map(|(_, known)| known);
+        let is_go = known.any(|it| it.signatures[0].convention == Convention::GoStack);
+        if !is_go {
+            survey.graph = CallGraph::new(module.functions()?);
+        }
+        let candidates = functions.iter().filter(|(_, known)| !known.is_empty());
+        let constants = survey
+            .graph
+            .constants(&candidates.map(|it| it.0.index).collect());
+        for (function, known) in functions {
+            let constants = constants.get(&function.index).copied().unwrap_or_default();
+            for known in &known {
+                survey.consider(module, &function, constants, known);
             }
-        }));
-        if allocating
-            .iter()
-            .all(|found| found.function.is_export_alone)
-        {
-            notes.push(format!(
-                "{name} names only its exports, so allocations that pass them by are missing; \
-                 build without stripping, or give an unstripped build (--symbols FILE)"
-            ));
+            survey.others.extend(known.is_empty().then_some(function));
         }
-        // Where `malloc` lies beneath, it sees what an inlined allocator does.
-        let inlined = if c_is_whole {
-            Vec::new()
-        } else {
-            self.inlined(modules)
+        if !is_go && (catalogue.described().next().is_some() || !survey.has_only_libc_s_heap()) {
+            survey.inlined = inlined_copies(wasm, position, catalogue);
+        }
+        Ok(survey)
+    }
+
+    /// Whether the C library's allocator is the only one. Its state is at fixed addresses, so its
+    /// copies show without DWARF, which takes longer to search than all else.
+    fn has_only_libc_s_heap(&self) -> bool {
+        let has = |names: &[&str]| {
+            let mut probed = self.probed().map(|found| &found.function.name);
+            probed.any(|name| names.iter().any(|end| name.ends_with(end)))
         };
-        if let Some((name, _)) = inlined
-            .iter()
-            .find(|(_, known)| known.allocator.allocates())
-        {
-            notes.push(format!(
-                "{name} is inlined in places, and what it allocates there is missing; {LESS_INLINING}"
-            ));
-        }
-        let inlined_free = inlined
-            .iter()
-            .find(|(_, known)| known.allocator.takes_blocks());
-        if let Some((name, _)) = inlined_free.filter(|_| unfreed.is_none()) {
-            notes.push(format!(
-                "{name} is inlined in places and frees unseen there, so what is in use is left \
-                 out; {LESS_INLINING}"
-            ));
-        }
-        Coverage {
-            sees_allocations: true,
-            misses_frees: unfreed.is_some() || inlined_free.is_some(),
-            notes,
+        let is_rust = !self
+            .others(|name| name.contains("alloc::raw_vec::"))
+            .is_empty();
+        let allocators = (self.graph).reachable(&self.found.keys().copied().collect(), |_| true);
+        let mut growers = self.graph.iter().filter(|(_, it)| it.grows_memory);
+        has(&["dlmalloc", "emscripten_builtin_malloc"])
+            && (!is_rust || has(&["__rdl_alloc"]))
+            && self.probed().all(|found| found.known.family != Family::Zig)
+            && growers.all(|(index, _)| allocators.contains(&index))
+    }
+
+    /// A function can have several names, and a name several meanings. The first that fits counts.
+    fn consider(
+        &mut self,
+        module: &ScannedModule<'_>,
+        function: &NamedFunction,
+        constants: Constants,
+        known: &'a Known,
+    ) {
+        let fitting = || (known.signatures.iter()).filter(|it| module.fits(function.index, it));
+        // The constants only choose between lists of one length.
+        let signature =
+            (fitting().find(|it| it.agrees_with(constants))).or_else(|| fitting().next());
+        let is_better = match self.found.get(&function.index) {
+            Some(earlier) => earlier.signature.is_none() && signature.is_some(),
+            // A description that fits nothing is reported once, for all guests.
+            None => signature.is_some() || known.family != Family::Described,
+        };
+        if is_better {
+            let found = Found {
+                function: function.clone(),
+                known,
+                signature,
+                parameter_count: module.parameter_count(function.index),
+            };
+            self.found.insert(function.index, found);
         }
     }
 
-    fn probed(&self, modules: &'a [ProbedModule]) -> impl Iterator<Item = &Candidate<'a>> {
-        (self.candidates.iter().zip(modules)).flat_map(|(candidates, module)| {
-            (module.allocators.iter()).map(|probed| &candidates[&probed.function][probed.way])
-        })
+    /// The functions that get probes.
+    pub fn probed(&self) -> impl Iterator<Item = &Found<'a>> {
+        self.found.values().filter(|it| it.signature.is_some())
     }
 
-    fn why_nothing_was_found(&self) -> String {
-        let name = &self.wasm.name;
-        let start = format!("no allocator was found in {name}, so only memory.grow is shown");
-        let mut candidates = self.candidates.iter().flat_map(BTreeMap::values).flatten();
-        if let Some(misfit) = candidates.find(|it| it.known.allocator.allocates()) {
-            return format!(
-                "{start}: {} does not have the parameters that were expected; describe it as \
-                 compiled (--allocator 'NAME(_, size)')",
-                misfit.function.name
-            );
-        }
-        if let Some((inlined, _)) = self.inlined(&[]).first() {
-            return format!("{start}: {inlined} is inlined wherever it is called; {LESS_INLINING}");
-        }
-        let has_names = (0..self.wasm.binary.module_count()).any(|module| {
-            let functions = lock(&self.wasm.symbolizer).functions(module, &|_| true);
-            functions.iter().any(|function| !function.is_export_alone)
-        });
-        match has_names {
-            true => format!(
-                "{start}: no function has the name of a known one; describe yours \
-                 (--allocator 'NAME(size)')"
-            ),
-            false => format!(
-                "{start}: its functions have no names; build without stripping, or give an \
-                 unstripped build (--symbols FILE)"
-            ),
-        }
+    pub fn is_probed(&self, function: u32) -> bool {
+        (self.found.get(&function)).is_some_and(|it| it.signature.is_some())
     }
 
-    /// The allocators that are inlined in a function other than one with probes.
-    fn inlined(&self, modules: &[ProbedModule]) -> Vec<(String, &'a Known)> {
-        let binary = &self.wasm.binary;
-        let mut names = BTreeSet::new();
-        for module in 0..binary.module_count() {
-            let probed = modules.get(module).map_or(&[][..], |it| &it.allocators);
-            let bodies = probed
-                .iter()
-                .filter_map(|it| binary.function_range(module, it.function));
-            let bodies: Vec<_> = bodies.collect();
-            let calls =
-                lock(&self.wasm.symbolizer).inlined_calls(module, &|it| may_matter(self.known, it));
-            let outside = (calls.into_iter())
-                .filter(|(offset, _)| !bodies.iter().any(|body| body.contains(offset)));
-            names.extend(outside.map(|(_, name)| name));
-        }
-        let with_known = names.into_iter().filter_map(|name| {
-            let known = self.known.iter().find(|known| known.is_called(&name))?;
-            Some((name, known))
-        });
-        with_known.collect()
+    /// Functions without an allocator's name whose demangled name is `wanted`.
+    pub fn others(&self, wanted: impl Fn(&str) -> bool) -> Functions {
+        let others = self.others.iter().filter(|it| wanted(&it.name));
+        others.map(|function| function.index).collect()
+    }
+
+    /// The probed functions that are `wanted`, and those that call one of them.
+    ///
+    /// A call of any of these is seen, at least on some path. Longer chains are not followed, as
+    /// nearly every function leads to an allocator in the end.
+    pub fn gateways(&self, wanted: impl Fn(&Known) -> bool) -> Functions {
+        let probed = self.probed().filter(|it| wanted(it.known));
+        let probed = probed.map(|it| it.function.index);
+        (probed.flat_map(|it| self.graph.callers(it).chain([it]))).collect()
+    }
+
+    /// Whether a function calls one of `gateways` other than itself.
+    pub fn passes_on(&self, function: u32, gateways: &Functions) -> bool {
+        (self.graph.callees(function)).any(|it| it != function && gateways.contains(&it))
     }
 }
 
-/// Described allocators come first, and may have any name.
-fn may_matter(known: &[Known], mangled: &str) -> bool {
-    known
-        .first()
-        .is_some_and(|it| it.family == Family::Described)
-        || may_be_built_in(mangled)
+fn inlined_copies<'a>(
+    wasm: &Wasm,
+    module: usize,
+    catalogue: &'a Catalogue,
+) -> Vec<InlinedCopy<'a>> {
+    let mut meanings = HashMap::new();
+    let is_wanted = |name: &str| catalogue.knows(name) || allocators::is_internal(name);
+    let is_wanted = |mangled: &str| catalogue.may_know(mangled) && is_wanted(&demangle(mangled));
+    let calls = lock(&wasm.symbolizer).inlined_calls(module, &is_wanted);
+    let copies = calls.into_iter().map(|(code, name)| InlinedCopy {
+        code: code.start.0..code.end.0,
+        known: *(meanings.entry(name.clone())).or_insert_with(|| catalogue.find(&name).next()),
+        name,
+    });
+    let mut copies = Vec::from_iter(copies);
+    copies.sort_by_key(|copy| copy.code.start);
+    copies
 }
-
-const LESS_INLINING: &str = "mark the allocator's functions as never inlined, or optimize less";

@@ -45,11 +45,12 @@ fn run(engine: &Engine) -> wasmtime::Result<()> {
     let allocator = Allocator {
         parameters: vec![Parameter::Block, Parameter::Size],
         convention: Convention::C,
+        unit: 1,
         offset: 0,
         passes_its_block_on: false,
     };
     let plan = Plan {
-        allocators: [(0, vec![allocator])].into(),
+        allocators: [(0, allocator)].into(),
         ..Plan::default()
     };
     let (rewritten, modules) = heap::instrument(&wat::parse_str(MODULE)?, &[plan])?;

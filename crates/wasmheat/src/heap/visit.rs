@@ -12,11 +12,14 @@ use super::ledger::{Ledger, MemoryKey, Site};
 use super::stack::{AtAllocator, Caller, Walker};
 use super::tenancy::Tenancy;
 use super::tracked::Tracked;
-use super::{Collector, hooks};
+use super::{Collector, Scope, hooks};
 use crate::instance::LinearMemory;
 use crate::labels::LabelSet;
 use crate::raw::{NodeId, PackedFrame, RawFrame};
 use crate::sync::lock;
+
+/// No allocator's own calls nest deeper.
+const ALLOCATOR_DEPTH: usize = 64;
 
 pub(crate) struct Visit {
     collector: Arc<Collector>,
@@ -26,6 +29,8 @@ pub(crate) struct Visit {
     scratch: Option<Box<Scratch>>,
     /// An allocator that calls another to free a block reports it twice.
     last_freed: (usize, u64),
+    /// The contexts of the instances that have reported an entry.
+    entered: Vec<usize>,
 }
 
 /// What is kept from one event to the next, and from one visit to the next.
@@ -71,6 +76,7 @@ impl Visit {
             labels,
             scratch: None,
             last_freed: (0, 0),
+            entered: Vec::new(),
         }
     }
 
@@ -170,6 +176,43 @@ impl Visit {
             ledger.grow(site, bytes);
         } else {
             ledger.totals.refused = (ledger.totals.refused.0 + 1, bytes);
+        }
+    }
+
+    /// Returns whether the guest now counts as having run that code outside its allocators.
+    pub(super) fn tripped(&mut self, caller: &Caller, tripwire: u64) -> bool {
+        let collector = &self.collector;
+        let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
+        let walker = &mut scratch.walker;
+        // An allocator may reach its own code through a pointer, which the survey cannot follow.
+        let is_nested = walker.walk(
+            caller,
+            &collector.guests,
+            ALLOCATOR_DEPTH,
+            AtAllocator::GiveUp,
+        );
+        let Some((id, guest)) = walker.innermost_guest().filter(|_| !is_nested) else {
+            return false;
+        };
+        guest.heap.suspects.note_run(tripwire);
+        collector.note_guest(id);
+        true
+    }
+
+    /// Whether an instance's entry is news to a recording that tells its guests from the others.
+    #[inline]
+    pub(super) fn is_new_instance(&mut self, context: usize) -> bool {
+        let is_new = self.collector.scope == Scope::Closure && !self.entered.contains(&context);
+        self.entered.extend(is_new.then_some(context));
+        is_new
+    }
+
+    pub(super) fn entered(&mut self, caller: &Caller) {
+        let collector = &self.collector;
+        let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
+        (scratch.walker).walk(caller, &collector.guests, 1, AtAllocator::GiveUp);
+        if let Some((id, _)) = scratch.walker.innermost_guest() {
+            collector.note_guest(id);
         }
     }
 

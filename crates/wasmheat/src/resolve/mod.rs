@@ -5,6 +5,9 @@ mod heap;
 mod locations;
 mod machine_code;
 mod markers;
+mod plumbing;
+
+use std::collections::BTreeSet;
 
 use wasmheat_profile::{LocationId, Profile, StackId};
 
@@ -76,7 +79,13 @@ pub(crate) fn resolve(
     }
 
     let mut profile = locations.profile;
-    for guest in guests.iter() {
+    // A profiler may know many guests, and the warnings of the others would only mislead.
+    let stacks = raw
+        .stacks
+        .iter()
+        .chain(raw.heap.iter().map(|it| &it.stacks));
+    let shown = BTreeSet::from_iter(stacks.flat_map(RawProfile::guests));
+    for guest in shown.into_iter().filter_map(|id| guests.find(id)) {
         let warnings = lock(&guest.wasm.symbolizer).warnings();
         for warning in warnings
             .into_iter()

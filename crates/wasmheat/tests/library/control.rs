@@ -4,16 +4,27 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use wasmheat::profile::{Label, LabelValue};
-use wasmheat::{Builder, Error, Event, Profiler, Sampler, Wasm};
+use wasmheat::{Builder, Error, Event, Profile, Profiler, Sampler, Wasm};
 use wasmtime::{Engine, Module, Store};
 
-use crate::support::{Guest, assert_share, assert_stacks, by_stack, repeat, weight};
+use crate::support::{Guest, SPIN, Stopwatch, assert_share, assert_stacks, repeat, weight};
 
-const LAYERS: &str = r#"(module
-  (import "host" "burn" (func $burn (param i32)))
-  (func $util::spin (param i32) SPIN)
-  (func $app::step (param i32) (call $util::spin (local.get 0)) (call $burn (i32.const 4000)))
-  (func $run (export "run") (param i32) (call $app::step (local.get 0))))"#;
+/// The stopwatch's first part is `util::spin`, and its second the host's `burn`.
+fn layers(builder: Builder) -> (Profile, Stopwatch) {
+    let text = format!(
+        r#"(module {} (import "host" "burn" (func $burn (param i32)))
+          (func $util::spin (param i32) SPIN)
+          (func $app::step (param i32)
+            (call $lap (i32.const 2))
+            (call $util::spin (local.get 0)) (call $lap (i32.const 0))
+            (call $burn (i32.const 4000)) (call $lap (i32.const 1)))
+          (func $run (export "run") (param i32) (call $app::step (local.get 0))))"#,
+        Stopwatch::IMPORT
+    );
+    let mut guest = Guest::new(builder.frequency(4000), &text);
+    let stopwatch = Stopwatch::on(&mut guest);
+    (guest.profile(6_000_000, 800), stopwatch)
+}
 
 fn each_sampler() -> impl Iterator<Item = Builder> {
     let samplers = [Sampler::Epoch]
@@ -122,25 +133,24 @@ fn a_store_that_runs_inside_anothers_host_call_is_host_time_to_it() {
 #[test]
 fn host_time_can_be_left_out() {
     for builder in each_sampler() {
-        let with = Guest::new(builder.clone(), LAYERS).profile(2_000_000, 300);
-        assert_share(&with, "run;app::step;burn", 0.03..=0.97);
-        let without = Guest::new(builder.host_time(false), LAYERS).profile(2_000_000, 300);
+        let (with, stopwatch) = layers(builder.clone());
+        stopwatch.assert_split(&with, ["run;app::step;util::spin", "run;app::step;burn"]);
+        let (without, _) = layers(builder.host_time(false));
         assert_eq!(weight(&without, "run;app::step;burn"), 0);
-        assert_share(&without, "run;app::step;util::spin", 0.5..=1.0);
+        assert_share(&without, "run;app::step;util::spin", 0.9..=1.0);
     }
 }
 
 #[test]
 fn hidden_functions_give_their_cost_to_their_callers() {
     for builder in each_sampler() {
-        let skipped =
-            Guest::new(builder.clone().skip("app::*").skip("burn"), LAYERS).profile(2_000_000, 200);
-        assert_stacks(&skipped, &["run", "run;util::spin", "[unsampled]"]);
-        assert!(by_stack(&skipped, 1)["run"] > skipped.total(1) / 20);
+        let (skipped, stopwatch) = layers(builder.clone().skip("*::spin").skip("app::*"));
+        assert_stacks(&skipped, &["run", "run;burn", "run;lap", "[unsampled]"]);
+        stopwatch.assert_split(&skipped, ["run", "run;burn"]);
 
-        let kept = Guest::new(builder.keep("util::*"), LAYERS).profile(2_000_000, 200);
+        let (kept, stopwatch) = layers(builder.keep("util::*"));
         assert_stacks(&kept, &["util::spin", "[skipped functions]", "[unsampled]"]);
-        assert_share(&kept, "util::spin", 0.05..=0.95);
+        stopwatch.assert_split(&kept, ["util::spin", "[skipped functions]"]);
     }
 }
 
@@ -181,6 +191,27 @@ fn the_closures_value_comes_back_with_a_word_on_too_few_samples() {
         "{:?}",
         profile.notes
     );
+}
+
+#[test]
+fn a_closure_s_profile_has_no_warnings_of_other_guests() {
+    let exact = Profiler::builder().event(Event::Fuel);
+    for builder in each_sampler().chain([exact]) {
+        let named = spinning(builder, "run");
+        let text = format!(
+            r#"(module (func (param i32) {SPIN}) (func (export "run") (param i32) (call 0 (local.get 0))))"#
+        );
+        let wasm = Wasm::from_bytes("nameless.wasm", wat::parse_str(text).unwrap()).unwrap();
+        let nameless = Guest {
+            module: (named.profiler.compile_module(named.module.engine(), &wasm)).unwrap(),
+            ..named.clone()
+        };
+        let warns = |guest: &Guest| {
+            let notes = guest.profile(1_000_000, 150).notes;
+            notes.iter().any(|note| note.contains("no function names"))
+        };
+        assert_eq!([warns(&nameless), warns(&named)], [true, false]);
+    }
 }
 
 #[test]

@@ -102,7 +102,8 @@ fn a_removed_module_no_longer_limits_what_a_heap_profile_shows() {
     let wasm = Wasm::from_bytes("freed.wat", freed).unwrap();
     (guest.profiler.compile_module(guest.module.engine(), &wasm)).unwrap();
     let shows_use = || {
-        let (_, profile) = guest.profiler.profile(&mut guest.store(), |_| ()).unwrap();
+        guest.profiler.start().unwrap();
+        let profile = guest.profiler.stop().unwrap();
         profile.sample_type("inuse_space").is_some()
     };
     assert!(!shows_use());

@@ -9,6 +9,8 @@ use wasmheat_symbols::{FileOffset, Symbolizer, is_about_names};
 
 use super::add_line;
 use crate::exact::FuelSplit;
+use crate::heap::Catalogue;
+use crate::resolve::plumbing::Trimmer;
 use crate::sync::lock;
 use crate::{Error, Wasm};
 
@@ -35,10 +37,12 @@ impl Wasm {
             symbolizer,
             mappings,
             instructions: HashMap::default(),
+            has_new_inlined_frames: false,
         };
         let stacks = renamer.add_stacks();
         let misplaced_fuel = renamer.add_samples(&stacks);
 
+        let has_new_inlined_frames = renamer.has_new_inlined_frames;
         let mut new = renamer.new;
         for moment in new.timeline.iter_mut().flat_map(|it| &mut it.moments) {
             moment.stack = stacks[moment.stack.index()];
@@ -55,7 +59,19 @@ impl Wasm {
                 self.name
             )
         });
-        for note in symbolizer.warnings().into_iter().chain(misplaced) {
+        let joined = (has_new_inlined_frames && profile.sample_type("fuel").is_some()).then(|| {
+            format!(
+                "{} was recorded with lines but without inlined frames, so some fuel may lie in \
+                 the wrong inlined function; for exact figures, record with the symbols",
+                self.name
+            )
+        });
+        for note in symbolizer
+            .warnings()
+            .into_iter()
+            .chain(misplaced)
+            .chain(joined)
+        {
             if !new.notes.contains(&note) {
                 new.notes.push(note);
             }
@@ -73,6 +89,8 @@ struct Renamer<'a> {
     /// Those of `wasm`.
     mappings: HashSet<MappingId>,
     instructions: HashMap<(MappingId, FileOffset), LocationId, RandomState>,
+    /// Whether a location that had a line has gained frames. Fuel was then joined across them.
+    has_new_inlined_frames: bool,
 }
 
 impl Renamer<'_> {
@@ -93,6 +111,8 @@ impl Renamer<'_> {
                 Some(site) => self.location(site),
                 None => self.copy(old),
             };
+            let had_line = old.lines.iter().any(|line| line.line != 0);
+            self.has_new_inlined_frames |= had_line && location.lines.len() > old.lines.len();
             location.machine = (old.machine).map(|(code, offset)| (codes[code.index()], offset));
             self.new.add_location(location)
         }));
@@ -115,12 +135,20 @@ impl Renamer<'_> {
             Some(_) => self.splits(),
             None => HashMap::default(),
         };
+        let allocators = Catalogue::new(&[]);
+        let mut trimmer = Trimmer::new(&allocators);
+        // The heap's sample types come after all others.
+        let heap = ["alloc_objects", "grown_space"].map(|name| old.sample_type(name));
+        let first_of_heap = heap.into_iter().flatten().min();
         let (mut label_sets, mut misplaced) = (HashMap::new(), 0_i64);
         let mut values = Vec::new();
         for sample in old.samples() {
             let labels = *(label_sets.entry(sample.labels))
                 .or_insert_with(|| self.new.add_labels(old.labels(sample.labels).to_vec()));
-            let stack = stacks[sample.stack.index()];
+            let mut stack = stacks[sample.stack.index()];
+            if first_of_heap.is_some_and(|first| sample.values[first..].iter().any(|it| *it != 0)) {
+                stack = trimmer.trim(&mut self.new, stack);
+            }
             let leaf = old.location(old.stack(sample.stack).location);
             let joined = fuel.zip(self.site(leaf.mapping, leaf.address));
             let parted = joined.and_then(|(column, (mapping, offset))| {

@@ -156,6 +156,71 @@ fn a_function_that_only_has_an_allocator_s_name_does_no_harm() {
 }
 
 #[test]
+fn parameters_that_an_optimizer_has_left_are_told_apart_by_their_constants() {
+    const SELF: &str = "(i32.const 5000)";
+    const ALIGN: &str = "(i32.const 8)";
+    const SIZE: &str = "(i32.const 24)";
+    const BLOCK: &str = "(local.get 0)";
+    const PLACE: &str = "(i32.const 7001)";
+    for (to_allocate, to_free) in [
+        (
+            &[SELF, ALIGN, SIZE, PLACE][..],
+            &[SELF, BLOCK, ALIGN, SIZE, PLACE][..],
+        ),
+        (&[SELF, ALIGN, SIZE], &[SELF, BLOCK, ALIGN, SIZE]),
+        (&[SELF, SIZE, ALIGN], &[SELF, BLOCK, SIZE]),
+        (&[ALIGN, SIZE, PLACE], &[BLOCK, ALIGN, SIZE]),
+        (&[ALIGN, SIZE], &[BLOCK, SIZE]),
+        (&[SIZE, ALIGN], &[SELF, BLOCK]),
+        (&[SIZE], &[BLOCK]),
+    ] {
+        let types = |arguments: &[&str]| "i32 ".repeat(arguments.len());
+        let functions = format!(
+            r#"(func $"<app::Heap<8> as core::alloc::global::GlobalAlloc>::alloc" (param {}) (result i32) (call $sbrk {SIZE}))
+               (func $"talc::base::Talc<S,B>::deallocate" (param {}))
+               (func $make (result i32) (call $"<app::Heap<8> as core::alloc::global::GlobalAlloc>::alloc" {}))
+               (func $run (export "run") (param i32)
+                 (drop (call $make)) (local.set 0 (call $make))
+                 (call $"talc::base::Talc<S,B>::deallocate" {}))"#,
+            types(to_allocate),
+            types(to_free),
+            to_allocate.concat(),
+            to_free.concat(),
+        );
+        let profile = profile(heap(), &functions, 0);
+        let figures = ["alloc_space", "inuse_space"].map(|name| total(&profile, name));
+        assert_eq!(figures, [48, 24], "{to_allocate:?}, {to_free:?}");
+    }
+}
+
+#[test]
+fn a_constant_block_on_a_dead_path_does_not_move_the_parameter() {
+    let functions = r#"(func $"talc::base::Talc<S,B>::deallocate" (param i32 i32))
+      (func $run (export "run") (param i32)
+        (if (local.get 0) (then (call $"talc::base::Talc<S,B>::deallocate" (i32.const 1) (local.get 0))))
+        (call $"talc::base::Talc<S,B>::deallocate" (call $malloc (i32.const 9)) (local.get 0)))"#;
+    let profile = profile(heap(), functions, 0);
+    assert_eq!((total(&profile, "inuse_space"), profile.notes), (0, vec![]));
+}
+
+#[test]
+fn a_block_with_a_header_is_freed_whether_or_not_its_allocation_was_inlined() {
+    let functions = r#"
+      (func $__rust_alloc (param i32 i32) (result i32)
+        (i32.add (call $malloc (i32.add (local.get 0) (i32.const 8))) (i32.const 8)))
+      (func $__rust_dealloc (param i32 i32 i32) (call $free (i32.sub (local.get 0) (i32.const 8))))
+      (func $release (param i32) (call $__rust_dealloc (local.get 0) (i32.const 0) (i32.const 1)))
+      (func $run (export "run") (param i32)
+        (call $release (call $__rust_alloc (i32.const 100) (i32.const 1)))
+        (call $release (i32.add (call $malloc (i32.const 28)) (i32.const 8))))"#;
+    let profile = profile(heap(), functions, 0);
+    assert_eq!(
+        ["alloc_space", "inuse_space"].map(|it| total(&profile, it)),
+        [128, 0]
+    );
+}
+
+#[test]
 fn a_collected_heap_has_no_figures_in_use() {
     let profile = profile(
         heap(),

@@ -3,7 +3,9 @@
 mod allocators;
 mod figures;
 mod hosts;
+mod inlining;
 mod sampling;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::sync::mpsc;
