@@ -139,6 +139,14 @@ impl Symbolizer {
         frames
     }
 
+    /// The same frames, for code that no profile need show. Damaged DWARF there earns no warning.
+    pub fn peek_frames(&mut self, offset: FileOffset) -> Vec<Frame> {
+        let warning = self.warnings.partial_dwarf.clone();
+        let frames = self.frames(offset);
+        self.warnings.partial_dwarf = warning;
+        frames
+    }
+
     /// Tells which instructions of a function share a source line, without naming anything.
     pub fn line_key(&mut self, offset: FileOffset) -> LineKey {
         let binary = self.binary.clone();

@@ -271,7 +271,7 @@ fn python_s_work_is_split_as_it_was_done() {
     for program in PYTHONS {
         let (_, profile) = run(program, &[], "split", 2000);
         assert_split(&profile, "heavy", "light");
-        let (_, profile) = run(program, &[], "builtins", 300);
+        let (_, profile) = run(program, &[], "builtins", 1500);
         assert_share(&profile, &["builtins", "builtin_sorted"], 0.5..=1.0);
     }
     let (_, native) = run("cpython", &["--native"], "split", 300);

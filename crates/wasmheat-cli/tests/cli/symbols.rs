@@ -349,10 +349,10 @@ fn the_assembly_files_of_emscripten_cost_no_dwarf() {
 fn fuel_that_was_recorded_without_its_split_units_is_said_to_be_doubtful() {
     let sandbox = Sandbox::with(
         "app.wasm",
-        std::fs::read(built("symbols/dwp-5/app.wasm")).unwrap(),
+        std::fs::read(built("symbols/split/dwp-5/app.wasm")).unwrap(),
     );
     sandbox.succeed(&["run", "-e", "fuel", "app.wasm", "10"]);
-    let package = built("symbols/dwp-5/app.wasm.dwp");
+    let package = built("symbols/split/dwp-5/app.wasm.dwp");
     let said = sandbox.succeed(&["top", "--symbols", &package]).stderr;
     assert!(
         said.contains("some fuel may lie in the wrong inlined function"),

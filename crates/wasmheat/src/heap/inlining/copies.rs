@@ -29,7 +29,7 @@ pub(super) fn sort_copies<'s>(
     let passes_on = |copy: &&InlinedCopy<'_>| match copy.known {
         Some(known) if matches!(known.family, Family::OverC | Family::CanonicalAbi) => true,
         // Its call is often merged with that of `alloc`, and its copy of `alloc` is judged anyway.
-        Some(_) if copy.name.ends_with("alloc_zeroed") => true,
+        Some(_) if copy.name.ends_with("alloc_zeroed") || copy.name.ends_with("::calloc") => true,
         // A pool calls `malloc` for its chunks, and hides its blocks all the same.
         Some(known) if known.family != Family::Described => {
             let calls = if known.takes_blocks() {
@@ -62,7 +62,7 @@ pub(super) fn wrappers(survey: &Survey<'_>, passing: &[&InlinedCopy<'_>]) -> Vec
     let calls = survey.graph.iter().flat_map(|(_, it)| &it.calls);
     let calls = calls.filter(|call| gateways.contains(&call.callee) && code.contains(call.offset));
     let own_file = calls.take(CALLS_TO_READ).find_map(|call| {
-        let frames = lock(&survey.wasm.symbolizer).frames(FileOffset(call.offset));
+        let frames = lock(&survey.wasm.symbolizer).peek_frames(FileOffset(call.offset));
         let entry_point = frames.iter().position(|it| it.name.contains("__rust_"))?;
         let mut files = frames.into_iter().take(entry_point).map(|frame| frame.file);
         files.find(|file| !file.is_empty() && !allocators::is_trusted_source(file))
@@ -99,7 +99,7 @@ fn drop_namesakes(survey: &Survey<'_>, copies: &mut Vec<&InlinedCopy<'_>>) {
     if !copies.iter().any(|copy| copy.known.is_some_and(is_c)) {
         return;
     }
-    let frames = |offset| lock(&survey.wasm.symbolizer).frames(offset);
+    let frames = |offset| lock(&survey.wasm.symbolizer).peek_frames(offset);
     let file = |found: &Found<'_>| {
         let start = (survey.wasm.binary).function_start(survey.module, found.function.index)?;
         Some(frames(start).pop()?.file)
