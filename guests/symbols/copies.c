@@ -4,6 +4,7 @@
 #include <string.h>
 
 int main(int argc, char **argv) {
+  (void)argv;
   size_t size = argc * 100000;
   char *from = malloc(size), *to = malloc(size);
   for (int i = 0; i < 100; i++) {
