@@ -1,13 +1,13 @@
 //! Taking the stack of a language, as a sampler does.
 
 use arbitrary::Arbitrary;
-use wasmheat_symbols::FileOffset;
-use wasmheat_symbols::languages::{Captured, Language, Machine, Moment, Outcome, Step};
+use wasmheat_symbols::languages::{Captured, Language, Machine, Outcome, Step, Trigger};
+use wasmheat_wasm::FileOffset;
 
 /// When and how a stack is taken.
 #[derive(Arbitrary, Debug, Default)]
 pub struct Sampling {
-    moment: u8,
+    trigger: u8,
     /// Both count down from plenty, so that zeros give a whole stack.
     less_depth: u8,
     less_room: u8,
@@ -29,10 +29,10 @@ impl Sampling {
             pieces.extend(has_room.then_some(piece));
             has_room
         });
-        let moments = [Moment::Sample, Moment::Allocation, Moment::Growth];
+        let triggers = [Trigger::Sample, Trigger::Allocation, Trigger::Growth];
         let stack = Captured {
             pieces: &pieces,
-            moment: moments[usize::from(self.moment) % moments.len()],
+            trigger: triggers[usize::from(self.trigger) % triggers.len()],
             depth: wasm.len(),
             function: &|position| wasm[position],
             instruction: &|position| wasm[position],

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use wasmheat_symbols::{Binary, FileOffset, Symbolizer};
+use wasmheat_symbols::Symbolizer;
+use wasmheat_wasm::{Binary, FileOffset};
 
 use crate::reached;
 
@@ -39,7 +40,7 @@ pub fn exercise(binary: &Binary, symbolizer: &mut Symbolizer) {
         binary.is_import_shim(offset);
     }
     for module in 0..=binary.module_count().min(4) {
-        binary.module_bytes(module);
+        binary.custom_section(module, "name");
         symbolizer.functions(module, &|_| true);
         symbolizer.inlined_calls(module, &|_| true);
         symbolizer.stack_pointer(module);

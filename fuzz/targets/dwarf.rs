@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use wasmheat_fuzz::{Patch, symbols};
-use wasmheat_symbols::{Binary, Symbolizer};
+use wasmheat_symbols::Symbolizer;
+use wasmheat_wasm::Binary;
 use wasmparser::{Parser, Payload};
 
 const EXAMPLE: &[u8] = include_bytes!("../../examples/raytrace.wasm");

@@ -10,8 +10,9 @@ use std::sync::LazyLock;
 use arbitrary::Arbitrary;
 use wasmheat_fuzz::stacks::Sampling;
 use wasmheat_fuzz::{Patch, symbols};
+use wasmheat_symbols::Symbolizer;
 use wasmheat_symbols::languages::{Machine, Outcome};
-use wasmheat_symbols::{Binary, FileOffset, Symbolizer};
+use wasmheat_wasm::{Binary, FileOffset};
 
 #[derive(Arbitrary, Debug, Default)]
 struct Input {
@@ -67,7 +68,7 @@ fn run(input: Input) -> Option<Outcome> {
     let moved = |at: usize, by: i8| (at as u64).wrapping_add_signed(8 * i64::from(by));
     let machine = Machine {
         memory: &memory,
-        globals: [
+        roots: [
             moved(stack, input.moves[0]),
             moved(small_go::GOROUTINE, input.moves[1]),
         ],

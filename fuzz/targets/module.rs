@@ -6,7 +6,8 @@ use arbitrary::{Arbitrary, Unstructured};
 use wasmheat_fuzz::{profiles, reached, symbols};
 use wasmheat_profile::{Function, LabelsId, Line, Location, Mapping, Profile, ValueType};
 use wasmheat_report::Finder;
-use wasmheat_symbols::{Binary, Symbolizer};
+use wasmheat_symbols::Symbolizer;
+use wasmheat_wasm::Binary;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Damage seldom leaves a module valid, and only valid ones are listed.

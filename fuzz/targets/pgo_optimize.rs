@@ -48,7 +48,6 @@ fn run(input: &mut Unstructured<'_>) -> Result<()> {
 
 /// With the growth that it allows.
 fn optimizer(input: &mut Unstructured<'_>) -> Result<(Optimizer, f64)> {
-    use Pass::*;
     let mut optimizer = Optimizer::new();
     let growth = *input.choose(&[4.0, 0.1, 0.0, 30.0])?;
     optimizer.max_growth(growth).unwrap();
@@ -59,15 +58,7 @@ fn optimizer(input: &mut Unstructured<'_>) -> Result<(Optimizer, f64)> {
         .max_inline_depth(*input.choose(&[8, 1, 0, usize::MAX])?)
         .fuel(*input.choose(&[None, None, Some(3), Some(0)])?)
         .allow_table_exports(input.arbitrary()?);
-    for pass in [
-        Devirtualize,
-        Peel,
-        Inline,
-        EarlyExit,
-        CleanUp,
-        Layout,
-        Hints,
-    ] {
+    for &pass in Pass::ALL {
         if input.int_in_range(0..=7)? == 7 {
             optimizer.skip(pass);
         }

@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 use arbitrary::Arbitrary;
 use wasmheat_fuzz::stacks::Sampling;
 use wasmheat_fuzz::{Patch, small_python};
+use wasmheat_symbols::Symbolizer;
 use wasmheat_symbols::languages::{Machine, Outcome};
-use wasmheat_symbols::{Binary, Symbolizer};
+use wasmheat_wasm::Binary;
 
 #[derive(Arbitrary, Debug, Default)]
 struct Input {
@@ -50,10 +51,10 @@ fn run(input: Input) -> Option<(Outcome, usize)> {
             .map(|at| binary.function_start(0, (at % 5).into())),
     );
     let take = |memory: &[u8]| {
-        let globals = [0; 2];
+        let roots = [0; 2];
         input
             .sampling
-            .take(&*python, Machine { memory, globals }, &wasm)
+            .take(&*python, Machine { memory, roots }, &wasm)
     };
     take(&memory);
     Patch::apply_all(&input.memory[1], &mut memory);

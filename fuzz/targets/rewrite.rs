@@ -100,7 +100,7 @@ fn plan(input: &mut Unstructured<'_>) -> Result<Plan> {
         let role = |choice: &u8| [Size, Block, Other, Count, Out][usize::from(choice % 5)];
         let allocator = Allocator {
             parameters: choices[..parameters].iter().map(role).collect(),
-            convention: [C, NothingForZero, InPlace, GoStack][usize::from(choices[4] % 4)],
+            convention: [C, NothingForZero, InPlace, MemoryStack][usize::from(choices[4] % 4)],
             unit: if offset % 3 == 0 { 4 } else { 1 },
             offset: offset.into(),
             passes_its_block_on: offset % 2 == 0,

@@ -5,7 +5,8 @@
 use std::sync::LazyLock;
 
 use wasmheat_fuzz::symbols;
-use wasmheat_symbols::{Binary, Symbolizer};
+use wasmheat_symbols::Symbolizer;
+use wasmheat_wasm::Binary;
 
 static MODULE: LazyLock<Binary> = LazyLock::new(|| {
     let text = format!("(module (func {0}) (func {0}))", "nop ".repeat(20));

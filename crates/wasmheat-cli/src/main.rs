@@ -1,88 +1,20 @@
-//! The `wasmheat` command.
+//! The `wasmheat` command. Each module uses only the ones before it.
 
-mod annotate;
-mod compile;
-mod completions;
-mod convert;
-mod diff;
-mod ending;
-mod guest;
-mod live;
-mod merge;
-mod misplaced;
-mod options;
-mod outputs;
-mod pgo;
-mod run;
-mod selection;
-mod serve;
-mod session;
-mod sources;
-mod summary;
-mod supervise;
 mod terminal;
-mod top;
-mod values;
-mod view;
-mod wzprof;
+
+mod engine;
+
+mod input;
+
+mod output;
+
+mod runner;
+
+mod commands;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
-
-/// See where a WebAssembly program spends its time, fuel and memory.
-#[derive(Parser)]
-#[command(name = "wasmheat", version, after_help = wzprof::HELP)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run a module or component as `wasmtime run` does, and profile it
-    Run(Box<options::Options>),
-    /// Host a wasi:http component as `wasmtime serve` does, and profile its requests
-    Serve(Box<serve::Arguments>),
-    /// List the hottest functions or lines of a profile
-    Top(top::Arguments),
-    /// List the source, wasm or machine code of hot functions, with the cost of each line
-    Annotate(annotate::Arguments),
-    /// Open a profile in the browser, as a flame graph with listings
-    View(view::Arguments),
-    /// Write a profile in other formats
-    Convert(convert::Arguments),
-    /// Show what grew and what shrank between two profiles
-    Diff(diff::Arguments),
-    /// Add profiles up
-    Merge(merge::Arguments),
-    /// Make a module faster, by a profile of a training run
-    #[command(subcommand)]
-    Pgo(Box<pgo::Command>),
-    /// Print a script that completes these commands in a shell
-    Completions(completions::Arguments),
-}
-
 fn main() -> ExitCode {
-    let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let status = match wzprof::is_its_command_line(&words) {
-        true => wzprof::run(&words),
-        false => dispatch(Cli::parse().command),
-    };
-    status.unwrap_or_else(|error| terminal::fail(&error, ExitCode::FAILURE))
-}
-
-fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
-    match command {
-        Command::Run(arguments) => run::run(*arguments),
-        Command::Serve(arguments) => serve::run(*arguments),
-        Command::Top(arguments) => top::run(&arguments),
-        Command::Annotate(arguments) => annotate::run(&arguments),
-        Command::View(arguments) => view::run(&arguments),
-        Command::Convert(arguments) => convert::run(&arguments),
-        Command::Diff(arguments) => Ok(diff::run(&arguments)),
-        Command::Merge(arguments) => merge::run(&arguments),
-        Command::Pgo(command) => pgo::run(*command),
-        Command::Completions(arguments) => completions::run(&arguments, Cli::command()),
-    }
+    terminal::log::install();
+    commands::dispatch().unwrap_or_else(|error| terminal::fail(&error, ExitCode::FAILURE))
 }

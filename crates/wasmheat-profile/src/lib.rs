@@ -24,7 +24,6 @@ mod export;
 mod filter;
 mod format;
 mod frame;
-mod input;
 mod limits;
 mod load;
 mod merge;
@@ -53,14 +52,14 @@ pub use tables::{
 pub use text::printable;
 pub use timeline::{Moment, Timeline};
 
-/// What `wasmheat-report` shares with this crate. It is no part of the API, and may change in any
-/// release.
+/// What wasmheat's other crates share with this one. It is no part of the API, and may change in
+/// any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::collapsed::{FRACTION_UNIT, as_decimal};
     pub use crate::destination::write_buffered;
     pub use crate::frame::FunctionKey;
-    pub use crate::input::{decode_text, read_regular_file};
     pub use crate::namesakes::Namesakes;
+    pub use crate::pairs::Pairs;
     pub use crate::tree::{CallTree, Step};
 }

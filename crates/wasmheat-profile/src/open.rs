@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
+use wasmheat_wasm::input::{Input, decode_text};
 
-use crate::input::{decode_text, read_file_or_pipe};
-use crate::limits::FILE_BYTES;
+use crate::limits::{FILE_BYTES, check_memory};
 use crate::{Error, Profile, collapsed, pprof, pulley};
 
 /// How the files start that are written and not read.
@@ -24,7 +24,8 @@ impl Profile {
     /// Reads a regular file or a pipe, as [`from_bytes`](Self::from_bytes) does.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let profile = read_file_or_pipe(path, FILE_BYTES.most).and_then(|bytes| {
+        let bytes = Input::regular_or_pipe(path).and_then(|input| input.read(FILE_BYTES.most));
+        let profile = bytes.and_then(|bytes| {
             Self::from_bytes(&bytes).map_err(|it| io::Error::new(io::ErrorKind::InvalidData, it))
         });
         profile.map_err(|cause| Error::Read {
@@ -49,7 +50,11 @@ fn read_plain(bytes: &[u8]) -> Result<Profile, Error> {
     FILE_BYTES.check(bytes.len())?;
     let refuse = |reason: &str| Err(Error::Malformed(reason.to_owned()));
     let as_text = || {
-        let text = decode_text(bytes)?;
+        if str::from_utf8(bytes).is_err() {
+            // Decoding then makes a copy, in which a byte can become three.
+            check_memory(bytes.len().saturating_mul(4))?;
+        }
+        let (text, _) = decode_text(bytes);
         // Some legacy files would also pass for collapsed stacks, which then say that they are.
         if !text.starts_with(collapsed::ONE_VALUE) {
             pprof::legacy::refuse_text(&text)?;

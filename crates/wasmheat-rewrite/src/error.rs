@@ -33,6 +33,13 @@ impl Error {
         Self::Invalid(cause.to_string())
     }
 
+    pub(crate) fn unindexed(cause: wasmheat_wasm::Error) -> Self {
+        match cause {
+            wasmheat_wasm::Error::Malformed(cause) => Self::Invalid(cause),
+            wasmheat_wasm::Error::TooLarge(_) => Self::TooLarge(cause.to_string()),
+        }
+    }
+
     pub(crate) fn unsupported(what: &str) -> Self {
         Self::Unsupported(what.to_owned())
     }

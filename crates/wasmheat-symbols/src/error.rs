@@ -1,16 +1,10 @@
 use std::io;
 use std::path::PathBuf;
 
-/// Why a module or its symbols could not be used.
+/// Why a file of symbols could not be used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The bytes are not WebAssembly.
-    #[error("not valid WebAssembly: {0}")]
-    Malformed(String),
-    /// The file holds more than this limit allows.
-    #[error("it holds more than the limit of {0}")]
-    TooLarge(&'static str),
     /// A file of symbols could not be read.
     #[error("cannot read {}: {cause}", path.display())]
     #[non_exhaustive]
@@ -29,10 +23,4 @@ pub enum Error {
         /// How it differs.
         reason: String,
     },
-}
-
-impl Error {
-    pub(crate) fn malformed(cause: wasmparser::BinaryReaderError) -> Self {
-        Self::Malformed(cause.to_string())
-    }
 }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::Binary;
+use wasmheat_wasm::input::decode_text;
+use wasmheat_wasm::{Binary, MAGIC};
+
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::links::Links;
 use crate::source_map::SourceMap;
@@ -34,18 +36,15 @@ pub(crate) fn supply(
     path: &Path,
 ) -> Result<HashMap<usize, Supplied>, String> {
     // A component's shims match any other's, so it is the largest module that must match.
-    let modules = binary.modules.iter().enumerate();
+    let modules = binary.modules().iter().enumerate();
     let (main, core) = modules
         .max_by_key(|(_, module)| module.code.len())
         .ok_or("the component holds no code")?;
-    if !bytes.starts_with(b"\0asm") {
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let supplied = match text.trim_ascii_start() {
-            [b'{', ..] => Supplied::SourceMap(SourceMap::parse(text, core)?),
-            [b'0'..=b'9', ..] => Supplied::SymbolMap(symbol_map::parse(text, core)?),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err("it is UTF-16; save it as UTF-8".into());
-            }
+    if !bytes.starts_with(MAGIC) {
+        let (text, _) = decode_text(&bytes);
+        let supplied = match text.as_bytes().trim_ascii_start() {
+            [b'{', ..] => Supplied::SourceMap(SourceMap::parse(&text, core)?),
+            [b'0'..=b'9', ..] => Supplied::SymbolMap(symbol_map::parse(&text, core)?),
             _ => return Err("it is not WebAssembly, a source map or a symbol map".to_owned()),
         };
         return Ok(HashMap::from([(main, supplied)]));
@@ -117,8 +116,8 @@ fn compare(
     if build_ids.is_some_and(|(ours, theirs)| ours != theirs) {
         return Err("its build id differs");
     }
-    let our_code = &binary.bytes[binary.modules[module].code.clone()];
-    let their_code = &symbols.bytes[symbols.modules[candidate].code.clone()];
+    let our_code = &binary.bytes()[binary.modules()[module].code.clone()];
+    let their_code = &symbols.bytes()[symbols.modules()[candidate].code.clone()];
     if !their_code.is_empty() {
         return (our_code == their_code)
             .then_some(())

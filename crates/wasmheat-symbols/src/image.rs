@@ -1,17 +1,15 @@
 //! A module's first memory as its data segments leave it, and reading guest memory in general.
 
+use wasmheat_wasm::{Binary, constant};
 use wasmparser::{BinaryReader, DataKind, DataSectionReader};
-
-use crate::Binary;
-use crate::module::constant;
 
 /// Segments are left out that end further than this beyond the size of all of them together.
 const MAX_GAP_BYTES: usize = 256 << 20;
 
 /// `None` if there is no room for it. Pages between segments are never touched.
 pub(crate) fn initial_memory(binary: &Binary, module: usize) -> Option<Vec<u8>> {
-    let section = binary.modules[module].data.clone();
-    let reader = BinaryReader::new(&binary.bytes[section.clone()], section.start);
+    let section = binary.modules()[module].data.clone();
+    let reader = BinaryReader::new(&binary.bytes()[section.clone()], section.start);
     let segments = || DataSectionReader::new(reader.clone()).into_iter().flatten();
     let placed = || {
         segments().map_while(Result::ok).filter_map(|segment| {

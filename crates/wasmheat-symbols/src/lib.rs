@@ -2,13 +2,13 @@
 //!
 //! This crate serves wasmheat's others, and changes along with them. It is not public API.
 //!
-//! [`Binary`] indexes a module, or each core module of a component. A [`Symbolizer`] then
-//! describes any instruction in it, from the best source that knows that instruction: DWARF, Go's
-//! own tables, a source map, a symbol map or the name section, export names, and last the
-//! function's index.
+//! A [`Symbolizer`] describes any instruction of a module or component, from the best source that
+//! knows that instruction: DWARF, the tables of the guest's language, a source map, a symbol map or
+//! the name section, export names, and last the function's index.
 //!
 //! ```
-//! use wasmheat_symbols::{Binary, Symbolizer};
+//! use wasmheat_symbols::Symbolizer;
+//! use wasmheat_wasm::Binary;
 //!
 //! let binary = Binary::parse(wat::parse_str("(module (func $answer nop))")?)?;
 //! let entry = binary.function_start(0, 0).unwrap();
@@ -17,37 +17,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`languages`] follows the stacks that Go and CPython keep in their own memory.
+//! [`languages`] has all that is particular to a guest's language, such as the stacks that it keeps
+//! in its own memory.
 //!
 //! Modules and their debug information are untrusted. What is broken in them yields a warning
 //! and the next source.
 
-mod binary;
-mod calls;
 mod demangle;
 mod dwarf;
 mod error;
 mod external;
+mod frame;
 mod image;
 pub mod languages;
 mod line_breaks;
 mod links;
-mod module;
 mod paths;
-mod search;
 mod source_map;
 mod sources;
-mod strip;
 mod symbol_map;
 mod symbolizer;
 mod text;
 mod warnings;
 
-pub use binary::{Binary, FileOffset};
-pub use calls::Callee;
 pub use demangle::demangle;
 pub use error::Error;
+pub use frame::{Frame, NamedFunction};
 pub use line_breaks::ShortLines;
-pub use search::NamedFunction;
-pub use symbolizer::{Frame, LineKey, Symbolizer};
+pub use symbolizer::{LineKey, Symbolizer};
 pub use warnings::is_about_names;

@@ -4,7 +4,9 @@
 //! quadratic time on a long one. So it is given short lines, and a custom section records where
 //! they were broken.
 
-pub(crate) const SECTION: &str = "wasmheat.line_breaks";
+use wasmheat_wasm::Binary;
+
+const SECTION: &str = "wasmheat.line_breaks";
 
 /// A line is broken at the first chance after this many bytes.
 const LINE_BYTES: usize = 1024;
@@ -73,7 +75,8 @@ impl ShortLines {
 }
 
 impl LineBreaks {
-    pub fn read(section: &[u8]) -> Self {
+    pub fn of(binary: &Binary) -> Self {
+        let section = binary.trailing_section(SECTION).unwrap_or_default();
         let pairs = section.as_chunks::<4>().0.as_chunks::<2>().0.iter();
         let breaks = pairs.map(|pair| pair.map(u32::from_le_bytes));
         Self(

@@ -1,13 +1,12 @@
 //! Reading the files that a module names. Those names are untrusted.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use data_url::DataUrl;
+use wasmheat_wasm::input::Input;
 use wasmparser::BinaryReader;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Offsets in a file have 32 bits.
 const MAX_BYTES: u64 = u32::MAX as u64;
@@ -99,25 +98,9 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
     read_up_to(path, MAX_BYTES)
 }
 
-/// The path may come from an untrusted module, so could be a pipe or a device.
 fn read_up_to(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Error> {
-    let read = || {
-        let metadata = path.metadata()?;
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        if metadata.len() > max_bytes {
-            return Err(io::Error::other(
-                "it goes beyond the limit of 4 GiB of symbol files",
-            ));
-        }
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(metadata.len() as usize)?;
-        let mut file = File::open(path)?.take(metadata.len());
-        file.read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    read().map_err(|cause| Error::Read {
+    let bytes = Input::regular(path).and_then(|input| input.read(max_bytes));
+    bytes.map_err(|cause| Error::Read {
         path: path.to_owned(),
         cause,
     })

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::Deserialize;
+use wasmheat_wasm::CoreModule;
 
-use crate::module::CoreModule;
-use crate::{Frame, text};
+use crate::frame::Frame;
+use crate::text;
 
 const MAX_BYTES: usize = 512 << 20;
 /// Each mapping, source and name but the first follows a comma.
@@ -47,15 +48,15 @@ struct Mapping {
 
 impl SourceMap {
     /// Reads a map, and refuses one that points outside the code of `module`.
-    pub fn parse(json: &[u8], module: &CoreModule) -> Result<Self, String> {
-        if json.len() > MAX_BYTES || memchr::memchr_iter(b',', json).count() > MAX_COMMAS {
+    pub fn parse(json: &str, module: &CoreModule) -> Result<Self, String> {
+        if json.len() > MAX_BYTES || memchr::memchr_iter(b',', json.as_bytes()).count() > MAX_COMMAS
+        {
             return Err(
                 "it is larger than a source map's limit of 512 MiB or 32 million entries".into(),
             );
         }
         let invalid = |cause: &str| format!("it is not a valid source map: {cause}");
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let json: Json = serde_json::from_slice(json).map_err(|it| invalid(&it.to_string()))?;
+        let json: Json = serde_json::from_str(json).map_err(|it| invalid(&it.to_string()))?;
         let (line, rest) = json
             .mappings
             .split_once(';')

@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use wasmheat_wasm::Binary;
+use wasmheat_wasm::input::decode_text;
 use wasmparser::{BinaryReader, Name, NameMap, NameSectionReader};
 
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::external::{self, Holder, Supplied};
-use crate::languages::go::Go;
+use crate::languages::{self, SymbolTables};
 use crate::links::Links;
 use crate::source_map::SourceMap;
-use crate::{Binary, text};
+use crate::text;
 
 /// Above what Wasmtime takes of functions or globals, with the imported ones.
 const MAX_NAMES: usize = 2_000_000;
@@ -19,7 +21,7 @@ const MAX_NAMES: usize = 2_000_000;
 #[derive(Default)]
 pub(crate) struct Sources {
     pub dwarf: Option<Dwarf>,
-    pub go: Option<Arc<Go>>,
+    pub tables: Option<Arc<dyn SymbolTables>>,
     pub source_map: Option<SourceMap>,
     pub module_name: Option<String>,
     pub function_names: HashMap<u32, String>,
@@ -73,10 +75,11 @@ impl Sources {
                 "for inlined frames, put the .dwo files or their .dwp file beside the module";
             warn("split DWARF", &format!("{cause}; {help}"));
         }
-        match Go::find(binary, module) {
-            Some(Ok(go)) => sources.go = Some(Arc::new(go)),
-            Some(Err(cause)) => warn("Go tables", &cause),
-            None => {}
+        for (name, open) in languages::ALL.iter().filter_map(|language| language.tables) {
+            match open(binary, module) {
+                Ok(tables) => sources.tables = sources.tables.or(tables),
+                Err(cause) => warn(name, &cause),
+            }
         }
         if sources.source_map.is_none() {
             match linked_source_map(binary, module, links) {
@@ -139,6 +142,6 @@ fn linked_source_map(
 ) -> Option<Result<SourceMap, String>> {
     let section = binary.custom_section(module, "sourceMappingURL")?;
     Some(links.open(section, |json, _| {
-        SourceMap::parse(&json, &binary.modules[module])
+        SourceMap::parse(&decode_text(&json).0, &binary.modules()[module])
     }))
 }

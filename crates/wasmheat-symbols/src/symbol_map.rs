@@ -3,18 +3,18 @@
 
 use std::collections::HashMap;
 
-use crate::module::CoreModule;
+use wasmheat_wasm::CoreModule;
+
 use crate::text;
 
 const MAX_BYTES: usize = 256 << 20;
 
 /// A map has nothing else to compare with the code, so it must have exactly the module's functions.
-pub(crate) fn parse(bytes: &[u8], module: &CoreModule) -> Result<HashMap<u32, String>, String> {
-    if bytes.len() > MAX_BYTES {
+pub(crate) fn parse(text: &str, module: &CoreModule) -> Result<HashMap<u32, String>, String> {
+    if text.len() > MAX_BYTES {
         return Err("it is larger than a symbol map's limit of 256 MiB".to_owned());
     }
     let functions = module.imports.len() + module.bodies.len();
-    let text = String::from_utf8_lossy(bytes);
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     let mut names = HashMap::new();
     for (number, line) in (1..).zip(text.split(line_end).map(str::trim)) {

@@ -41,58 +41,18 @@
 //! of the heap up.
 //!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
+//!
+//! This crate has everything, and turns on much of Wasmtime. For less, depend on
+//! `wasmheat-wasmtime`, which has the same API behind features.
 
-mod builder;
-mod clock;
-mod companions;
-mod compiled;
-mod engines;
-mod epoch;
-mod error;
-mod exact;
-mod filter;
-mod guest;
-mod guests;
-mod heap;
-#[cfg(feature = "http")]
-pub mod http;
-mod instance;
-mod labels;
-mod language;
-mod patch;
-mod profiler;
-#[cfg(signal_sampler)]
-mod pulley;
-mod raw;
-mod recording;
-mod resolve;
-mod sampling;
-mod schedule;
-mod settings;
-#[cfg(signal_sampler)]
-mod signal;
-mod stores;
-mod sync;
-mod timeline;
-mod wasm;
-#[cfg(feature = "http")]
-mod window;
-mod worker;
-
-pub use builder::{Builder, Event, Sampler};
-pub use error::Error;
-pub use heap::{Allocations, HeapSummary};
-pub use profiler::Profiler;
-pub use wasm::Wasm;
 pub use wasmheat_profile::{self as profile, Profile};
-
-/// Profile-guided optimization. All but [`CounterMemories`](pgo::CounterMemories) needs no engine,
-/// and is also in the crate `wasmheat-rewrite`.
-pub mod pgo {
-    pub use wasmheat_rewrite::pgo::*;
-
-    pub use crate::exact::CounterMemories;
-}
+#[cfg(feature = "http")]
+#[doc(inline)]
+pub use wasmheat_wasmtime::http;
+#[doc(inline)]
+pub use wasmheat_wasmtime::{
+    Allocations, Builder, Error, Event, HeapSummary, Mode, Profiler, Sampler, Wasm, pgo,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

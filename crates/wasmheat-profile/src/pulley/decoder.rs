@@ -91,8 +91,7 @@ impl<R: Read> Decoder<R> {
     fn function(&mut self) -> Result<Record, DecodeError> {
         Ok(Record::Function {
             address: u64::from_le_bytes(self.array()?),
-            name: String::from_utf8(self.counted()?)
-                .unwrap_or_else(|name| String::from_utf8_lossy(name.as_bytes()).into_owned()),
+            name: String::from_utf8_lossy(&self.counted()?).into_owned(),
             body: self.counted()?,
         })
     }

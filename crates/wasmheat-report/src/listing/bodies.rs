@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use wasmheat_profile::{Code, CodeId, InstructionSet, Location, MappingId, Profile};
-use wasmheat_symbols::FileOffset;
+use wasmheat_wasm::FileOffset;
 
 use super::excerpt::Excerpt;
 use super::finder::{Finder, Module, is_wasm};
@@ -160,8 +160,10 @@ impl<'a> Bodies<'a> {
 
     fn excerpt(&self, mapping: MappingId, starts: &BTreeSet<u32>) -> Result<Excerpt, String> {
         let module = self.modules[&mapping].as_ref()?;
-        let file = self.files[module.file].binary.bytes();
-        Excerpt::new(file, module.range.clone(), starts).map_err(|cause| cause.message().to_owned())
+        let binary = &self.files[module.file].binary;
+        let core = binary.module_at(FileOffset(module.range.start as u32));
+        let core = core.ok_or("the profile's mapping is no core module of the file")?;
+        Excerpt::new(binary.bytes(), core, starts).map_err(|cause| cause.message().to_owned())
     }
 
     fn read_module(

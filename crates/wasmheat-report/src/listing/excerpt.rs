@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 
-use wasm_encoder::{CodeSection, DataSection, RawSection};
+use wasm_encoder::{CodeSection, DataSection, RawSection, SectionId};
 use wasmheat_symbols::demangle;
-use wasmparser::{Parser, Payload, TypeRef, Validator, WasmFeatures};
+use wasmheat_wasm::CoreModule;
+use wasmparser::{BinaryReader, DataSectionReader, Validator, WasmFeatures};
 
 use super::instruction::{Flow, Instruction};
 
@@ -39,65 +40,26 @@ impl Kept {
 }
 
 impl Excerpt {
-    /// Keeps the bodies that start at `wanted`, of the core module at `range` in `file`.
+    /// Keeps the bodies that start at `wanted`, of a core module of `file`.
     pub fn new(
         file: &[u8],
-        range: Range<usize>,
+        original: &CoreModule,
         wanted: &BTreeSet<u32>,
     ) -> wasmparser::Result<Self> {
-        let mut module = wasm_encoder::Module::new();
-        let (mut code, mut body_count, mut index) = (CodeSection::new(), 0, 0);
-        let mut functions = Vec::new();
-        for payload in Parser::new(range.start as u64).parse_all(&file[range]) {
-            let payload = payload?;
-            if let Payload::ImportSection(imports) = &payload {
-                for import in imports.clone().into_imports() {
-                    index += u32::from(matches!(
-                        import?.ty,
-                        TypeRef::Func(_) | TypeRef::FuncExact(_)
-                    ));
+        let (mut module, mut functions) = (wasm_encoder::Module::new(), Vec::new());
+        for section in &original.sections {
+            let (id, data) = (section.id, &file[section.content.clone()]);
+            if id == u8::from(SectionId::Code) {
+                functions = add_code(&mut module, file, original, wanted);
+            } else if id == u8::from(SectionId::Data) {
+                let mut empty = DataSection::new();
+                for segment in DataSectionReader::new(BinaryReader::new(data, 0))? {
+                    segment?;
+                    empty.passive([]);
                 }
-            }
-            match payload {
-                Payload::CodeSectionStart { count, .. } => body_count = count,
-                Payload::CodeSectionEntry(body) => {
-                    let original = body.range().start as u32;
-                    if wanted.contains(&original) {
-                        code.raw(body.as_bytes());
-                        let body = code.byte_len() - body.as_bytes().len()..code.byte_len();
-                        functions.push(Kept {
-                            index,
-                            original,
-                            body,
-                        });
-                    } else {
-                        code.raw(&EMPTY_BODY);
-                    }
-                    index += 1;
-                    if code.len() == body_count {
-                        let start = module.section(&code).len() - code.byte_len();
-                        for kept in &mut functions {
-                            kept.body = start + kept.body.start..start + kept.body.end;
-                        }
-                    }
-                }
-                Payload::DataSection(segments) => {
-                    let mut data = DataSection::new();
-                    for segment in segments {
-                        segment?;
-                        data.passive([]);
-                    }
-                    module.section(&data);
-                }
-                Payload::CustomSection(section) if section.name() != "name" => {}
-                payload => {
-                    if let Some((id, range)) = payload.as_section() {
-                        module.section(&RawSection {
-                            id,
-                            data: &file[range],
-                        });
-                    }
-                }
+                module.section(&empty);
+            } else if section.name.as_ref().is_none_or(|name| name == "name") {
+                module.section(&RawSection { id, data });
             }
         }
         let bytes = module.finish();
@@ -119,6 +81,35 @@ impl Excerpt {
         lines.printed.iter_mut().for_each(|body| describe(body));
         Ok(lines.printed)
     }
+}
+
+/// Adds the code section, with every body empty but those that start at `wanted`.
+fn add_code(
+    module: &mut wasm_encoder::Module,
+    file: &[u8],
+    original: &CoreModule,
+    wanted: &BTreeSet<u32>,
+) -> Vec<Kept> {
+    let (mut code, mut functions) = (CodeSection::new(), Vec::new());
+    for (index, body) in (original.imports.len() as u32..).zip(&original.bodies) {
+        let original = body.start as u32;
+        if wanted.contains(&original) {
+            code.raw(&file[body.clone()]);
+            let body = code.byte_len() - body.len()..code.byte_len();
+            functions.push(Kept {
+                index,
+                original,
+                body,
+            });
+        } else {
+            code.raw(&EMPTY_BODY);
+        }
+    }
+    let start = module.section(&code).len() - code.byte_len();
+    for kept in &mut functions {
+        kept.body = start + kept.body.start..start + kept.body.end;
+    }
+    functions
 }
 
 /// Takes the lines of the kept functions, and drops all others.

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use wasmheat_profile::internal::read_regular_file;
 use wasmheat_profile::{Code, InstructionSet, Mapping, Profile};
-use wasmheat_symbols::{Binary, Symbolizer};
+use wasmheat_symbols::Symbolizer;
+use wasmheat_wasm::Binary;
+use wasmheat_wasm::input::Input;
 
 const MAX_MODULE_BYTES: u64 = 1 << 30;
 /// For all the files that are tried as modules. A profile can name one any number of times.
@@ -153,7 +154,7 @@ impl Finder {
     }
 
     fn binary(&self, path: &Path, bytes_read: &mut u64) -> Option<Binary> {
-        let mut bytes = read_regular_file(path, MAX_MODULE_BYTES).ok()?;
+        let mut bytes = Input::regular(path).ok()?.read(MAX_MODULE_BYTES).ok()?;
         *bytes_read += bytes.len() as u64;
         if !bytes.starts_with(b"\0asm") {
             // The toolchain reads to the end, which a file that claims to be empty may not have.

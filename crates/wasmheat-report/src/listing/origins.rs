@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use wasmheat_profile::internal::FunctionKey;
 use wasmheat_profile::{Location, Profile};
-use wasmheat_symbols::FileOffset;
+use wasmheat_wasm::FileOffset;
 
 use super::bodies::{Bodies, BodyKey};
 use super::index::Index;

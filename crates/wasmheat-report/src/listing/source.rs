@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use wasmheat_profile::MappingId;
-use wasmheat_profile::internal::{decode_text, read_regular_file};
+use wasmheat_wasm::input::{Input, decode_text};
 
 use super::Finder;
 
@@ -68,10 +68,10 @@ impl<'a> Sources<'a> {
 
 fn read(finder: &Finder, file: &str, bytes_so_far: &mut usize) -> Result<Source, String> {
     let path = finder.source_path(file)?;
-    let failed = |cause: &dyn std::fmt::Display| format!("cannot read {file}: {cause}");
-    let bytes = read_regular_file(&path, MAX_FILE_BYTES).map_err(|cause| failed(&cause))?;
+    let bytes = Input::regular(&path).and_then(|input| input.read(MAX_FILE_BYTES));
+    let bytes = bytes.map_err(|cause| format!("cannot read {file}: {cause}"))?;
     *bytes_so_far += bytes.len();
-    let text = decode_text(&bytes).map_err(|cause| failed(&cause))?;
+    let (text, _) = decode_text(&bytes);
     Ok(Source {
         lines: lines(file, &text, bytes_so_far)?,
         modified: path.metadata().and_then(|meta| meta.modified()).ok(),

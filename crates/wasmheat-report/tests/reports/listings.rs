@@ -10,7 +10,7 @@ use wasmheat_profile::{
     Code, Function, InstructionSet, LabelsId, Line, Location, Mapping, Profile, ValueType,
 };
 use wasmheat_report::{Annotated, Finder, Language, Listings, Style, Toolchain, write_html};
-use wasmheat_symbols::Binary;
+use wasmheat_wasm::Binary;
 
 const FIB: &[u8] = include_bytes!("../../../../tests/cases/fib31-pulley.data");
 

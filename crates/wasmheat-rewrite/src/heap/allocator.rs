@@ -3,10 +3,10 @@
 use wasmparser::{FuncType, ValType};
 
 use super::Constants;
-use crate::module::Module;
+use crate::edit::module::Module;
 
-/// Go keeps its stack pointer in this global.
-pub(super) const GO_STACK_POINTER: u32 = 0;
+/// The global with the stack pointer of [`Convention::MemoryStack`].
+pub(super) const MEMORY_STACK_POINTER: u32 = 0;
 
 /// What one of an allocator's parameters is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +36,8 @@ pub enum Convention {
     NothingForZero,
     /// It resizes a block in place, and returns whether it could.
     InPlace,
-    /// It is a function of Go, whose first argument on Go's own stack is the size.
-    GoStack,
+    /// Its arguments are on a stack in linear memory, as Go's are, and the first is the size.
+    MemoryStack,
 }
 
 /// A function that allocates, resizes or frees.
@@ -58,7 +58,7 @@ pub struct Allocator {
 impl Allocator {
     /// Whether it hands out blocks.
     pub fn allocates(&self) -> bool {
-        self.convention == Convention::GoStack || self.position(Parameter::Size).is_some()
+        self.convention == Convention::MemoryStack || self.position(Parameter::Size).is_some()
     }
 
     /// Whether it takes blocks back, if only to resize them.
@@ -82,8 +82,8 @@ impl Allocator {
 
     /// An optimizer may have removed parameters, after which their positions mean nothing.
     pub(super) fn fits(&self, ty: &FuncType, module: &Module<'_>) -> bool {
-        if self.convention == Convention::GoStack {
-            let pointer = module.globals.get(GO_STACK_POINTER as usize);
+        if self.convention == Convention::MemoryStack {
+            let pointer = module.globals.get(MEMORY_STACK_POINTER as usize);
             return pointer.is_some_and(|global| global.ty.content_type == ValType::I32)
                 && module
                     .memories

@@ -6,13 +6,13 @@ use std::ops::Range;
 use wasm_encoder::{BlockType, InstructionSink, ValType};
 use wasmparser::{FrameKind, FuncType, Operator};
 
-use super::allocator::GO_STACK_POINTER;
+use super::allocator::MEMORY_STACK_POINTER;
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
 use super::tripwires::Tripwires;
 use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
-use crate::body::Body;
-use crate::edition::NewBody;
-use crate::edits::Edits;
+use crate::edit::body::Body;
+use crate::edit::editor::NewBody;
+use crate::edit::edits::Edits;
 
 const GLOBAL_SET: u8 = 0x24;
 const MEMORY_GROW: u8 = 0x40;
@@ -43,8 +43,8 @@ impl Probes<'_> {
         let mut edits = Edits::new(body);
         let probed = self.allocators.get(&index);
         let stack = self.runtime.stack.filter(|_| self.watches_every_frame);
-        let mut needs_go_probe =
-            probed.is_some_and(|it| it.allocator.convention == Convention::GoStack);
+        let mut awaits_its_frame =
+            probed.is_some_and(|it| it.allocator.convention == Convention::MemoryStack);
         let (mut last_constant, mut pointer_local) = (0, None);
         let mut tripwires = self.tripwires.placer(&body.range);
         loop {
@@ -71,10 +71,12 @@ impl Probes<'_> {
                 }
                 Operator::I32Const { value } => last_constant = value.max(0) as u32,
                 Operator::GlobalSet { global_index }
-                    if needs_go_probe && global_index == GO_STACK_POINTER && !is_in_if(body) =>
+                    if awaits_its_frame
+                        && global_index == MEMORY_STACK_POINTER
+                        && !is_in_if(body) =>
                 {
-                    needs_go_probe = false;
-                    self.enter_go_allocator(&mut edits, instruction.end, last_constant);
+                    awaits_its_frame = false;
+                    self.enter_on_memory_stack(&mut edits, instruction.end, last_constant);
                 }
                 Operator::GlobalSet { global_index }
                     if let Some(stack) = stack.filter(|stack| stack.pointer == global_index)
@@ -176,7 +178,7 @@ impl Probes<'_> {
 
     /// A function of Go is entered again after a goroutine switch, and starts over after its
     /// stack has grown. It makes its frame only once, so the probe comes after that.
-    fn enter_go_allocator(&self, edits: &mut Edits<'_>, offset: usize, frame_bytes: u32) {
+    fn enter_on_memory_stack(&self, edits: &mut Edits<'_>, offset: usize, frame_bytes: u32) {
         const RETURN_ADDRESS_BYTES: u64 = 8;
         const SIZE_BYTES: u64 = 8;
         let [size, cost] = [ValType::I64; 2].map(|ty| edits.add_local(ty));
@@ -184,11 +186,12 @@ impl Probes<'_> {
         let argument = u64::from(frame_bytes) + RETURN_ADDRESS_BYTES;
         edits.insert(offset, |code| {
             // A function that only has the name of Go's may have no such stack, and must not trap.
-            code.block(BlockType::Empty).global_get(GO_STACK_POINTER);
+            code.block(BlockType::Empty)
+                .global_get(MEMORY_STACK_POINTER);
             code.i64_extend_i32_u();
             code.i64_const((argument + SIZE_BYTES) as i64).i64_add();
             self.runtime.push_memory_bytes(code).i64_gt_u().br_if(0);
-            code.global_get(GO_STACK_POINTER).i64_load(at(argument));
+            code.global_get(MEMORY_STACK_POINTER).i64_load(at(argument));
             code.local_tee(size).i64_eqz().br_if(0).local_get(size);
             self.runs_out(code, cost);
             code.if_(BlockType::Empty).global_get(countdown);

@@ -28,8 +28,8 @@ pub use self::scan::{
 };
 pub use self::tripwires::Tripwire;
 use self::tripwires::Tripwires;
-use crate::binary::Binary;
-use crate::edition::Edition;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::file::ValidFile;
 use crate::{Error, Rewritten};
 
 /// The block of an allocation whose address cannot be seen.
@@ -111,22 +111,22 @@ pub struct ProbedAllocator {
 /// Custom sections other than names and branch hints are dropped. The result needs tail calls.
 pub fn instrument(wasm: &[u8], plans: &[Plan]) -> Result<(Rewritten, Vec<ProbedModule>), Error> {
     let mut modules = Vec::new();
-    let rewritten = Binary::parse(wasm)?.rewrite(|module, out| {
-        let (mut edition, nothing) = (Edition::new(module), Plan::default());
+    let rewritten = ValidFile::parse(wasm)?.rewrite(|module, out| {
+        let (mut editor, nothing) = (ModuleEditor::new(module), Plan::default());
         let plan = plans.get(module.position).unwrap_or(&nothing);
-        modules.push(instrument_module(&mut edition, plan)?);
-        edition.write_stripped(out)
+        modules.push(instrument_module(&mut editor, plan)?);
+        editor.write_stripped(out)
     })?;
     Ok((rewritten, modules))
 }
 
-fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedModule, Error> {
-    let module = edition.module;
+fn instrument_module(editor: &mut ModuleEditor<'_>, plan: &Plan) -> Result<ProbedModule, Error> {
+    let module = editor.module;
     if module.memories.is_empty() {
         module.map_bodies(|_, body| body.pass_all_instructions())?;
         return Ok(ProbedModule::default());
     }
-    let runtime = Runtime::append(edition, plan.stack_pointer);
+    let runtime = Runtime::append(editor, plan.stack_pointer);
     let mut allocators = BTreeMap::new();
     for (&function, allocator) in &plan.allocators {
         let Some(defined) = module.function(function) else {
@@ -136,11 +136,11 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
         if !allocator.fits(ty, module) {
             continue;
         }
-        let is_plain = allocator.convention != Convention::GoStack;
-        let copy = is_plain.then(|| edition.declare_function(type_index));
+        let is_plain = allocator.convention != Convention::MemoryStack;
+        let copy = is_plain.then(|| editor.declare_function(type_index));
         let reporter = copy.filter(|_| allocator.allocates()).map(|copy| {
-            let reporter = edition.declare_function(type_index);
-            edition.set_body(reporter, runtime.reporter(allocator, ty, copy).into());
+            let reporter = editor.declare_function(type_index);
+            editor.set_body(reporter, runtime.reporter(allocator, ty, copy).into());
             reporter
         });
         let functions = ProbedAllocator {
@@ -160,7 +160,7 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
         .filter(|export| plan.reports_entries && export.kind == ExternalKind::Func);
     let probes = Probes {
         entries: exports.map(|export| export.index).collect(),
-        tripwires: Tripwires::append(edition, &plan.tripwires, runtime.hook(Hook::Tripped)),
+        tripwires: Tripwires::append(editor, &plan.tripwires, runtime.hook(Hook::Tripped)),
         file: module.file,
         runtime: &runtime,
         allocators: &allocators,
@@ -168,9 +168,9 @@ fn instrument_module(edition: &mut Edition<'_>, plan: &Plan) -> Result<ProbedMod
     };
     let bodies = module.map_bodies(|function, body| probes.instrument(function.index(), body))?;
     let (bodies, copies): (Vec<_>, Vec<_>) = bodies.into_iter().unzip();
-    edition.set_bodies(bodies);
+    editor.set_bodies(bodies);
     for (function, body) in copies.into_iter().flatten() {
-        edition.set_body(function, body);
+        editor.set_body(function, body);
     }
     Ok(ProbedModule {
         hooks: runtime.hooks.to_vec(),

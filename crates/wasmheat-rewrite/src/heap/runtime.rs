@@ -1,10 +1,10 @@
 //! The globals and functions that a module's heap probes share.
 
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
-use wasmparser::{FuncType, MemoryType, Operator};
+use wasmparser::{FuncType, MemoryType};
 
 use super::{Allocator, Convention, Hook, Parameter};
-use crate::edition::Edition;
+use crate::edit::editor::ModuleEditor;
 
 pub(super) struct Runtime {
     /// The first memory, which is the one that allocators are taken to manage.
@@ -27,18 +27,18 @@ pub(super) struct ShadowStack {
 }
 
 impl Runtime {
-    pub fn append(edition: &mut Edition<'_>, stack_pointer: Option<u32>) -> Self {
-        let hooks = Hook::ALL.map(|hook| append_hook(edition, hook));
-        let memories = (0..).zip(edition.module.memories.iter().copied());
+    pub fn append(editor: &mut ModuleEditor<'_>, stack_pointer: Option<u32>) -> Self {
+        let hooks = Hook::ALL.map(|hook| append_hook(editor, hook));
+        let memories = (0..).zip(editor.module.memories.iter().copied());
         let grown = hooks[Hook::Grown as usize];
         let deepened = hooks[Hook::Deepened as usize];
         Self {
-            memory: edition.module.memories[0],
-            countdown: edition.add_global(ValType::I64, 0),
+            memory: editor.module.memories[0],
+            countdown: editor.add_global(ValType::I64, 0),
             hooks,
-            growers: (memories.map(|(index, ty)| append_grower(edition, index, ty, grown)))
+            growers: (memories.map(|(index, ty)| append_grower(editor, index, ty, grown)))
                 .collect(),
-            stack: stack_pointer.and_then(|pointer| append_deepen(edition, pointer, deepened)),
+            stack: stack_pointer.and_then(|pointer| append_deepen(editor, pointer, deepened)),
         }
     }
 
@@ -121,7 +121,7 @@ impl Runtime {
 }
 
 /// Only the length of the body matters. The host needs room for its own machine code.
-fn append_hook(edition: &mut Edition<'_>, hook: Hook) -> u32 {
+fn append_hook(editor: &mut ModuleEditor<'_>, hook: Hook) -> u32 {
     let parameters = match hook {
         Hook::Allocated => 4,
         Hook::Grown => 2,
@@ -134,10 +134,10 @@ fn append_hook(edition: &mut Edition<'_>, hook: Hook) -> u32 {
         code.i64_const(filler).i64_xor().local_get(0).i64_mul();
     }
     code.end();
-    edition.add_function(&vec![ValType::I64; parameters], &[ValType::I64], function)
+    editor.add_function(&vec![ValType::I64; parameters], &[ValType::I64], function)
 }
 
-fn append_grower(edition: &mut Edition<'_>, index: u32, memory: MemoryType, hook: u32) -> u32 {
+fn append_grower(editor: &mut ModuleEditor<'_>, index: u32, memory: MemoryType, hook: u32) -> u32 {
     let [pages, result] = [0, 1];
     let ty = integer(memory.memory64);
     let mut function = Function::new([(1, ty)]);
@@ -150,26 +150,18 @@ fn append_grower(edition: &mut Edition<'_>, index: u32, memory: MemoryType, hook
     };
     code.i64_extend_i32_u().call(hook).drop();
     code.local_get(result).end();
-    edition.add_function(&[ty], &[ty], function)
+    editor.add_function(&[ty], &[ty], function)
 }
 
-fn append_deepen(edition: &mut Edition<'_>, pointer: u32, hook: u32) -> Option<ShadowStack> {
-    let global = edition.module.globals.get(pointer as usize)?;
+fn append_deepen(editor: &mut ModuleEditor<'_>, pointer: u32, hook: u32) -> Option<ShadowStack> {
+    let global = editor.module.globals.get(pointer as usize)?;
     let is_64_bit = match global.ty.content_type {
         wasmparser::ValType::I32 => false,
         wasmparser::ValType::I64 => true,
         _ => return None,
     };
-    let initial = (global.initial.as_ref()).and_then(|at| at.get_operators_reader().read().ok());
-    let top = edition.add_global(
-        ValType::I64,
-        match initial {
-            Some(Operator::I32Const { value }) => (value as u32).into(),
-            Some(Operator::I64Const { value }) => value as u64,
-            _ => 0,
-        },
-    );
-    let lowest = edition.add_global(ValType::I64, u64::MAX);
+    let top = editor.add_global(ValType::I64, global.initial.unwrap_or(0));
+    let lowest = editor.add_global(ValType::I64, u64::MAX);
 
     let [new, old] = [0, 1];
     let mut function = Function::new([(1, ValType::I64)]);
@@ -188,7 +180,7 @@ fn append_deepen(edition: &mut Edition<'_>, pointer: u32, hook: u32) -> Option<S
         pointer,
         is_64_bit,
         lowest,
-        deepen: edition.add_function(&[ValType::I64], &[], function),
+        deepen: editor.add_function(&[ValType::I64], &[], function),
     })
 }
 

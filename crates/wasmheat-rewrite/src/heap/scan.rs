@@ -12,15 +12,14 @@ use wasmparser::{FuncType, MemArg, Operator};
 
 use super::Allocator;
 use crate::Error;
-use crate::binary::Binary;
-use crate::body::Body;
-use crate::module::{Module, Section};
+use crate::edit::body::Body;
+use crate::edit::file::ValidFile;
+use crate::edit::module::Module;
 
 /// Linkers put no static data below this address, so a smaller constant is a field's offset.
 const FIRST_STATIC_ADDRESS: u64 = 1024;
 /// From here on, a 32-bit constant is taken to be negative.
 const END_OF_STATIC_DATA: u64 = 1 << 31;
-const DATA_SECTION: u8 = 11;
 
 /// One core module. Its function bodies are only read on request.
 pub struct ScannedModule<'a> {
@@ -100,7 +99,7 @@ pub fn scan<T>(
     wasm: &[u8],
     mut read: impl FnMut(&ScannedModule<'_>) -> Result<T, Error>,
 ) -> Result<Vec<T>, Error> {
-    let binary = Binary::parse(wasm)?;
+    let binary = ValidFile::parse(wasm)?;
     let modules = binary.modules.iter();
     (modules.map(|module| read(&ScannedModule { module }))).collect()
 }
@@ -140,11 +139,7 @@ impl ScannedModule<'_> {
 
     /// The content of its data section.
     pub fn data(&self) -> &[u8] {
-        let data = self.module.sections.iter().find_map(|it| match it {
-            Section::Standard { id, content } if *id == DATA_SECTION => Some(*content),
-            _ => None,
-        });
-        data.unwrap_or_default()
+        &self.module.file[self.module.data.clone()]
     }
 
     fn type_of(&self, function: u32) -> Option<&FuncType> {

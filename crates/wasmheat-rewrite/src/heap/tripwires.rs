@@ -5,8 +5,8 @@ use std::ops::Range;
 use wasm_encoder::{InstructionSink, ValType};
 use wasmparser::Operator;
 
-use crate::edition::Edition;
-use crate::edits::Edits;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::edits::Edits;
 
 /// Code that calls [`Hook::Tripped`](super::Hook::Tripped) when it runs.
 #[derive(Clone, Debug)]
@@ -39,14 +39,14 @@ pub(super) struct Placer<'a> {
 }
 
 impl<'a> Tripwires<'a> {
-    pub fn append(edition: &mut Edition<'_>, tripwires: &'a [Tripwire], hook: u32) -> Self {
+    pub fn append(editor: &mut ModuleEditor<'_>, tripwires: &'a [Tripwire], hook: u32) -> Self {
         let mut sorted = Vec::from_iter(tripwires);
         sorted.sort_by_key(|tripwire| tripwire.code.start);
         let groups = sorted.iter().map(|it| usize::from(it.group) + 1).max();
         let groups = 0..groups.unwrap_or(0);
         Self {
             sorted,
-            silenced: (groups.map(|_| edition.add_global(ValType::I64, 0))).collect(),
+            silenced: (groups.map(|_| editor.add_global(ValType::I64, 0))).collect(),
             hook,
         }
     }

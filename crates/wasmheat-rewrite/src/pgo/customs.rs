@@ -4,23 +4,23 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use crate::Error;
-use crate::edition::Edition;
-use crate::indexed::{self, Inner, NAMES};
-use crate::output::Output;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::indexed::{self, Inner, NAMES};
+use crate::edit::output::Output;
 
 /// Writes a module, and adds the names of the custom sections that had to go to `dropped`.
 ///
 /// `stale` are the names that are wrong in a function with a new body.
 pub(super) fn write_module<'a>(
-    edition: Edition<'a>,
+    editor: ModuleEditor<'a>,
     out: &mut Output<'a>,
     stale: &[Inner],
     dropped: &mut BTreeSet<String>,
 ) -> Result<(), Error> {
-    let changed = edition.changed_functions();
+    let changed = editor.changed_functions();
     let is_stale =
         |function, inner| stale.contains(&inner) && changed.binary_search(&function).is_ok();
-    edition.write(out, |name, data| match name {
+    editor.write(out, |name, data| match name {
         NAMES => {
             let names = indexed::revise_names(data, &|index| index, &is_stale);
             Some(names.map_or(data.into(), Cow::Owned))

@@ -6,13 +6,13 @@ use wasmparser::Operator;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;
-use crate::binary::Binary;
-use crate::body::Body;
-use crate::module::{Module, Section};
-use crate::output::Output;
+use crate::edit::body::Body;
+use crate::edit::file::ValidFile;
+use crate::edit::module::Module;
+use crate::edit::output::Output;
 
 pub(super) struct Survey<'a> {
-    pub binary: Binary<'a>,
+    pub binary: ValidFile<'a>,
     /// A hash of the core modules without their custom sections, so stripping keeps it.
     pub fingerprint: String,
     /// The number of each indirect call, by its offset in the file.
@@ -30,7 +30,7 @@ struct Findings {
 
 impl<'a> Survey<'a> {
     pub fn of(wasm: &'a [u8]) -> Result<Self, Error> {
-        let binary = Binary::parse(wasm)?;
+        let binary = ValidFile::parse(wasm)?;
         let (mut calls, mut tail_calls, mut changed_tables) = (Vec::new(), Vec::new(), Vec::new());
         for module in &binary.modules {
             let mut tables = BTreeSet::new();
@@ -52,7 +52,10 @@ impl<'a> Survey<'a> {
 
     /// How many bodies the file has.
     pub fn body_count(&self) -> u32 {
-        self.binary.modules.last().map_or(0, Module::end_of_bodies)
+        self.binary
+            .modules
+            .last()
+            .map_or(0, |module| module.end_of_bodies())
     }
 
     /// Replaces each core module by what `pass` writes for it, and validates the result.
@@ -70,17 +73,18 @@ impl<'a> Survey<'a> {
 }
 
 fn validate(wasm: &[u8]) -> Result<(), Error> {
-    for module in Binary::parse(wasm)?.modules {
+    for module in ValidFile::parse(wasm)?.modules {
         module.map_bodies(|_, body| body.pass_all_instructions())?;
     }
     Ok(())
 }
 
-fn fingerprint(binary: &Binary<'_>) -> String {
+fn fingerprint(binary: &ValidFile<'_>) -> String {
     let mut hash = Xxh3::new();
-    for section in binary.modules.iter().flat_map(|module| &module.sections) {
-        if let Section::Standard { id, content } = *section {
-            hash.update(&[id]);
+    for module in &binary.modules {
+        for section in module.sections.iter().filter(|it| it.name.is_none()) {
+            let content = &module.file[section.content.clone()];
+            hash.update(&[section.id]);
             hash.update(&(content.len() as u64).to_le_bytes());
             hash.update(content);
         }

@@ -9,9 +9,9 @@ use super::layout::{Call, Count, Target};
 use super::planner::Planner;
 use super::runtime::Memory;
 use super::stencils::Stencils;
-use crate::body::Body;
-use crate::edition::NewBody;
-use crate::edits::Edits;
+use crate::edit::body::Body;
+use crate::edit::editor::NewBody;
+use crate::edit::edits::Edits;
 
 /// What the probes of one module's functions share.
 #[derive(Clone, Copy)]

@@ -18,8 +18,8 @@ use wasmparser::{ExternalKind, Operator};
 use self::function::{Probes, Role};
 pub use self::layout::{Call, Charge, Count, Layout, Sum, Target};
 use self::runtime::Memory;
-use crate::binary::Binary;
-use crate::edition::Edition;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::file::ValidFile;
 use crate::{Error, Rewritten};
 
 /// The fuel that instructions burn.
@@ -81,23 +81,23 @@ pub fn instrument(
         return Err(Error::setting("the first id must not be 0"));
     }
     let mut modules = Vec::new();
-    let rewritten = Binary::parse(wasm)?.rewrite(|module, out| {
-        let mut edition = Edition::new(module);
-        let probed = instrument_module(&mut edition, measure, first_id, is_timed)?;
+    let rewritten = ValidFile::parse(wasm)?.rewrite(|module, out| {
+        let mut editor = ModuleEditor::new(module);
+        let probed = instrument_module(&mut editor, measure, first_id, is_timed)?;
         first_id = probed.ids.end + 1;
         modules.push(probed);
-        edition.write_stripped(out)
+        editor.write_stripped(out)
     })?;
     Ok((rewritten, modules))
 }
 
 fn instrument_module(
-    edition: &mut Edition<'_>,
+    editor: &mut ModuleEditor<'_>,
     measure: Measure<'_>,
     first_id: u32,
     is_timed: &(dyn Fn(usize) -> bool + Sync),
 ) -> Result<ProbedModule, Error> {
-    let module = edition.module;
+    let module = editor.module;
     let (minimum, maximum) = abi::MEMORY_PAGES;
     if (module.memories.iter())
         .any(|memory| (memory.initial, memory.maximum) == (minimum, Some(maximum)))
@@ -110,13 +110,13 @@ fn instrument_module(
         .checked_add(module.functions.len() as u32)
         .filter(|id| *id < abi::CLOCK_REQUEST - 1)
         .ok_or_else(|| Error::TooLarge("it has more functions than there are ids".to_owned()))?;
-    let memory = Memory(edition.add_memory(abi::MEMORY_PAGES));
-    let find_edge = runtime::append_find_edge(edition, memory);
+    let memory = Memory(editor.add_memory(abi::MEMORY_PAGES));
+    let find_edge = runtime::append_find_edge(editor, memory);
     let (clock_function, switch) = match measure {
         Measure::Fuel(_) => (None, None),
         Measure::Time { threshold } => {
-            let clock = runtime::append_clock(edition);
-            let switch = runtime::append_switch(edition, memory, clock, threshold);
+            let clock = runtime::append_clock(editor);
+            let switch = runtime::append_switch(editor, memory, clock, threshold);
             (Some(clock), Some(switch))
         }
     };
@@ -132,7 +132,7 @@ fn instrument_module(
     let exports = module.exports.iter();
     let exports = exports.filter(|export| export.kind == ExternalKind::Func);
     let exported: HashSet<_> = exports.map(|export| export.index).collect();
-    let results = result_types(edition)?;
+    let results = result_types(editor)?;
     let bodies = module.map_bodies(|function, body| {
         let role = Role {
             id: first_id + (function.index() - imported_functions),
@@ -142,9 +142,9 @@ fn instrument_module(
         };
         probes.instrument(body, role).map(Some)
     })?;
-    edition.set_bodies(bodies);
+    editor.set_bodies(bodies);
     if let Measure::Fuel(_) = measure {
-        count_instantiations(edition, probes, last_id);
+        count_instantiations(editor, probes, last_id);
     }
     Ok(ProbedModule {
         range: module.range.clone(),
@@ -155,8 +155,8 @@ fn instrument_module(
 }
 
 /// For the type of each function, that of a block with the same results.
-fn result_types(edition: &mut Edition<'_>) -> Result<HashMap<u32, BlockType>, Error> {
-    let (module, mut types) = (edition.module, HashMap::new());
+fn result_types(editor: &mut ModuleEditor<'_>) -> Result<HashMap<u32, BlockType>, Error> {
+    let (module, mut types) = (editor.module, HashMap::new());
     for function in &module.functions {
         if types.contains_key(&function.type_index()) {
             continue;
@@ -164,22 +164,22 @@ fn result_types(edition: &mut Edition<'_>) -> Result<HashMap<u32, BlockType>, Er
         let results = module.type_of(function).results().iter();
         let results: Result<Vec<ValType>, _> = results.map(|&ty| ty.try_into()).collect();
         let results = results.map_err(|cause| Error::Invalid(cause.to_string()))?;
-        let ty = edition.block_type(&results);
+        let ty = editor.block_type(&results);
         types.insert(function.type_index(), ty);
     }
     Ok(types)
 }
 
 /// Setting up an instance burns fuel too. A new start function counts that, then calls the old.
-fn count_instantiations(edition: &mut Edition<'_>, probes: Probes<'_>, id: u32) {
+fn count_instantiations(editor: &mut ModuleEditor<'_>, probes: Probes<'_>, id: u32) {
     let mut bytes = Vec::new();
     probes.find_node(&mut bytes, id, 0, 1);
     let code = &mut InstructionSink::new(&mut bytes);
-    if let Some(start) = edition.start {
+    if let Some(start) = editor.start {
         code.call(start);
     }
     code.end();
     let mut body = wasm_encoder::Function::new([(2, ValType::I32)]);
     body.raw(bytes);
-    edition.start = Some(edition.add_function(&[], &[], body));
+    editor.start = Some(editor.add_function(&[], &[], body));
 }

@@ -8,7 +8,7 @@ use wasmparser::{BlockType, Operator, Result};
 
 use super::layout::{Call, Charge, Count, Sum, Target};
 use super::{Costs, Measure};
-use crate::body::handler_labels;
+use crate::edit::body::handler_labels;
 
 /// What one instruction needs. Counters are given by their distance above the node.
 #[derive(Default)]

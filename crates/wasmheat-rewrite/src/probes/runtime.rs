@@ -4,7 +4,7 @@ use wasm_encoder::ValType::{I32, I64};
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg};
 
 use super::abi::{self, edge, timer};
-use crate::edition::Edition;
+use crate::edit::editor::ModuleEditor;
 
 /// Writes accesses to the probe memory.
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ impl Memory {
 }
 
 /// `(slot, function) -> edge`, or 0.
-fn append_search(edition: &mut Edition<'_>, memory: Memory) -> u32 {
+fn append_search(editor: &mut ModuleEditor<'_>, memory: Memory) -> u32 {
     let (slot, function, found) = (0, 1, 2);
     let mut body = Function::new([(1, I32)]);
     let code = &mut body.instructions();
@@ -112,12 +112,12 @@ fn append_search(edition: &mut Edition<'_>, memory: Memory) -> u32 {
         .br_if(0)
         .end();
     code.i32_const(0).end();
-    edition.add_function(&[I32, I32], &[I32], body)
+    editor.add_function(&[I32, I32], &[I32], body)
 }
 
 /// `(function) -> edge`, for when the site's last edge was another function's.
-pub(super) fn append_find_edge(edition: &mut Edition<'_>, memory: Memory) -> u32 {
-    let search = append_search(edition, memory);
+pub(super) fn append_find_edge(editor: &mut ModuleEditor<'_>, memory: Memory) -> u32 {
+    let search = append_search(editor, memory);
     let (function, slot, found) = (0, 1, 2);
     let mut body = Function::new([(2, I32)]);
     let code = &mut body.instructions();
@@ -147,23 +147,23 @@ pub(super) fn append_find_edge(edition: &mut Edition<'_>, memory: Memory) -> u32
         .local_get(found)
         .i32_store(memory.word(abi::slot::EDGE));
     code.local_get(found).end();
-    edition.add_function(&[I32], &[I32], body)
+    editor.add_function(&[I32], &[I32], body)
 }
 
 /// `() -> ticks`. The host may replace its machine code.
-pub(super) fn append_clock(edition: &mut Edition<'_>) -> u32 {
+pub(super) fn append_clock(editor: &mut ModuleEditor<'_>) -> u32 {
     let mut body = Function::new([]);
     body.instructions()
         .i64_const(abi::CLOCK_PLACEHOLDER as i64)
         .end();
-    edition.add_function(&[], &[I64], body)
+    editor.add_function(&[], &[I64], body)
 }
 
 /// `(timer) -> timer`: stops the running timer, starts the given one, and returns the stopped one.
 ///
 /// With a `threshold`, the new interval is timed only if a random 32-bit number is below it.
 pub(super) fn append_switch(
-    edition: &mut Edition<'_>,
+    editor: &mut ModuleEditor<'_>,
     memory: Memory,
     clock: u32,
     threshold: Option<u32>,
@@ -231,5 +231,5 @@ pub(super) fn append_switch(
         .i64_store(memory.long(abi::TIMER_START));
     memory.set_to_local(code, abi::TIMER, next);
     code.local_get(stopped).end();
-    edition.add_function(&[I32], &[I32], body)
+    editor.add_function(&[I32], &[I32], body)
 }

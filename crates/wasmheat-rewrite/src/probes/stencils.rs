@@ -6,7 +6,7 @@ use wasm_encoder::InstructionSink;
 
 use super::abi;
 use super::runtime::Memory;
-use crate::bytes::{SLACK, append, append_signed, append_unsigned};
+use crate::edit::bytes::{SLACK, append, append_signed, append_unsigned};
 
 pub(super) struct Stencils {
     code: Vec<u8>,

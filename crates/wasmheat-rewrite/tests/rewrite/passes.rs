@@ -27,7 +27,7 @@ fn only_a_function_with_gos_stack_pointer_gets_gos_probe() {
         ));
         let allocator = Allocator {
             parameters: Vec::new(),
-            convention: Convention::GoStack,
+            convention: Convention::MemoryStack,
             unit: 1,
             offset: 0,
             passes_its_block_on: false,

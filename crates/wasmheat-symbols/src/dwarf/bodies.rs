@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::module::{CodeOffset, CoreModule};
-use crate::{Binary, FileOffset};
+use wasmheat_wasm::{Binary, CodeOffset, CoreModule, FileOffset};
 
 /// The function bodies that some DWARF claims to describe.
 pub(super) struct Bodies {
@@ -23,7 +22,7 @@ pub(super) struct Alignment {
 impl Bodies {
     /// `first_function` is the address of the first body, from a producer whose addresses are off.
     pub fn new(binary: &Binary, module: usize, first_function: Option<u64>) -> Self {
-        let core = &binary.modules[module];
+        let core = &binary.modules()[module];
         let first_body = (core.bodies.first()).map(|body| (body.start - core.code.start) as u64);
         Self {
             binary: binary.clone(),
@@ -73,7 +72,7 @@ impl Bodies {
     }
 
     fn core(&self) -> &CoreModule {
-        &self.binary.modules[self.module]
+        &self.binary.modules()[self.module]
     }
 }
 

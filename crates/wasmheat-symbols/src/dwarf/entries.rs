@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use gimli::{AttributeValue, DwTag, UnitRef};
+use wasmheat_wasm::FileOffset;
 
 use super::Dwarf;
 use super::attributes::{Entry, addresses, for_each_range, origin};
 use super::declarations::Declarations;
 use super::sections::Reader;
-use crate::FileOffset;
 use crate::text::NameList;
 
 impl Dwarf {

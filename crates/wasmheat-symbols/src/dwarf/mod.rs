@@ -16,6 +16,7 @@ mod types;
 mod units;
 
 use addr2line::{LookupContinuation, LookupResult};
+use wasmheat_wasm::{Binary, FileOffset};
 
 use self::declarations::{Declaration, Declarations};
 pub(crate) use self::error::DwarfError;
@@ -23,7 +24,8 @@ use self::sections::Reader;
 pub(crate) use self::split::SplitFiles;
 pub(crate) use self::types::Types;
 use self::units::Units;
-use crate::{Binary, FileOffset, Frame, text};
+use crate::frame::Frame;
+use crate::text;
 
 pub(crate) struct Dwarf {
     context: addr2line::Context<Reader>,

@@ -4,8 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use gimli::{EndianReader, LittleEndian, RelocateReader, SectionId};
-
-use crate::Binary;
+use wasmheat_wasm::Binary;
 
 pub(super) type Reader = RelocateReader<EndianReader<LittleEndian, SharedFile>, Mask>;
 pub(super) type Sections = gimli::Dwarf<Reader>;
@@ -37,19 +36,20 @@ pub(super) fn split_section(file: &Binary, id: SectionId) -> Reader {
 
 /// The size of all of a core module's DWARF.
 pub(super) fn size(binary: &Binary, module: usize) -> usize {
-    let sections = binary.modules[module].custom_sections.iter();
-    let sections = sections.filter(|(name, _)| name.starts_with(".debug_"));
-    sections.map(|(_, range)| range.len()).sum()
+    let sections = binary.modules()[module].sections.iter();
+    let sections =
+        sections.filter(|it| it.name.as_ref().is_some_and(|it| it.starts_with(".debug_")));
+    sections.map(|section| section.data.len()).sum()
 }
 
 fn range(binary: &Binary, module: usize, name: &str) -> Range<usize> {
-    let module = binary.modules.get(module);
-    let range = module.and_then(|module| module.custom_sections.get(name));
-    range.cloned().unwrap_or(0..0)
+    let module = binary.modules().get(module);
+    let range = module.and_then(|module| module.custom_section(name));
+    range.unwrap_or(0..0)
 }
 
 fn reader(binary: &Binary, range: Range<usize>, mask: Mask) -> Reader {
-    let file = EndianReader::new(SharedFile(binary.bytes.clone()), LittleEndian);
+    let file = EndianReader::new(SharedFile(binary.shared_bytes()), LittleEndian);
     RelocateReader::new(file.range(range), mask)
 }
 

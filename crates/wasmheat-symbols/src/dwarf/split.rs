@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use gimli::{DwarfPackage, DwoId, Reader as _, Section, SectionId, Unit, UnitRef};
+use wasmheat_wasm::Binary;
 
 use super::attributes::string;
 use super::error::DwarfError;
 use super::sections::{self, Reader, Sections};
 use super::survey::{self, Steps};
-use crate::Binary;
 use crate::links::{Links, is_local};
 
 /// Finds the other halves of one module's skeletons.

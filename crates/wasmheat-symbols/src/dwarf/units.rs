@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{DwoId, Unit, UnitHeader, UnitOffset, UnitRef};
+use wasmheat_wasm::Binary;
 
 use super::attributes::{self, string};
 use super::bodies::{Alignment, Bodies};
@@ -12,7 +13,6 @@ use super::error::DwarfError;
 use super::sections::{self, Mask, Reader, Sections, UnitMask};
 use super::split::{self, SplitFiles};
 use super::survey::{self, Steps};
-use crate::Binary;
 
 /// The units that have passed the [`survey`].
 pub(super) struct Units {

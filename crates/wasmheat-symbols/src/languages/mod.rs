@@ -1,126 +1,74 @@
-//! Languages whose stacks are not the wasm stack, but lie in the guest's memory.
+//! All that is particular to a guest's language: its stacks, its symbols and its allocators.
 //!
-//! A sampler takes a stack in two steps. [`Language::capture`] picks out the pieces of memory that
-//! matter while the guest stands still. [`Language::unwind`] makes sense of them, at once or from
-//! a copy. The memory may be corrupt, or caught in the middle of a change.
-//!
-//! Another language is one more folder here, and a line in `detect`.
+//! Another language is a folder here with a [`Definition`], and its place in [`ALL`].
 
-pub(crate) mod go;
+mod go;
 mod python;
+mod stacks;
 
+use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::{FileOffset, Frame, Symbolizer};
+use wasmheat_wasm::{Binary, FileOffset};
 
-/// What a sampler needs of a language.
-pub trait Language: Send + Sync {
-    /// Its name in lower case.
-    fn name(&self) -> &'static str;
+pub use self::stacks::{Captured, Language, Machine, Outcome, Piece, Root, Step, Trigger};
+use crate::dwarf::Dwarf;
+use crate::frame::{Frame, NamedFunction};
 
-    /// Whether its functions are interpreted, so that counts of wasm functions say little.
-    fn is_interpreted(&self) -> bool;
+/// Every language. A guest has the first that is detected in it.
+pub const ALL: [&Definition; 2] = [&go::DEFINITION, &python::DEFINITION];
 
-    /// The core module whose globals `capture` needs, and their indices. That module defines its
-    /// own memory.
-    fn globals(&self) -> Option<(usize, [u32; 2])>;
-
-    /// Whether this is the memory of an instance of the program. It neither allocates nor locks.
-    fn owns(&self, memory: &[u8]) -> bool;
-
-    /// Gives `keep` each piece that `unwind` needs, until that returns false for lack of room.
-    /// It neither allocates nor locks, and does no more work than `max_depth` frames call for.
-    fn capture<'m>(
-        &self,
-        machine: Machine<'m>,
-        max_depth: usize,
-        keep: &mut dyn FnMut(Piece<'m>) -> bool,
-    );
-
-    /// Appends the frames of a captured stack to `steps`, innermost first.
-    fn unwind(&self, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Outcome;
-
-    /// The frame behind a [`Step::Own`] that `unwind` has given. It may panic on another id.
-    fn describe(&self, id: u32) -> Frame;
+/// What a language brings. In a name, `*` stands for any text.
+pub struct Definition {
+    /// Its functions that allocate or free.
+    pub allocators: &'static [Allocator],
+    /// Each of their names has one of these in it, which is quicker to test than all the names.
+    pub allocator_fragments: &'static [&'static str],
+    /// Its functions that only pass a request for memory on. No stack of a heap profile ends in one.
+    pub plumbing: &'static [&'static str],
+    /// What warnings call its own symbols, and how to open those of a core module.
+    pub(crate) tables: Option<(&'static str, OpenTables)>,
+    pub(crate) detect: fn(&mut dyn Symbols) -> Detected<dyn Language>,
 }
 
-/// The state of a guest that stands still.
-#[derive(Clone, Copy)]
-pub struct Machine<'m> {
-    /// Its first memory.
-    pub memory: &'m [u8],
-    /// The values of [`Language::globals`]. The upper half of a 32-bit one means nothing.
-    pub globals: [u64; 2],
+/// `None` if the guest is not the language's. An error says why one that is cannot be followed.
+pub(crate) type Detected<T> = Result<Option<Arc<T>>, String>;
+
+type OpenTables = fn(&Binary, usize) -> Detected<dyn SymbolTables>;
+
+/// A function that allocates or frees.
+pub struct Allocator {
+    /// Its demangled name.
+    pub name: &'static str,
+    /// Its parameters, as for `--allocator`, with `|` between lists that it may be compiled to.
+    /// `None` if its size is the first word on a stack in linear memory, whose pointer is global 0.
+    pub parameters: Option<&'static str>,
+    /// Whether a garbage collector frees its blocks. If not, it passes requests on to the C library.
+    pub is_collected: bool,
 }
 
-/// A number and some bytes, whose meaning is the language's own.
-pub type Piece<'m> = (u64, &'m [u8]);
+/// Names and lines that a language keeps in the guest's data. They go before all other sources.
+pub(crate) trait SymbolTables: Any + Send + Sync {
+    /// Innermost first. `None` if the tables do not know the function.
+    fn frames(&self, offset: FileOffset) -> Option<Vec<Frame>>;
 
-/// All that is known of one stack.
-pub struct Captured<'a> {
-    /// What `capture` gave.
-    pub pieces: &'a [Piece<'a>],
-    /// Why the stack was taken.
-    pub moment: Moment,
-    /// How many frames the wasm stack has.
-    pub depth: usize,
-    /// A place in the function of each of those, innermost first. `None` outside the file's own.
-    pub function: &'a dyn Fn(usize) -> Option<FileOffset>,
-    /// The instruction of each, which takes longer to find.
-    pub instruction: &'a dyn Fn(usize) -> Option<FileOffset>,
-    /// The most frames to give.
-    pub max_depth: usize,
+    /// A number for the innermost inlined call, and the file and line in it.
+    fn innermost(&self, offset: FileOffset) -> Option<(usize, Cow<'_, str>, u32)>;
+
+    /// By index, with the imports counted.
+    fn function_names(&self) -> Vec<(u32, String)>;
 }
 
-/// Why a stack was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
-    /// The guest was interrupted, at any instruction.
-    Sample,
-    /// The innermost frame is an allocator's.
-    Allocation,
-    /// The guest has grown its memory.
-    Growth,
-}
+/// What a language may ask about a guest, to detect itself in it.
+pub(crate) trait Symbols {
+    fn binary(&self) -> &Binary;
 
-/// One frame of a language's stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// This frame of the wasm stack.
-    Wasm(usize),
-    /// An instruction that is not on the wasm stack.
-    Instruction(FileOffset),
-    /// A frame that only [`Language::describe`] knows.
-    Own(u32),
-}
+    fn dwarf(&mut self, module: usize) -> Option<&Dwarf>;
 
-/// How a walk ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// At the root.
-    Whole,
-    /// At the limit of depth or room.
-    Truncated,
-    /// At something that made no sense.
-    Failed,
-    /// None of the language's code is running, so the wasm stack tells all.
-    Idle,
-    /// The allocator was called by another, which has counted the block.
-    Nested,
-}
+    fn tables(&mut self, module: usize) -> Option<Arc<dyn SymbolTables>>;
 
-/// The error says why a language that was recognised cannot be followed.
-pub(crate) fn detect(symbolizer: &mut Symbolizer) -> Result<Option<Arc<dyn Language>>, String> {
-    for module in 0..symbolizer.binary.module_count() {
-        if go::is_go(&symbolizer.binary, module) {
-            symbolizer.open_sources(module);
-            let go = symbolizer.sources[&module].go.clone();
-            let go = go.ok_or("its Go tables cannot be used")?;
-            if !go.has_known_goroutines() {
-                return Err("its version of Go lays goroutines out in an unknown way".to_owned());
-            }
-            return Ok(Some(go));
-        }
-    }
-    Ok(python::Python::find(symbolizer)?.map(|python| Arc::new(python) as _))
+    /// The functions of a core module whose mangled names `may_matter`.
+    fn functions(&mut self, module: usize, may_matter: &dyn Fn(&str) -> bool)
+    -> Vec<NamedFunction>;
 }

@@ -1,7 +1,8 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use wasmheat_symbols::{Binary, Frame};
+use wasmheat_symbols::Frame;
+use wasmheat_wasm::Binary;
 
 use crate::support::{
     EXAMPLE, all_frames, edited, instructions, stripped, symbolizer, with_section,

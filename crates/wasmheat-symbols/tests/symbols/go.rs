@@ -1,8 +1,9 @@
 //! Go's tables and stacks are untrusted.
 
 use wasm_encoder::Encode;
-use wasmheat_symbols::languages::{Captured, Machine, Moment, Outcome, Step};
-use wasmheat_symbols::{Binary, FileOffset, Symbolizer};
+use wasmheat_symbols::Symbolizer;
+use wasmheat_symbols::languages::{Captured, Machine, Outcome, Step, Trigger};
+use wasmheat_wasm::{Binary, FileOffset};
 use wasmparser::{DataKind, Operator, Parser, Payload};
 
 use crate::small_go;
@@ -19,14 +20,14 @@ fn walk(text: &str, memory: &[u8], pointer: usize) -> (Outcome, String) {
     let call = FileOffset(body.start.0 + code.position(|it| it == [0x10, 0]).unwrap() as u32);
     let mut symbolizer = symbolizer(&bytes, None);
     let go = symbolizer.language().unwrap();
-    let (globals, mut pieces) = ([pointer as u64, small_go::GOROUTINE as u64], Vec::new());
-    go.capture(Machine { memory, globals }, 20, &mut |piece| {
+    let (roots, mut pieces) = ([pointer as u64, small_go::GOROUTINE as u64], Vec::new());
+    go.capture(Machine { memory, roots }, 20, &mut |piece| {
         pieces.push(piece);
         true
     });
     let stack = Captured {
         pieces: &pieces,
-        moment: Moment::Sample,
+        trigger: Trigger::Sample,
         depth: 1,
         function: &|_| Some(call),
         instruction: &|_| Some(call),
@@ -123,12 +124,12 @@ fn damaged_tables_and_stacks_give_bounded_answers() {
                 false => 8 * random.u64(..512),
             });
             let memory = Vec::from_iter(words.flat_map(u64::to_le_bytes));
-            let globals = [(); 2].map(|()| 8 * random.u64(..520));
+            let roots = [(); 2].map(|()| 8 * random.u64(..520));
             let mut pieces = Vec::new();
             go.capture(
                 Machine {
                     memory: &memory,
-                    globals,
+                    roots,
                 },
                 20,
                 &mut |piece| {
@@ -138,7 +139,9 @@ fn damaged_tables_and_stacks_give_bounded_answers() {
             );
             let stack = Captured {
                 pieces: &pieces,
-                moment: random.choice([Moment::Sample, Moment::Allocation]).unwrap(),
+                trigger: random
+                    .choice([Trigger::Sample, Trigger::Allocation])
+                    .unwrap(),
                 depth: frames.len(),
                 function: &|position| Some(frames[position]),
                 instruction: &|position| Some(frames[position]),

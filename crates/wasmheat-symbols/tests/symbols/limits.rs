@@ -1,7 +1,7 @@
 //! Small modules that would take a huge stack, or much time or memory.
 
 use wasm_encoder::{CustomSection, Encode, Section};
-use wasmheat_symbols::Binary;
+use wasmheat_wasm::Binary;
 
 use crate::support::{all_frames, edited, symbolizer, with_section};
 
@@ -28,8 +28,8 @@ fn the_index_is_bounded() {
     assert!(refusal(nested(101)).contains("100 levels"));
 
     let modules = |count| [COMPONENT, &section(1, MODULE).repeat(count)].concat();
-    assert_eq!(Binary::parse(modules(4000)).unwrap().module_count(), 4000);
-    assert!(refusal(modules(4001)).contains("4,000 core modules"));
+    assert_eq!(Binary::parse(modules(4095)).unwrap().module_count(), 4095);
+    assert!(refusal(modules(4096)).contains("4096 core modules and components"));
 
     let mut imports = Vec::new();
     4_000_001_u32.encode(&mut imports);

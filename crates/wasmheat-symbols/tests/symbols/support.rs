@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use wasm_encoder::{CustomSection, Encode, RawSection, Section};
-use wasmheat_symbols::{Binary, FileOffset, Frame, Symbolizer};
+use wasmheat_symbols::{Frame, Symbolizer};
+use wasmheat_wasm::{Binary, FileOffset};
 use wasmparser::{Parser, Payload};
 
 pub const EXAMPLE: &[u8] = include_bytes!("../../../../examples/raytrace.wasm");

@@ -29,7 +29,7 @@ fn layers(builder: Builder) -> (Profile, Stopwatch) {
 fn each_sampler() -> impl Iterator<Item = Builder> {
     let samplers = [Sampler::Epoch]
         .into_iter()
-        .chain(cfg!(signal_sampler).then_some(Sampler::Signal));
+        .chain(cfg!(target_os = "linux").then_some(Sampler::Signal));
     samplers.map(|sampler| Profiler::builder().sampler(sampler))
 }
 

@@ -1,30 +1,30 @@
 //! The library as an embedder uses it. The signal sampler's tests need Linux.
 
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod asynchronous;
 mod calls;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod components;
 mod control;
 mod differential;
 mod epoch;
 mod fuel;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod handler;
 mod heap;
-#[cfg(all(signal_sampler, feature = "http"))]
+#[cfg(all(target_os = "linux", feature = "http"))]
 mod live;
 mod pgo;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod pulley;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod python;
 mod removal;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod soak;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod stacks;
 mod support;
 mod timeline;
-#[cfg(signal_sampler)]
+#[cfg(target_os = "linux")]
 mod weights;

@@ -24,15 +24,6 @@ pub enum Table {
     Costs,
 }
 
-const PASSES: [(&str, Pass); 6] = [
-    ("Devirtualize", Pass::Devirtualize),
-    ("Inline", Pass::Inline),
-    ("Early exit", Pass::EarlyExit),
-    ("Peel", Pass::Peel),
-    ("Clean-up", Pass::CleanUp),
-    ("Layout", Pass::Layout),
-];
-
 /// A program that has been trained and optimized.
 struct Subject<'a> {
     workload: &'a Workload,
@@ -73,7 +64,11 @@ pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
                 print("Speed-up on Wasmtime", &columns, &subjects, Subject::speed)?;
             }
             Table::Passes => {
-                let columns = [&["All"], &PASSES.map(|(name, _)| name)[..]].concat();
+                let columns = Vec::from_iter(
+                    ["all"]
+                        .into_iter()
+                        .chain(Pass::ALL.iter().map(|it| it.name())),
+                );
                 print(
                     "Speed-up without a pass",
                     &columns,
@@ -141,7 +136,7 @@ impl Subject<'_> {
 
     fn passes(&self) -> Result<Vec<f64>> {
         let mut variants = vec![self.optimized.wasm.clone()];
-        for (_, pass) in PASSES {
+        for &pass in Pass::ALL {
             variants.push(
                 Optimizer::new()
                     .skip(pass)

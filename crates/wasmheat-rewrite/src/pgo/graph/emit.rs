@@ -6,7 +6,7 @@
 use wasm_encoder::{BlockType, Encode, InstructionSink, ValType};
 
 use super::{Block, Edge, Exit, Graph, Id, Loops, Op};
-use crate::edition::{Edition, NewBody};
+use crate::edit::editor::{ModuleEditor, NewBody};
 
 /// A branch is hinted if at most this share of its runs go the other way.
 const UNLIKELY: f64 = 0.02;
@@ -30,7 +30,11 @@ struct Emitter<'a> {
     labels: Vec<[u32; 2]>,
 }
 
-pub(in crate::pgo) fn emit(graph: &Graph, has_hints: bool, edition: &mut Edition<'_>) -> NewBody {
+pub(in crate::pgo) fn emit(
+    graph: &Graph,
+    has_hints: bool,
+    editor: &mut ModuleEditor<'_>,
+) -> NewBody {
     let loops = Loops::of(graph);
     let (layout, loop_ends) = loops.layout(graph);
     let mut emitter = Emitter {
@@ -65,7 +69,7 @@ pub(in crate::pgo) fn emit(graph: &Graph, has_hints: bool, edition: &mut Edition
             let payload = &graph.blocks[scope.target].payload;
             match scope.is_loop {
                 true => emitter.sink().loop_(BlockType::Empty),
-                false => emitter.sink().block(edition.block_type(payload)),
+                false => emitter.sink().block(editor.block_type(payload)),
             };
             emitter.labels[scope.target][usize::from(scope.is_loop)] = emitter.depth;
             emitter.depth += 1;

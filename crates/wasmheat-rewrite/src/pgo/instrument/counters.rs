@@ -12,9 +12,10 @@ use super::manifest::Manifest;
 use super::places::places;
 use super::store::{Store, add_function};
 use super::{Instrumentation, Storage, Subject};
-use crate::edition::Edition;
-use crate::edits::Edits;
-use crate::{Error, limits};
+use crate::Error;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::edits::Edits;
+use crate::edit::limits;
 
 pub(super) const SLOTS: u32 = 8;
 pub(super) const UNSLOTTED: u32 = 2 * SLOTS;
@@ -28,7 +29,7 @@ const FIRST_MAXIMUM_PAGES: u64 = 0xFB0D;
 
 pub(super) fn add(
     subject: &Subject<'_>,
-    edition: &mut Edition<'_>,
+    editor: &mut ModuleEditor<'_>,
     manifest: &mut Manifest,
     storage: Option<Storage>,
 ) -> Result<(), Error> {
@@ -36,15 +37,15 @@ pub(super) fn add(
     manifest.first_function = module.first_body;
     manifest.sites = subject.sites().collect();
     manifest.functions = module.map_bodies(|_, body| places(body, module.has_tags))?;
-    let store = add_store(subject, edition, manifest, storage)?;
-    let reader = store.add_reader(edition, manifest.words() as u32);
-    edition.add_export(Instrumentation::READER, ExportKind::Func, reader);
+    let store = add_store(subject, editor, manifest, storage)?;
+    let reader = store.add_reader(editor, manifest.words() as u32);
+    editor.add_export(Instrumentation::READER, ExportKind::Func, reader);
 
     let (mut sites, mut shared, mut next_word) = (HashMap::new(), None, 0);
     for &site in &manifest.sites {
         let mut add_tally = |parameters: usize, store| {
             let types = &[ValType::I32; 2][..parameters];
-            add_function(edition, types, &[], &|code| {
+            add_function(editor, types, &[], &|code| {
                 tally(code, store, parameters as u32)
             })
         };
@@ -74,7 +75,7 @@ pub(super) fn add(
         first_words.push(next_word);
         next_word += places.len() as u32;
     }
-    edition.set_bodies(module.map_bodies(|function, body| {
+    editor.set_bodies(module.map_bodies(|function, body| {
         let defined = (function.index() - module.imported_functions) as usize;
         let places = manifest.functions[defined].iter();
         let mut places = places.zip(first_words[defined]..).peekable();
@@ -91,7 +92,7 @@ pub(super) fn add(
 
 fn add_store(
     subject: &Subject<'_>,
-    edition: &mut Edition<'_>,
+    editor: &mut ModuleEditor<'_>,
     manifest: &mut Manifest,
     storage: Option<Storage>,
 ) -> Result<Store, Error> {
@@ -107,7 +108,7 @@ fn add_store(
         }
         (Some(Storage::Globals) | None, true) => {
             for _ in 0..words {
-                edition.add_global(ValType::I64, 0);
+                editor.add_global(ValType::I64, 0);
             }
             return Ok(Store::Globals(first_global));
         }
@@ -124,7 +125,7 @@ fn add_store(
         return Err(Error::unsupported(what));
     }
     manifest.pages = Some((minimum, maximum));
-    Ok(Store::Memory(edition.add_memory((minimum, maximum))))
+    Ok(Store::Memory(editor.add_memory((minimum, maximum))))
 }
 
 fn is_in_slot(code: &mut InstructionSink<'_>, store: Store, word: u32, callee: u32) {

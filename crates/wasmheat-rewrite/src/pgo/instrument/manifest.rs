@@ -1,11 +1,11 @@
 //! What an instrumented module says about its own counters, in a custom section of JSON.
 
 use serde::{Deserialize, Serialize};
-use wasmparser::{Parser, Payload};
+use wasmheat_wasm::{CoreModule, Index};
 
 use super::counters::{SITE_WORDS, SLOTS, UNSLOTTED};
 use super::{Strategy, winliner};
-use crate::output::Output;
+use crate::edit::output::Output;
 use crate::pgo::profile::{Executions, three_global_names};
 use crate::pgo::{Error, Profile};
 
@@ -104,8 +104,10 @@ impl Instrumentation {
 
     /// `None` unless the file comes from an [`Instrumenter`](super::Instrumenter) or winliner.
     pub fn find(wasm: &[u8]) -> Result<Option<Self>, Error> {
-        let (sections, of_winliner) = find_marks(wasm).map_err(Error::invalid)?;
-        let manifests = sections.into_iter().map(Manifest::parse);
+        let modules = Index::parse(wasm).map_err(Error::unindexed)?.modules;
+        let of_winliner = modules.iter().rev().find_map(winliner_strategy);
+        let sections = modules.iter().filter_map(|it| it.custom_section(SECTION));
+        let manifests = sections.map(|data| Manifest::parse(&wasm[data]));
         let manifests = manifests.collect::<Result<Vec<_>, _>>()?;
         let ours = manifests.first().map(|manifest| manifest.strategy);
         Ok((ours.or(of_winliner)).map(|strategy| Self {
@@ -153,31 +155,14 @@ impl Instrumentation {
     }
 }
 
-/// The data of each manifest, and the strategy that winliner's import or globals give away.
-fn find_marks(wasm: &[u8]) -> wasmparser::Result<(Vec<&[u8]>, Option<Strategy>)> {
-    let (mut manifests, mut strategy) = (Vec::new(), None);
+/// The strategy that winliner's import or globals give away.
+fn winliner_strategy(module: &CoreModule) -> Option<Strategy> {
     let [first_global, ..] = three_global_names(0);
-    for payload in Parser::new(0).parse_all(wasm) {
-        match payload? {
-            Payload::CustomSection(section) if section.name() == SECTION => {
-                manifests.push(section.data());
-            }
-            Payload::ImportSection(imports) => {
-                for import in imports.into_imports() {
-                    if import.map(|import| (import.module, import.name))? == winliner::IMPORT {
-                        strategy = Some(Strategy::HostCalls);
-                    }
-                }
-            }
-            Payload::ExportSection(exports) => {
-                for export in exports {
-                    if export?.name == first_global {
-                        strategy = Some(Strategy::ThreeGlobals);
-                    }
-                }
-            }
-            _ => {}
-        }
+    let mut imports = module.imports.iter();
+    if module.exports.iter().any(|it| it.name == first_global) {
+        Some(Strategy::ThreeGlobals)
+    } else {
+        (imports.any(|it| (&*it.module, &*it.name) == winliner::IMPORT))
+            .then_some(Strategy::HostCalls)
     }
-    Ok((manifests, strategy))
 }

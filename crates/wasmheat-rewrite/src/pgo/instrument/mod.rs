@@ -17,12 +17,12 @@ pub use self::manifest::Instrumentation;
 use self::manifest::Manifest;
 use super::survey::Survey;
 use super::{Error, customs};
-use crate::body::Body;
-use crate::edition::{Edition, NewBody};
-use crate::edits::Edits;
-use crate::indexed::Inner;
-use crate::module::Module;
-use crate::output::Output;
+use crate::edit::body::Body;
+use crate::edit::editor::{ModuleEditor, NewBody};
+use crate::edit::edits::Edits;
+use crate::edit::indexed::Inner;
+use crate::edit::module::Module;
+use crate::edit::output::Output;
 
 /// What is counted, and how it gets out of the guest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,14 +132,14 @@ impl Instrumenter {
         out: &mut Output<'a>,
         dropped: &mut BTreeSet<String>,
     ) -> Result<(), Error> {
-        let mut edition = Edition::new(subject.module);
+        let mut editor = ModuleEditor::new(subject.module);
         let mut manifest = Manifest::new(self.strategy, subject.survey.fingerprint.clone());
         let has_code = !subject.module.functions.is_empty();
         match self.strategy {
             _ if !has_code => {}
-            Strategy::ThreeGlobals => winliner::three_globals(subject, &mut edition)?,
-            Strategy::HostCalls => winliner::host_calls(subject, &mut edition)?,
-            Strategy::Counters => counters::add(subject, &mut edition, &mut manifest, storage)?,
+            Strategy::ThreeGlobals => winliner::three_globals(subject, &mut editor)?,
+            Strategy::HostCalls => winliner::host_calls(subject, &mut editor)?,
+            Strategy::Counters => counters::add(subject, &mut editor, &mut manifest, storage)?,
         }
         let stale: &[_] = match self.strategy {
             Strategy::Counters => &[Inner::Labels],
@@ -147,11 +147,11 @@ impl Instrumenter {
         };
         if has_code && self.strategy == Strategy::HostCalls {
             let mut draft = Output::default();
-            customs::write_module(edition, &mut draft, stale, dropped)?;
+            customs::write_module(editor, &mut draft, stale, dropped)?;
             let draft = draft.finish().bytes;
             out.push(winliner::move_import_into_place(&draft, subject.module)?);
         } else {
-            customs::write_module(edition, out, stale, dropped)?;
+            customs::write_module(editor, out, stale, dropped)?;
         }
         manifest.write(out)
     }

@@ -2,7 +2,7 @@
 
 use wasmparser::{Operator, Result};
 
-use crate::body::{Body, handler_labels};
+use crate::edit::body::{Body, handler_labels};
 
 /// The offsets, from the start of the body and in order, before which a counter goes.
 ///

@@ -7,7 +7,7 @@ use wasm_encoder::{CustomSection, Module};
 use wasmparser::{CustomSectionReader, Parser};
 
 use crate::Error;
-use crate::indexed::{self, BRANCH_HINTS, NAMES};
+use crate::edit::indexed::{self, BRANCH_HINTS, NAMES};
 
 /// Changes each mention of a function, but not their order. Branch hints are dropped, as
 /// instructions change in size.

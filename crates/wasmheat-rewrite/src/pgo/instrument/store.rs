@@ -2,7 +2,7 @@
 
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
 
-use crate::edition::Edition;
+use crate::edit::editor::ModuleEditor;
 
 /// How many globals one generated function reads.
 const GLOBALS_PER_READER: u32 = 256;
@@ -63,12 +63,12 @@ impl Store {
     }
 
     /// Adds a function from the index of a word to its value.
-    pub fn add_reader(self, edition: &mut Edition<'_>, words: u32) -> u32 {
-        let add = |edition: &mut Edition<'_>, write: &dyn Fn(&mut InstructionSink<'_>)| {
-            add_function(edition, &[ValType::I32], &[ValType::I64], write)
+    pub fn add_reader(self, editor: &mut ModuleEditor<'_>, words: u32) -> u32 {
+        let add = |editor: &mut ModuleEditor<'_>, write: &dyn Fn(&mut InstructionSink<'_>)| {
+            add_function(editor, &[ValType::I32], &[ValType::I64], write)
         };
         if let Self::Memory(memory) | Self::Window { memory, .. } = self {
-            return add(edition, &|code| {
+            return add(editor, &|code| {
                 code.local_get(0)
                     .i32_const(3)
                     .i32_shl()
@@ -77,7 +77,7 @@ impl Store {
         }
         let mut readers = Vec::new();
         for start in (0..words).step_by(GLOBALS_PER_READER as usize) {
-            readers.push(add(edition, &|code| {
+            readers.push(add(editor, &|code| {
                 let index = |code: &mut InstructionSink<'_>| {
                     code.local_get(0).i32_const(start as i32).i32_sub();
                 };
@@ -87,7 +87,7 @@ impl Store {
                 });
             }));
         }
-        add(edition, &|code| {
+        add(editor, &|code| {
             let index = |code: &mut InstructionSink<'_>| {
                 code.local_get(0)
                     .i32_const(GLOBALS_PER_READER as i32)
@@ -102,7 +102,7 @@ impl Store {
 
 /// Adds a function that has one `i64` local after its parameters.
 pub(super) fn add_function(
-    edition: &mut Edition<'_>,
+    editor: &mut ModuleEditor<'_>,
     parameters: &[ValType],
     results: &[ValType],
     write: &dyn Fn(&mut InstructionSink<'_>),
@@ -110,7 +110,7 @@ pub(super) fn add_function(
     let mut body = Function::new([(1, ValType::I64)]);
     write(&mut body.instructions());
     body.instructions().end();
-    edition.add_function(parameters, results, body)
+    editor.add_function(parameters, results, body)
 }
 
 /// Returns the value of the case that `index` picks, or traps.

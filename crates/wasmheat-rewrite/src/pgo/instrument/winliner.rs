@@ -6,24 +6,26 @@ use wasm_encoder::{ExportKind, InstructionSink, ValType};
 
 use super::Subject;
 use super::renumber::renumber;
-use crate::edition::Edition;
-use crate::module::Module;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::module::Module;
 use crate::pgo::Error;
 use crate::pgo::profile::three_global_names;
 
 pub(super) const IMPORT: (&str, &str) = ("winliner", "add_indirect_call");
 
-pub(super) fn three_globals(subject: &Subject<'_>, edition: &mut Edition<'_>) -> Result<(), Error> {
+pub(super) fn three_globals(
+    subject: &Subject<'_>,
+    editor: &mut ModuleEditor<'_>,
+) -> Result<(), Error> {
     let mut globals = HashMap::new();
     for site in subject.sites() {
-        let indices =
-            [ValType::I64, ValType::I32, ValType::I64].map(|ty| edition.add_global(ty, 0));
+        let indices = [ValType::I64, ValType::I32, ValType::I64].map(|ty| editor.add_global(ty, 0));
         for (name, index) in three_global_names(site).iter().zip(indices) {
-            edition.add_export(name, ExportKind::Global, index);
+            editor.add_export(name, ExportKind::Global, index);
         }
         globals.insert(site, indices);
     }
-    probe_sites(subject, edition, |code, site, callee| {
+    probe_sites(subject, editor, |code, site, callee| {
         let [total, last, streak] = globals[&site];
         code.global_get(total)
             .i64_const(1)
@@ -37,11 +39,14 @@ pub(super) fn three_globals(subject: &Subject<'_>, edition: &mut Edition<'_>) ->
 }
 
 /// The probes call the index after the last function, until [`move_import_into_place`].
-pub(super) fn host_calls(subject: &Subject<'_>, edition: &mut Edition<'_>) -> Result<(), Error> {
+pub(super) fn host_calls(
+    subject: &Subject<'_>,
+    editor: &mut ModuleEditor<'_>,
+) -> Result<(), Error> {
     let import = subject.module.function_count();
-    let ty = edition.add_type(&[ValType::I32; 2], &[]);
-    edition.add_function_import(IMPORT, ty);
-    probe_sites(subject, edition, |code, site, callee| {
+    let ty = editor.add_type(&[ValType::I32; 2], &[]);
+    editor.add_function_import(IMPORT, ty);
+    probe_sites(subject, editor, |code, site, callee| {
         code.local_get(callee).i32_const(site as i32).call(import);
     })
 }
@@ -57,7 +62,7 @@ pub(super) fn move_import_into_place(wasm: &[u8], original: &Module<'_>) -> Resu
 
 fn probe_sites(
     subject: &Subject<'_>,
-    edition: &mut Edition<'_>,
+    editor: &mut ModuleEditor<'_>,
     at_site: impl Fn(&mut InstructionSink<'_>, u32, u32) + Sync,
 ) -> Result<(), Error> {
     let bodies = subject.module.map_bodies(|function, body| {
@@ -69,6 +74,6 @@ fn probe_sites(
             .is_some();
         (has_sites.then(|| subject.probe(body, |_, _| {}, &at_site))).transpose()
     })?;
-    edition.set_bodies(bodies);
+    editor.set_bodies(bodies);
     Ok(())
 }

@@ -67,8 +67,8 @@ impl Program<'_, '_> {
                 .flat_map(|(guards, _)| guards.values_mut());
             for (number, guard) in all.enumerate() {
                 guard.feedback = Some(feedback::global_names(number).map(|name| {
-                    let global = self.edition.add_global(ValType::I64, 0);
-                    self.edition.add_export(&name, ExportKind::Global, global);
+                    let global = self.editor.add_global(ValType::I64, 0);
+                    self.editor.add_export(&name, ExportKind::Global, global);
                     global
                 }));
             }

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use wasm_encoder::SectionId;
 
 use super::budget::Budget;
 use super::program::Program;
 use super::tables::Tables;
 use super::{Optimized, Optimizer, Reason};
-use crate::body::Function;
-use crate::edition::Edition;
-use crate::module::{Module, Section};
+use crate::edit::body::Function;
+use crate::edit::editor::ModuleEditor;
+use crate::edit::module::Module;
 use crate::pgo::graph::{Counts, Graph, lift};
 use crate::pgo::profile::{CallSite, Executions};
 use crate::pgo::survey::Survey;
@@ -59,7 +58,11 @@ impl<'a> Input<'a> {
     }
 
     /// Returns the new module unless nothing changes, and adds to the report.
-    pub fn optimize(&self, fuel: &mut Option<u32>, report: &mut Optimized) -> Option<Edition<'a>> {
+    pub fn optimize(
+        &self,
+        fuel: &mut Option<u32>,
+        report: &mut Optimized,
+    ) -> Option<ModuleEditor<'a>> {
         let old_size = self.code_size();
         let allowance = match self.options.max_growth {
             0.0 => 0.0,
@@ -72,7 +75,7 @@ impl<'a> Input<'a> {
             if program.changed.is_empty() {
                 break (program, old_size);
             }
-            let new_size = program.edition.code_size();
+            let new_size = program.editor.code_size();
             let excess = new_size as f64 - old_size as f64 - allowance;
             if excess <= 0.0 {
                 break (program, new_size);
@@ -93,15 +96,11 @@ impl<'a> Input<'a> {
         report.decisions.extend(program.decisions);
         let trusted = program.trusted_tables.iter();
         (report.trusted_tables).extend(trusted.map(|&table| (self.module.position, table)));
-        (!program.changed.is_empty()).then_some(program.edition)
+        (!program.changed.is_empty()).then_some(program.editor)
     }
 
     fn code_size(&self) -> usize {
-        let size = |section: &Section<'_>| match *section {
-            Section::Standard { id, content } if id == u8::from(SectionId::Code) => content.len(),
-            _ => 0,
-        };
-        self.module.sections.iter().map(size).sum()
+        self.module.code.len()
     }
 
     fn lift_what_ran(&self) -> Graphs {

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 pub use self::report::{Action, Decision, Optimized, Reason};
 use super::survey::Survey;
 use super::{Error, Instrumentation, Profile, customs};
-use crate::indexed::Inner;
+use crate::edit::indexed::Inner;
 
 /// A deeper nest would gain nothing, and takes stack to build.
 const MAX_INLINE_DEPTH: usize = 64;
@@ -42,6 +42,32 @@ pub enum Pass {
     Layout,
     /// Adds branch hints to changed functions.
     Hints,
+}
+
+impl Pass {
+    /// Every pass, in the order in which they run.
+    pub const ALL: &[Self] = &[
+        Self::Devirtualize,
+        Self::Peel,
+        Self::Inline,
+        Self::EarlyExit,
+        Self::CleanUp,
+        Self::Layout,
+        Self::Hints,
+    ];
+
+    /// Its name on the command line, such as `early-exit`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Devirtualize => "devirtualize",
+            Self::Peel => "peel",
+            Self::Inline => "inline",
+            Self::EarlyExit => "early-exit",
+            Self::CleanUp => "clean-up",
+            Self::Layout => "layout",
+            Self::Hints => "hints",
+        }
+    }
 }
 
 /// Turns a module or component and its [`Profile`] into a faster one.
@@ -169,9 +195,9 @@ impl Optimizer {
         report.wasm = survey.rewrite(|module, out| {
             let input = input::Input::new(self, profile, &survey, module)?;
             match input.optimize(&mut fuel, &mut report) {
-                Some(edition) => {
+                Some(editor) => {
                     let stale = [Inner::Locals, Inner::Labels];
-                    customs::write_module(edition, out, &stale, &mut report.dropped_sections)?;
+                    customs::write_module(editor, out, &stale, &mut report.dropped_sections)?;
                 }
                 None => out.push(&wasm[module.range.clone()]),
             }

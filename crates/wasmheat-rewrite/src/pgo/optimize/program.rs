@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::budget::Budget;
 use super::input::{Graphs, Input};
 use super::{Action, Decision, Optimizer, Pass};
-use crate::edition::Edition;
+use crate::edit::editor::ModuleEditor;
 use crate::pgo::graph::{Exit, Graph, emit};
 
 /// Writing a function anew is taken to add one byte in so many.
@@ -18,7 +18,7 @@ pub(super) struct Program<'i, 'a> {
     pub input: &'i Input<'a>,
     pub graphs: Graphs,
     pub changed: BTreeSet<u32>,
-    pub edition: Edition<'a>,
+    pub editor: ModuleEditor<'a>,
     pub budget: Budget,
     pub trusted_tables: BTreeSet<u32>,
     pub decisions: Vec<Decision>,
@@ -27,7 +27,7 @@ pub(super) struct Program<'i, 'a> {
 impl<'i, 'a> Program<'i, 'a> {
     pub fn new(input: &'i Input<'a>, graphs: Graphs, budget: Budget) -> Self {
         Self {
-            edition: Edition::new(input.module),
+            editor: ModuleEditor::new(input.module),
             changed: BTreeSet::new(),
             trusted_tables: BTreeSet::new(),
             decisions: Vec::new(),
@@ -93,8 +93,8 @@ impl<'i, 'a> Program<'i, 'a> {
         });
         let has_hints = self.input.options.runs(Pass::Hints);
         for (index, graph) in changed.collect::<Vec<_>>() {
-            let code = emit(&graph, has_hints, &mut self.edition);
-            self.edition.set_body(index, code);
+            let code = emit(&graph, has_hints, &mut self.editor);
+            self.editor.set_body(index, code);
         }
     }
 

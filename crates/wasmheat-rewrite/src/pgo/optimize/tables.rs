@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use wasmparser::{BinaryReaderError, ConstExpr, ElementItems, ElementKind, ExternalKind, Operator};
 
 use super::Reason;
-use crate::module::Module;
+use crate::edit::module::Module;
 
 pub(super) struct Tables {
     /// By table and index.

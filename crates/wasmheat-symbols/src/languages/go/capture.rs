@@ -32,7 +32,7 @@ pub(super) const CURRENT_GOROUTINE: [u64; 2] = [136, 144];
 /// Keeps the stack that is running. If that is the system stack, the goroutine's follows.
 pub(super) fn stacks<'m>(machine: Machine<'m>, keep: &mut dyn FnMut(Piece<'m>) -> bool) {
     let memory = machine.memory;
-    let [pointer, running] = machine.globals.map(|register| u64::from(register as u32));
+    let [pointer, running] = machine.roots.map(|register| u64::from(register as u32));
     let word = |address: u64| memory.u32_at(address).map(u64::from);
     let mut keep_stack = |flags: u64, pointer: u64, end: u64| {
         let cut = if end - pointer > MAX_STACK_BYTES {

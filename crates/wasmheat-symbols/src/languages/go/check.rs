@@ -3,12 +3,11 @@
 
 use std::ops::Range;
 
+use wasmheat_wasm::{Binary, read_body};
 use wasmparser::Operator;
 
 use super::capture::{CURRENT_GOROUTINE, goroutine};
 use super::tables::{Function, Tables, mostly, split};
-use crate::Binary;
-use crate::module::read_body;
 
 /// What one body's instructions show.
 #[derive(Default)]
@@ -23,7 +22,7 @@ struct Evidence {
 
 /// Whether each record describes the body at its position, in the layout that we read.
 pub(super) fn tables_fit(tables: &Tables, binary: &Binary, module: usize) -> bool {
-    let bodies = &binary.modules[module].bodies;
+    let bodies = &binary.modules()[module].bodies;
     let sample = tables.sample().map(|(position, function)| {
         let evidence = Evidence::of(binary.bytes(), &bodies[position as usize], bodies.len());
         (position, function, evidence)
@@ -47,7 +46,7 @@ pub(super) fn tables_fit(tables: &Tables, binary: &Binary, module: usize) -> boo
 
 /// Whether the runtime's own switches of stacks use the fields of goroutines and threads that we do.
 pub(super) fn goroutines_fit(tables: &Tables, binary: &Binary, module: usize) -> bool {
-    let bodies = &binary.modules[module].bodies;
+    let bodies = &binary.modules()[module].bodies;
     let fields = |name: &str| {
         let is_named = |position: &u32| {
             tables

@@ -5,11 +5,10 @@
 
 use std::ops::Range;
 
+use wasmheat_wasm::{FileOffset, read_body};
 use wasmparser::Operator;
 
 use super::tables::{Function, split};
-use crate::FileOffset;
-use crate::module::read_body;
 
 const STACK_POINTER: u32 = 0;
 

@@ -2,17 +2,20 @@
 
 use std::borrow::Cow;
 
+use wasmheat_wasm::FileOffset;
+
 use super::{Body, Go};
-use crate::{FileOffset, Frame};
+use crate::frame::Frame;
+use crate::languages::SymbolTables;
+use crate::text::NameList;
 
 /// Deeper inlining than this is a cycle in a damaged table.
 const MAX_INLINE_DEPTH: usize = 200;
 /// Among more places than this, only the last ones are compared.
 const MAX_PLACES: usize = 64;
 
-impl Go {
-    /// Innermost first. `None` if Go's tables do not know the function.
-    pub fn frames(&self, offset: FileOffset) -> Option<Vec<Frame>> {
+impl SymbolTables for Go {
+    fn frames(&self, offset: FileOffset) -> Option<Vec<Frame>> {
         let body = self.body_at(offset)?;
         let function = body.function;
         let mut frames = Vec::new();
@@ -35,20 +38,21 @@ impl Go {
         Some(frames)
     }
 
-    /// Gives `with` the innermost inlined call, and the file and line in it.
-    pub fn innermost<R>(
-        &self,
-        offset: FileOffset,
-        with: impl FnOnce((usize, &str, u32)) -> R,
-    ) -> Option<R> {
+    fn innermost(&self, offset: FileOffset) -> Option<(usize, Cow<'_, str>, u32)> {
         let body = self.body_at(offset)?;
         let (index, place) = body.chain_at(offset).pop()?;
         let call = index.map_or(0, |index| index as usize + 1);
-        Some(with((
-            call,
-            &body.function.file(place),
-            body.function.line(place),
-        )))
+        Some((call, body.function.file(place), body.function.line(place)))
+    }
+
+    fn function_names(&self) -> Vec<(u32, String)> {
+        let imports = self.binary.modules()[self.module].imports.len() as u32;
+        let mut list = NameList::new();
+        for position in 0..self.code.len() as u32 {
+            let name = || Some(self.tables.function(position)?.name().into_owned());
+            list.add(|| Some((imports + position, name()?)));
+        }
+        list.names
     }
 }
 

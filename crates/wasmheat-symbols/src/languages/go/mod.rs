@@ -7,24 +7,28 @@ mod lines;
 mod tables;
 mod unwind;
 
+use std::any::Any;
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::fast::RandomState;
+use wasmheat_wasm::{Binary, CoreModule, FileOffset};
 use wasmparser::ValType;
 
 use self::code::Code;
 use self::tables::{Function, Tables};
 use self::unwind::Caller;
-use super::{Captured, Language, Machine, Outcome, Piece, Step};
+use super::{
+    Allocator, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step,
+    SymbolTables, Symbols,
+};
+use crate::frame::Frame;
 use crate::image::initial_memory;
-use crate::text::NameList;
-use crate::{Binary, FileOffset, Frame};
 
 /// The globals with the stack pointer and the current goroutine.
 const REGISTERS: [u32; 2] = [0, 2];
 
-pub(crate) struct Go {
+struct Go {
     binary: Binary,
     module: usize,
     tables: Tables,
@@ -43,63 +47,84 @@ struct Body<'a> {
     kind: unwind::Kind,
 }
 
+pub(super) const DEFINITION: Definition = Definition {
+    // The other functions of this prefix are only called by these.
+    allocators: &[
+        allocator("runtime.mallocgc"),
+        allocator("runtime.mallocgcTinySize*"),
+        allocator("runtime.mallocgcSmallNoScanSC*"),
+        allocator("runtime.mallocgcSmallScanNoHeaderSC*"),
+        // TinyGo shares the names of Go's runtime, and passes arguments as C does.
+        Allocator {
+            parameters: Some("size, _, _ | size, _ | size"),
+            ..allocator("runtime.alloc")
+        },
+    ],
+    allocator_fragments: &["alloc"],
+    plumbing: &["runtime.*", "internal/runtime/*", "reflect.unsafe_New*"],
+    tables: Some(("Go tables", open_tables)),
+    detect,
+};
+
+const fn allocator(name: &'static str) -> Allocator {
+    Allocator {
+        name,
+        parameters: None,
+        is_collected: true,
+    }
+}
+
 /// Stripping leaves Go's registers, which are its only globals.
-pub(super) fn is_go(binary: &Binary, module: usize) -> bool {
+fn is_go(module: &CoreModule) -> bool {
     use ValType::{I32, I64};
-    let types = binary.modules[module].globals.iter().map(|(ty, _)| *ty);
+    let types = module.globals.iter().map(|global| global.ty.content_type);
     types.eq([I32, I64, I64, I64, I64, I64, I64, I32])
 }
 
+fn open_tables(binary: &Binary, module: usize) -> Detected<dyn SymbolTables> {
+    if !is_go(&binary.modules()[module]) {
+        return Ok(None);
+    }
+    let bodies = binary.modules()[module].bodies.len();
+    let image = initial_memory(binary, module).ok_or("there is not enough memory for them")?;
+    let tables =
+        Tables::read(image, bodies).ok_or("they are missing, damaged, or of an unknown version")?;
+    if !check::tables_fit(&tables, binary, module) {
+        return Err(
+            "they do not fit the code, as if a tool had changed that since, or they were \
+                    of an unknown version"
+                .to_owned(),
+        );
+    }
+    Ok(Some(Arc::new(Go {
+        binary: binary.clone(),
+        module,
+        tables,
+        code: std::iter::repeat_with(OnceLock::new).take(bodies).collect(),
+        callers: Mutex::default(),
+    })))
+}
+
+fn detect(symbols: &mut dyn Symbols) -> Detected<dyn Language> {
+    let Some(module) = symbols.binary().modules().iter().position(is_go) else {
+        return Ok(None);
+    };
+    let tables = symbols
+        .tables(module)
+        .map(|it| it as Arc<dyn Any + Send + Sync>);
+    let go =
+        (tables.and_then(|it| it.downcast::<Go>().ok())).ok_or("its Go tables cannot be used")?;
+    // Names and lines do not depend on this layout, but stacks do.
+    if !check::goroutines_fit(&go.tables, &go.binary, module) {
+        return Err("its version of Go lays goroutines out in an unknown way".to_owned());
+    }
+    Ok(Some(go))
+}
+
 impl Go {
-    /// `None` unless the module is Go's.
-    pub fn find(binary: &Binary, module: usize) -> Option<Result<Self, String>> {
-        if !is_go(binary, module) {
-            return None;
-        }
-        let bodies = binary.modules[module].bodies.len();
-        let Some(image) = initial_memory(binary, module) else {
-            return Some(Err("there is not enough memory for them".to_owned()));
-        };
-        let Some(tables) = Tables::read(image, bodies) else {
-            return Some(Err(
-                "they are missing, damaged, or of an unknown version".to_owned()
-            ));
-        };
-        if !check::tables_fit(&tables, binary, module) {
-            return Some(Err(
-                "they do not fit the code, as if a tool had changed that since, or \
-                             they were of an unknown version"
-                    .to_owned(),
-            ));
-        }
-        Some(Ok(Self {
-            binary: binary.clone(),
-            module,
-            tables,
-            code: std::iter::repeat_with(OnceLock::new).take(bodies).collect(),
-            callers: Mutex::default(),
-        }))
-    }
-
-    /// Names and lines do not depend on this, but stacks do.
-    pub fn has_known_goroutines(&self) -> bool {
-        check::goroutines_fit(&self.tables, &self.binary, self.module)
-    }
-
-    /// By index, with the imports counted.
-    pub fn function_names(&self) -> Vec<(u32, String)> {
-        let imports = self.binary.modules[self.module].imports.len() as u32;
-        let mut list = NameList::new();
-        for position in 0..self.code.len() as u32 {
-            let name = || Some(self.tables.function(position)?.name().into_owned());
-            list.add(|| Some((imports + position, name()?)));
-        }
-        list.names
-    }
-
     fn body(&self, position: u32) -> Option<Body<'_>> {
         let function = self.tables.function(position)?;
-        let range = &self.binary.modules[self.module].bodies[position as usize];
+        let range = &self.binary.modules()[self.module].bodies[position as usize];
         let (code, kind) = &**self.code[position as usize].get_or_init(|| {
             let code = Code::of(self.binary.bytes(), range, position, function);
             Box::new((code, unwind::Kind::of(&function.name())))
@@ -113,7 +138,7 @@ impl Go {
     }
 
     fn body_at(&self, offset: FileOffset) -> Option<Body<'_>> {
-        let module = &self.binary.modules[self.module];
+        let module = &self.binary.modules()[self.module];
         self.body(module.function_at(offset)?.0 - module.imports.len() as u32)
     }
 }
@@ -127,8 +152,11 @@ impl Language for Go {
         false
     }
 
-    fn globals(&self) -> Option<(usize, [u32; 2])> {
-        Some((self.module, REGISTERS))
+    fn root(&self) -> Root {
+        Root::Globals {
+            module: self.module,
+            indices: REGISTERS,
+        }
     }
 
     fn owns(&self, memory: &[u8]) -> bool {

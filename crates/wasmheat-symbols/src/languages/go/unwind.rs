@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::PoisonError;
 
 use foldhash::fast::RandomState;
+use wasmheat_wasm::FileOffset;
 
 use super::capture::{BELOW, FLAG_BITS, IS_CUT, IS_SYSTEM};
 use super::tables::split;
 use super::{Body, Go};
-use crate::FileOffset;
 use crate::image::Read;
-use crate::languages::{Captured, Moment, Outcome, Piece, Step};
+use crate::languages::{Captured, Outcome, Piece, Step, Trigger};
 
 const ADDRESS_BYTES: i64 = 8;
 
@@ -82,7 +82,7 @@ pub(super) fn unwind(go: &Go, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Ou
     let Some((leaf, body)) = walk.next_with_frame(0) else {
         return Outcome::Idle;
     };
-    if stack.moment == Moment::Allocation {
+    if stack.trigger == Trigger::Allocation {
         return walk.allocation(body);
     }
     walk.steps.extend((0..=leaf).map(Step::Wasm));

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::capture::Item;
-use crate::Frame;
+use crate::frame::Frame;
 use crate::languages::Piece;
 
 /// The cache starts afresh when it has held this many bytes.

@@ -1,11 +1,11 @@
 //! Finding CPython's runtime in a module, or among the shared libraries of a component.
 
 use memchr::memmem;
+use wasmheat_wasm::{Binary, CoreModule};
 
 use super::layout::{COOKIE, FILES, Layout};
 use crate::image::{Read, initial_memory};
-use crate::module::CoreModule;
-use crate::{Binary, Symbolizer};
+use crate::languages::Symbols;
 
 const MINOR_VERSIONS: std::ops::RangeInclusive<u32> = 11..=14;
 pub(super) const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -20,22 +20,21 @@ pub(super) struct Located {
 }
 
 /// `None` unless the guest has CPython in it.
-pub(super) fn locate(symbolizer: &mut Symbolizer) -> Option<Result<Located, String>> {
-    let binary = symbolizer.binary.clone();
+pub(super) fn locate(symbols: &mut dyn Symbols) -> Option<Result<Located, String>> {
+    let binary = symbols.binary().clone();
     // A component's linker also exports the interpreter's functions, from a small module.
     let library = library_base(&binary);
     let candidates =
         (0..binary.module_count()).filter(|module| has_python(&binary, *module, library.is_some()));
-    let module = candidates.max_by_key(|module| binary.modules[*module].code.len())?;
-    symbolizer.open_sources(module);
-    let types = (symbolizer.sources[&module].dwarf.as_ref()).map(|dwarf| dwarf.types(&FILES));
+    let module = candidates.max_by_key(|module| binary.modules()[*module].code.len())?;
+    let types = symbols.dwarf(module).map(|dwarf| dwarf.types(&FILES));
 
     let (memory_module, base) = library.unwrap_or((module, 0));
     let Some(image) = initial_memory(&binary, memory_module) else {
         return Some(Err("there is not enough memory for its data".to_owned()));
     };
     let address = |name: &str| {
-        let exported = exported_constant(&binary.modules[module], |it| it == name);
+        let exported = exported_constant(&binary.modules()[module], |it| it == name);
         let address = exported.map(|offset| base + offset);
         address.or_else(|| {
             types
@@ -54,7 +53,7 @@ pub(super) fn locate(symbolizer: &mut Symbolizer) -> Option<Result<Located, Stri
         })
     };
     let locate = || {
-        if binary.modules[module].has_shared_memory {
+        if binary.modules()[module].memories.iter().any(|it| it.shared) {
             return Err("its CPython has threads".to_owned());
         }
         const HELP: &str =
@@ -96,26 +95,23 @@ pub(super) fn locate(symbolizer: &mut Symbolizer) -> Option<Result<Located, Stri
 fn has_python(binary: &Binary, module: usize, has_library: bool) -> bool {
     /// The start of a message that every CPython has, stripped or not.
     const MESSAGE: &[u8] = b"Python runtime state: ";
-    let core = &binary.modules[module];
+    let core = &binary.modules()[module];
     let holds = |bytes: &[u8], text: &[u8]| memmem::find(bytes, text).is_some();
-    let exports = |(index, name): (&u32, &String)| name == EVALUATOR && core.body(*index).is_some();
+    let exports = |(index, name)| name == EVALUATOR && core.body(index).is_some();
     !core.bodies.is_empty()
-        && (core.export_names.iter().any(exports)
-            || !has_library && holds(&binary.bytes[core.data.clone()], MESSAGE))
+        && (core.exported_functions().any(exports)
+            || !has_library && holds(&binary.bytes()[core.data.clone()], MESSAGE))
 }
 
 /// A component's linker keeps the memory in a module of its own, which says where each library is.
 fn library_base(binary: &Binary) -> Option<(usize, u64)> {
     let is_base = |name: &str| name.starts_with("libpython") && name.ends_with(":memory_base");
-    let mut modules = binary.modules.iter().enumerate();
+    let mut modules = binary.modules().iter().enumerate();
     modules.find_map(|(index, module)| Some((index, exported_constant(module, is_base)?)))
 }
 
 fn exported_constant(module: &CoreModule, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {
-    let mut wanted = module
-        .linked_globals
-        .iter()
-        .filter(|(name, _)| is_wanted(name));
-    let value = wanted.find_map(|(_, index)| module.globals.get(*index as usize)?.1);
+    let mut wanted = module.linked_globals().filter(|(_, name)| is_wanted(name));
+    let value = wanted.find_map(|(index, _)| module.globals.get(index as usize)?.initial);
     value.filter(|value| *value <= u32::MAX.into())
 }

@@ -7,34 +7,67 @@ mod locate;
 mod natives;
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::capture::{Capture, Item};
 use self::frames::Frames;
 use self::locate::Located;
 use self::natives::{Natives, Role};
-use super::{Captured, Language, Machine, Moment, Outcome, Piece, Step};
+use super::{
+    Allocator, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step,
+    Symbols, Trigger,
+};
+use crate::frame::Frame;
 use crate::image::Read;
-use crate::{Frame, Symbolizer};
 
-pub(super) struct Python {
+pub(super) const DEFINITION: Definition = Definition {
+    allocators: &[
+        allocator("PyMem_RawMalloc", "size"),
+        allocator("PyMem_RawCalloc", "count, size"),
+        allocator("PyMem_RawRealloc", "ptr, size"),
+        allocator("PyMem_RawFree", "ptr"),
+        allocator("PyMem_Malloc", "size"),
+        allocator("PyMem_Calloc", "count, size"),
+        allocator("PyMem_Realloc", "ptr, size"),
+        allocator("PyMem_Free", "ptr"),
+        allocator("PyObject_Malloc", "size"),
+        allocator("PyObject_Calloc", "count, size"),
+        allocator("PyObject_Realloc", "ptr, size"),
+        allocator("PyObject_Free", "ptr"),
+    ],
+    allocator_fragments: &["alloc", "Free"],
+    plumbing: &[],
+    tables: None,
+    detect,
+};
+
+const fn allocator(name: &'static str, parameters: &'static str) -> Allocator {
+    Allocator {
+        name,
+        parameters: Some(parameters),
+        is_collected: false,
+    }
+}
+
+struct Python {
     located: Located,
     /// `None` if the interpreter's functions have no names.
     natives: Option<Natives>,
     frames: Mutex<Frames>,
 }
 
-impl Python {
-    pub fn find(symbolizer: &mut Symbolizer) -> Result<Option<Self>, String> {
-        let located = locate::locate(symbolizer).transpose()?;
-        Ok(located.map(|located| Self {
-            natives: Some(Natives::of(symbolizer, located.module))
-                .filter(Natives::knows_the_evaluator),
-            located,
-            frames: Mutex::default(),
-        }))
-    }
+fn detect(symbols: &mut dyn Symbols) -> Detected<dyn Language> {
+    let Some(located) = locate::locate(symbols).transpose()? else {
+        return Ok(None);
+    };
+    Ok(Some(Arc::new(Python {
+        natives: Some(Natives::of(symbols, located.module)).filter(Natives::knows_the_evaluator),
+        located,
+        frames: Mutex::default(),
+    })))
+}
 
+impl Python {
     fn frames(&self) -> MutexGuard<'_, Frames> {
         self.frames.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -49,8 +82,8 @@ impl Language for Python {
         true
     }
 
-    fn globals(&self) -> Option<(usize, [u32; 2])> {
-        None
+    fn root(&self) -> Root {
+        Root::Memory
     }
 
     fn owns(&self, memory: &[u8]) -> bool {
@@ -88,7 +121,7 @@ impl Language for Python {
         let natives = self
             .natives
             .as_ref()
-            .filter(|_| stack.moment == Moment::Sample);
+            .filter(|_| stack.trigger == Trigger::Sample);
         let mut between = natives.map(|natives| {
             let entries = items().filter(|item| *item == Item::Entry).count();
             Between::new(

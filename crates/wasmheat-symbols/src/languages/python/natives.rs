@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use wasmheat_wasm::{Binary, FileOffset};
+
 use super::locate::EVALUATOR;
-use crate::{Binary, FileOffset, Symbolizer};
+use crate::languages::Symbols;
 
 /// Functions whose names have one of these only pass a call on.
 const PLUMBING: [&str; 12] = [
@@ -50,10 +52,10 @@ pub(super) struct Natives {
 }
 
 impl Natives {
-    pub fn of(symbolizer: &mut Symbolizer, module: usize) -> Self {
-        let functions = symbolizer.functions(module, &|name| role(name) != Role::Other);
+    pub fn of(symbols: &mut dyn Symbols, module: usize) -> Self {
+        let functions = symbols.functions(module, &|name| role(name) != Role::Other);
         Self {
-            binary: symbolizer.binary.clone(),
+            binary: symbols.binary().clone(),
             module,
             roles: functions
                 .into_iter()
@@ -68,7 +70,7 @@ impl Natives {
     }
 
     pub fn role_at(&self, offset: FileOffset) -> Role {
-        let function = self.binary.modules[self.module].function_at(offset);
+        let function = self.binary.modules()[self.module].function_at(offset);
         let role = function.and_then(|(index, _)| self.roles.get(&index));
         role.copied().unwrap_or(Role::Other)
     }

@@ -16,7 +16,7 @@ use self::control::Frame;
 pub(in crate::pgo) use self::counts::Counts;
 use self::counts::Unknown;
 use super::{Block, Catch, ENTRY, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op, Shape};
-use crate::body::Function;
+use crate::edit::body::Function;
 use crate::pgo::Reason;
 
 /// Limits the work for each control instruction.

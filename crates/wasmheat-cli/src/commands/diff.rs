@@ -1,0 +1,166 @@
+//! `wasmheat diff`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use wasmheat::profile::internal::FRACTION_UNIT;
+use wasmheat_report::{Diff, write_html_diff};
+
+use crate::commands::top::View;
+use crate::input::selection::Selection;
+use crate::input::sources::{self, Sources};
+use crate::{output, terminal};
+
+/// Status 1 says that the new profile costs too much, so a failure to compare has its own.
+const TROUBLE_STATUS: u8 = 2;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The profile to compare with
+    base: PathBuf,
+
+    /// The profile to judge
+    new: PathBuf,
+
+    #[command(flatten)]
+    view: View,
+
+    /// Exit with 1 if the total grew by more than this: 2%, 5000, 3ms or 1MiB
+    #[arg(long, value_name = "AMOUNT", value_parser = Limit::parse)]
+    fail_above: Option<Limit>,
+
+    /// Write a Markdown table, for a pull request
+    #[arg(long)]
+    markdown: bool,
+
+    /// Also write a report with a differential flame graph, as this .html file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    sources: Sources,
+
+    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::BASE_SYMBOLS_HELP)]
+    base_symbols: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Limit {
+    text: String,
+    amount: f64,
+    /// `%`, the unit of a sample type, or empty for any unit.
+    unit: &'static str,
+}
+
+pub fn run(arguments: &Arguments) -> ExitCode {
+    compare(arguments).unwrap_or_else(|error| terminal::fail(&error, TROUBLE_STATUS.into()))
+}
+
+fn compare(arguments: &Arguments) -> Result<ExitCode> {
+    let view = &arguments.view;
+    let (paths, base_symbols) = (
+        [arguments.base.as_path(), &arguments.new],
+        arguments.base_symbols.as_deref(),
+    );
+    let inputs = Vec::from_iter(paths.into_iter().chain(base_symbols));
+    let report = (arguments.output.as_ref())
+        .map(|path| output::check_report(path, &inputs, &arguments.sources));
+    let report = report.transpose()?;
+    let [base, new] = Selection::read_pair(paths, &arguments.sources, base_symbols)?;
+    if arguments.fail_above.is_some() {
+        // A misspelt or renamed function would otherwise pass every time.
+        view.selection.check_focus(&new, &arguments.new)?;
+    }
+    let base = view.selection.select(base, &arguments.base)?;
+    let new = view.selection.select(new, &arguments.new)?;
+    let ty = &new.sample_types()[new.default_sample_type()];
+    let diff = Diff::new(&base, &new, ty, view.grouping()).with_context(|| {
+        let known: Vec<_> = base
+            .sample_types()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        format!(
+            "{} has {ty}, but {} has only {}",
+            arguments.new.display(),
+            arguments.base.display(),
+            known.join(", ")
+        )
+    })?;
+    let exceeded = match &arguments.fail_above {
+        Some(limit) => limit.is_exceeded(&diff, &ty.unit)?.then_some(limit),
+        None => None,
+    };
+
+    if let Some(report) = report {
+        report.replace(|out| write_html_diff(&base, &new, &arguments.sources.finder(), out))?;
+    }
+    let folder = std::env::current_dir().ok();
+    terminal::print(&match arguments.markdown {
+        true => diff.markdown(view.limit(), folder.as_deref()),
+        false => diff.render(view.limit(), terminal::stdout_width(), folder.as_deref()),
+    })?;
+    for (path, profile) in [(&arguments.base, &base), (&arguments.new, &new)] {
+        for note in &profile.notes {
+            terminal::warning(&format!("{}: {note}", path.display()));
+        }
+    }
+    let Some(limit) = exceeded else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    terminal::error(&anyhow::anyhow!(
+        "{} grew by more than {}",
+        ty.name,
+        limit.text
+    ));
+    Ok(ExitCode::FAILURE)
+}
+
+impl Limit {
+    fn parse(text: &str) -> Result<Self> {
+        let (number, suffix) = text.split_at(
+            text.find(|at: char| at.is_alphabetic() || at == '%')
+                .unwrap_or(text.len()),
+        );
+        let (scale, unit) = match suffix {
+            "" => (1.0, ""),
+            "%" => (1.0, "%"),
+            "ns" => (1.0, "nanoseconds"),
+            "us" | "µs" => (1e3, "nanoseconds"),
+            "ms" => (1e6, "nanoseconds"),
+            "s" => (1e9, "nanoseconds"),
+            "B" => (1.0, "bytes"),
+            "KiB" => (1024.0, "bytes"),
+            "MiB" => (1_048_576.0, "bytes"),
+            "GiB" => (1_073_741_824.0, "bytes"),
+            _ => bail!("`{suffix}` is no unit; use %, ns, us, ms, s, B, KiB, MiB, GiB or none"),
+        };
+        let amount: f64 = number
+            .trim()
+            .replace('_', "")
+            .parse()
+            .context("it does not start with a plain number, such as 2.5")?;
+        ensure!(amount >= 0.0, "it is negative");
+        Ok(Self {
+            text: text.to_owned(),
+            amount: amount * scale,
+            unit,
+        })
+    }
+
+    fn is_exceeded(&self, diff: &Diff<'_>, unit: &str) -> Result<bool> {
+        let growth = diff.growth() as f64;
+        if self.unit == "%" {
+            return Ok(100.0 * growth > self.amount * (diff.totals[0] as f64).abs());
+        }
+        ensure!(
+            self.unit.is_empty() || self.unit == unit,
+            "the limit {} does not fit a profile whose unit is {unit}; give a percentage, or a plain number",
+            self.text
+        );
+        let scale = if unit == FRACTION_UNIT { 1e6 } else { 1.0 };
+        Ok(growth > self.amount * scale)
+    }
+}

@@ -1,0 +1,49 @@
+//! `wasmheat run`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use wasmheat::Wasm;
+
+use crate::output::Output;
+use crate::runner::guest::Guest;
+use crate::runner::misplaced;
+use crate::runner::options::Options;
+use crate::runner::session::{self, Session};
+use crate::runner::supervise::supervise;
+use crate::terminal;
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    if let Some(warning) = misplaced::warning(&options.guest.command) {
+        terminal::warning(&warning);
+    }
+    let outputs = session::outputs(&options)?;
+    let wasm = options.guest.read_wasm()?;
+    run_with(options, &wasm, outputs)
+}
+
+pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Result<ExitCode> {
+    options.adapt(wasm, false);
+    let mut session = Session::new(&options, outputs, |builder, _| builder)?;
+    let profiler = session.profiler.clone();
+    let guest = Guest::load(
+        &options.guest,
+        wasm,
+        &session.engine,
+        &profiler,
+        options.quiet,
+    )?;
+    let stubs = guest.stubs();
+
+    session.start()?;
+    // A guest that could not even be linked leaves any earlier profile as it is.
+    let ending = supervise(options.timeout, move || guest.run(&profiler))?;
+    // Before anything is printed, as a guest that is still running may be holding up stderr.
+    let outcome = session.finish(stubs.warning())?;
+    let advice = (options.guest.advice_on_folders()).filter(|_| ending.is_failure());
+    ending.exit(|| {
+        let is_written = outcome.report();
+        advice.iter().for_each(|advice| terminal::warning(advice));
+        is_written
+    })
+}

@@ -1,0 +1,8 @@
+//! What the user names: stored profiles, their sources and symbols, and the values of options.
+
+pub mod selection;
+pub mod sources;
+pub mod values;
+
+/// Where a profile is written and read, if no file is named.
+pub const DEFAULT_PROFILE: &str = "wasmheat.pb.gz";

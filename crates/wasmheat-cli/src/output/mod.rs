@@ -1,0 +1,156 @@
+//! Where profiles go, which is checked before the work of making them, and what is said of them.
+
+pub mod summary;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use wasmheat::Profile;
+use wasmheat::profile::{Destination, Error, Format, ValueType, printable};
+use wasmheat_report::write_html;
+
+use crate::input::sources::Sources;
+
+/// The help of an option that takes an output.
+pub const HELP: &str = "Where to write, in the format that the ending picks: .pb.gz or .pprof, \
+    .html, .svg, .folded, .speedscope.json, .json (Firefox Profiler), .callgrind, .data (Pulley). \
+    Repeatable";
+pub const TEMPLATE_HELP: &str = "{name} stands for the module's name, and {pid} for the process id";
+
+pub struct Output {
+    destination: Destination,
+    /// `None` for a report.
+    format: Option<Format>,
+    sources: Sources,
+    /// Of the sample types, those to keep and what to call them. `None` keeps all.
+    columns: Option<&'static [(&'static str, &'static str)]>,
+}
+
+impl Output {
+    /// A pprof file of any name, with only those of `columns` that a profile has.
+    pub fn pprof(
+        path: &Path,
+        inputs: &[PathBuf],
+        columns: &'static [(&str, &str)],
+    ) -> Result<Self> {
+        Ok(Self {
+            destination: destination(path, inputs)?,
+            format: Some(Format::Pprof),
+            sources: Sources::default(),
+            columns: Some(columns),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.destination.path()
+    }
+
+    pub fn format(&self) -> Option<Format> {
+        self.format
+    }
+
+    pub fn write(&self, profile: &Profile) -> Result<(), Error> {
+        let selected = self.columns.and_then(|columns| select(profile, columns));
+        let profile = selected.as_ref().unwrap_or(profile);
+        self.destination.replace(|out| match self.format {
+            Some(format) => profile.write(format, out),
+            None => write_html(profile, &self.sources.finder(), out),
+        })
+    }
+}
+
+/// Outputs that can be written, and are none of the `inputs`. Reports list from `sources`.
+pub fn check(
+    paths: &[PathBuf],
+    inputs: &[impl AsRef<Path>],
+    sources: &Sources,
+) -> Result<Vec<Output>> {
+    let inputs = &Vec::from_iter(
+        inputs
+            .iter()
+            .map(AsRef::as_ref)
+            .chain(sources.input_files()),
+    );
+    let check = |path: &PathBuf| {
+        Ok(Output {
+            format: (!is_report(path))
+                .then(|| Format::of_path(path))
+                .transpose()?,
+            destination: destination(path, inputs)?,
+            sources: sources.clone(),
+            columns: None,
+        })
+    };
+    paths.iter().map(check).collect()
+}
+
+/// A file for a report that is not of one profile alone.
+pub fn check_report(path: &Path, inputs: &[&Path], sources: &Sources) -> Result<Destination> {
+    ensure!(is_report(path), "{} must end with .html", path.display());
+    let inputs = inputs.iter().copied().chain(sources.input_files());
+    destination(path, &Vec::from_iter(inputs))
+}
+
+/// Gives each of the runs that share one command line a file of its own, as under Cargo.
+pub fn fill_in(template: &Path, module: &Path) -> PathBuf {
+    let Some(template) = template.to_str() else {
+        return template.to_owned();
+    };
+    let name = module.file_stem().unwrap_or_default().to_string_lossy();
+    let with_pid = template.replace("{pid}", &std::process::id().to_string());
+    with_pid.replace("{name}", &name).into()
+}
+
+pub fn has_known_ending(path: &Path) -> bool {
+    is_report(path) || Format::of_path(path).is_ok()
+}
+
+/// The line that says where a result went.
+pub fn receipt(path: &Path) -> String {
+    format!("wrote {}\n", printable(&path.to_string_lossy()))
+}
+
+/// `None` if the profile has none of them.
+fn select(profile: &Profile, columns: &[(&str, &str)]) -> Option<Profile> {
+    let found = columns.iter().filter_map(|(name, new_name)| {
+        let column = profile.sample_type(name)?;
+        Some((
+            column,
+            ValueType::new(*new_name, &profile.sample_types()[column].unit),
+        ))
+    });
+    let (columns, types): (Vec<_>, Vec<_>) = found.unzip();
+    let last = types.len().checked_sub(1)?;
+    let mut selected = profile.with_values(types, |values, row| {
+        for (value, column) in row.iter_mut().zip(&columns) {
+            *value = values[*column];
+        }
+    });
+    selected.set_default_sample_type(last);
+    // A period of time says nothing of bytes.
+    let unit = selected.sample_types()[last].unit.clone();
+    selected.period.take_if(|(between, _)| between.unit != unit);
+    Some(selected)
+}
+
+fn is_report(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("html"))
+}
+
+/// A file of any kind that can be written, and is neither one of the `inputs` nor stdin.
+pub fn destination(path: &Path, inputs: &[impl AsRef<Path>]) -> Result<Destination> {
+    let inputs = inputs
+        .iter()
+        .map(AsRef::as_ref)
+        .chain([Path::new("/dev/stdin")]);
+    let mut inputs = inputs.filter_map(|input| input.canonicalize().ok());
+    let is_input =
+        (path.canonicalize()).is_ok_and(|existing| inputs.any(|input| input == existing));
+    ensure!(
+        !is_input,
+        "{} is an input; write the result elsewhere",
+        path.display()
+    );
+    Ok(Destination::new(path)?)
+}

@@ -1,0 +1,21 @@
+//! What collectors record, and how that becomes a profile. Nothing here needs an engine.
+//!
+//! This crate serves wasmheat's others, and changes along with them. It is not public API, but for
+//! the types that the crate `wasmheat` exports.
+//!
+//! A collector fills a [`raw::RawProfile`], a tree of stacks whose frames are only numbers, or
+//! books allocations in a [`heap::HeapState`]. [`resolve::resolve`] then names each distinct frame
+//! once, by the [`guest::Guest`] that it belongs to.
+
+pub mod code_map;
+pub mod error;
+pub mod event;
+pub mod filter;
+pub mod fuel;
+pub mod guest;
+pub mod heap;
+pub mod language_stack;
+pub mod raw;
+pub mod resolve;
+pub mod sync;
+pub mod wasm;

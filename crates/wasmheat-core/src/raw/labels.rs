@@ -1,0 +1,40 @@
+//! Labels that differ from one call of a guest to the next.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use crate::sync::lock;
+
+const MAX_SETS: usize = 10_000;
+
+/// Keys and their values.
+pub type Labels = BTreeMap<String, String>;
+
+/// One of a profiler's [`LabelSets`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LabelSet(pub(super) u32);
+
+/// Numbers the distinct sets of labels, so that a stack's root frame can stand for one.
+#[derive(Default)]
+pub struct LabelSets(Mutex<IndexSet<Labels, RandomState>>);
+
+impl LabelSets {
+    /// The set that has `pairs` on top of those of `base`.
+    pub fn intern(&self, base: Option<LabelSet>, pairs: &[(&str, &str)]) -> LabelSet {
+        let mut all = self.pairs(base);
+        let named = pairs.iter().filter(|(key, _)| !key.is_empty());
+        all.extend(named.map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        let mut sets = lock(&self.0);
+        if sets.len() >= MAX_SETS && !sets.contains(&all) {
+            all = Labels::from([("labels".to_owned(), "other".to_owned())]);
+        }
+        LabelSet(sets.insert_full(all).0 as u32)
+    }
+
+    pub(crate) fn pairs(&self, set: Option<LabelSet>) -> Labels {
+        set.map_or_else(Labels::new, |set| lock(&self.0)[set.0 as usize].clone())
+    }
+}

@@ -1,0 +1,80 @@
+//! The samples of a heap recording.
+
+use wasmheat_profile::{Profile, StackId, ValueType};
+
+use super::labels::Labeller;
+use super::plumbing::Trimmer;
+use super::stacks::ResolvedStack;
+use crate::heap::{RawHeap, add_memory_sample};
+use crate::raw::Marker;
+
+/// Less growth than this share outside the allocators is their own set-up, or a stack's.
+const UNEXPLAINED_SHARE: u64 = 4;
+const TRUSTED_SAMPLES: u64 = 100;
+
+pub(super) fn add_samples(
+    profile: &mut Profile,
+    raw: &RawHeap,
+    nodes: &[ResolvedStack],
+    labels: &mut Labeller<'_>,
+) {
+    let mut row = vec![0; profile.sample_types().len()];
+    let first_column = row.len() - raw.sample_types().len();
+    let mut trimmer = Trimmer::new(&raw.allocators);
+    let mut marked = [0; Marker::ALL.len()];
+    let mut unexplained: Vec<(u64, StackId)> = Vec::new();
+    for sample in &raw.samples {
+        let node = &nodes[sample.stack.index()];
+        let whole = node.stack_in(profile);
+        let stack = trimmer.trim(profile, whole);
+        let labels = labels.add(profile, node.labels, sample.size_limit);
+        row[first_column..].copy_from_slice(&sample.values);
+        profile.add_sample(stack, labels, &row);
+        node.count_markers(&mut marked, sample.objects);
+        if sample.unexplained_growth > 0 && !trimmer.ends_in_allocator(profile, whole) {
+            unexplained.push((sample.unexplained_growth, whole));
+        }
+    }
+    add_memory_sample(profile, raw);
+    let allocated = profile.sample_type("alloc_space");
+    profile.set_default_sample_type(allocated.unwrap_or(row.len() - 1));
+
+    profile.notes.extend(raw.notes.iter().cloned());
+    let objects = raw.samples.iter().map(|sample| sample.objects);
+    let objects = objects.fold(0, u64::saturating_add);
+    for (marker, count) in Marker::ALL.into_iter().zip(marked) {
+        profile.notes.extend(match marker {
+            Marker::Folded => (count > 0).then(|| {
+                format!("{count} of {objects} allocations came after the most stacks that are kept; see [folded]")
+            }),
+            _ => marker.note(count, objects, "allocations"),
+        });
+    }
+    note_unexplained_growth(profile, &unexplained);
+    (profile.period).get_or_insert((ValueType::new("space", "bytes"), raw.rate.max(1) as i64));
+    if allocated.is_some_and(|column| (profile.total(column) as u64) < TRUSTED_SAMPLES * raw.rate) {
+        profile.notes.push(format!(
+            "too little was allocated to trust samples of one in {} bytes; lower the heap \
+                 rate, or run the guest for longer",
+            raw.rate
+        ));
+    }
+}
+
+fn note_unexplained_growth(profile: &mut Profile, unexplained: &[(u64, StackId)]) {
+    let bytes = unexplained
+        .iter()
+        .map(|(bytes, _)| *bytes)
+        .fold(0, u64::saturating_add);
+    let grown = profile.total(profile.sample_types().len() - 1) as u64;
+    if let Some((_, largest)) = unexplained.iter().max()
+        && bytes > grown / UNEXPLAINED_SHARE
+    {
+        let names = profile.stack_names(*largest);
+        let names = names[names.len().saturating_sub(3)..].join(" > ");
+        profile.notes.push(format!(
+            "{bytes} of {grown} bytes of growth came from outside the known allocators, most from \
+             {names}; if an allocator is there, describe it (--allocator 'NAME(size)')"
+        ));
+    }
+}

@@ -1,0 +1,82 @@
+//! How a profile shows what was lost, cut or unknown.
+
+use wasmheat_profile::InstructionSet;
+
+use super::Options;
+use crate::event::Event;
+use crate::guest::Guest;
+use crate::raw::Marker;
+
+/// Below this many samples, even a function with half of them is off by more than ten points.
+const TRUSTED_SAMPLES: u64 = 100;
+
+impl Marker {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Lost => "[lost]",
+            Self::Truncated => "[truncated]",
+            Self::Broken => "[broken stack]",
+            Self::Unregistered => "[unregistered code]",
+            Self::Adapter => "[component adapter]",
+            Self::Unsampled => "[unsampled]",
+            Self::Suspended => "[suspended]",
+            Self::Folded => "[folded]",
+            Self::Instantiation => "[instantiation]",
+            Self::HeapProbes => "[heap probes]",
+            Self::FailedWalk => "[failed walk]",
+        }
+    }
+
+    /// Explains the marker, which is on the stack of `count` out of `total` samples.
+    pub(super) fn note(self, count: u64, total: u64, unit: &str) -> Option<String> {
+        let cause = match self {
+            Self::Lost => "lost their stack to a full buffer",
+            Self::Truncated => "had too deep a stack and kept only its innermost frames",
+            Self::Broken => "had a stack that could not be followed to its root",
+            Self::Unregistered => "ran code that was never added to the profiler",
+            Self::FailedWalk => "had a stack of the guest's language that could not be followed",
+            Self::Suspended => "waited at a place that could not be seen",
+            Self::Adapter
+            | Self::Unsampled
+            | Self::Folded
+            | Self::Instantiation
+            | Self::HeapProbes => return None,
+        };
+        (count > 0).then(|| format!("{count} of {total} {unit} {cause}; see {}", self.name()))
+    }
+}
+
+pub(super) fn too_few_samples(total: u64, options: &Options) -> Option<String> {
+    let hertz = options.frequency.filter(|_| total < TRUSTED_SAMPLES)?;
+    let samples = if total == 1 {
+        "sample is"
+    } else {
+        "samples are"
+    };
+    Some(format!(
+        "{total} {samples} too few to trust; run the guest for longer, or raise the frequency from \
+         {hertz} Hz"
+    ))
+}
+
+/// What a reader must know of how fuel is charged to the stacks of a guest's language.
+pub(super) fn about_language(guest: &Guest, options: &Options) -> Option<String> {
+    if options.event != Event::Fuel || options.native {
+        return None;
+    }
+    if options.frequency.is_none() {
+        return guest.wasm.is_interpreted().then(|| {
+            format!(
+                "exact fuel shows the interpreter in {} and not the code that it runs; the epoch \
+                 sampler charges fuel to that code",
+                guest.wasm.name
+            )
+        });
+    }
+    let is_compiled = guest.code.instruction_set != InstructionSet::PULLEY;
+    let language = is_compiled.then(|| guest.wasm.language())??;
+    Some(format!(
+        "fuel is charged to {language} stacks by sampling, and only its total is exact; exact fuel \
+         is by wasm stacks (--native)"
+    ))
+}

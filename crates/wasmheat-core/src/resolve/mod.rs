@@ -1,0 +1,172 @@
+//! Turns what any collector recorded into a profile with names and lines.
+
+mod code;
+mod heap;
+mod labels;
+mod locations;
+mod markers;
+mod plumbing;
+mod stacks;
+mod stored;
+
+use std::collections::BTreeSet;
+
+use wasmheat_profile::{Profile, ValueType};
+
+use self::labels::Labeller;
+use self::locations::Locations;
+use self::stacks::{ResolvedStack, resolve_stacks};
+use crate::event::Event;
+use crate::filter::Filter;
+use crate::guest::GuestMap;
+use crate::heap::RawHeap;
+use crate::raw::{LabelSets, Labels, Marker, RawProfile};
+
+/// What the collectors of one recording yield.
+#[derive(Default)]
+pub struct Recorded {
+    /// The stacks of [`Options::event`].
+    pub stacks: Option<RawProfile>,
+    /// The heap, alone or beside those.
+    pub heap: Option<RawHeap>,
+}
+
+/// What was recorded, and how much of it a profile shows.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// What weighs the stacks.
+    pub event: Event,
+    /// Samples a second. `None` if probes have counted every call.
+    pub frequency: Option<u32>,
+    /// Whether the stacks of a guest's language were left alone.
+    pub native: bool,
+    /// Those of every sample.
+    pub labels: Labels,
+    /// Which functions are shown.
+    pub filter: Filter,
+    /// Whether time in imported functions and outside the guest is shown.
+    pub host_time: bool,
+    /// Whether the machine code that was found running is kept. Bytecode always is.
+    pub machine_code: bool,
+}
+
+impl From<RawProfile> for Recorded {
+    fn from(stacks: RawProfile) -> Self {
+        Self {
+            stacks: Some(stacks),
+            heap: None,
+        }
+    }
+}
+
+impl Options {
+    /// Those of the heap come after these, and depend on the guest.
+    fn sample_types(&self) -> Vec<ValueType> {
+        let weight = match self.event {
+            Event::Cpu | Event::Calls => ValueType::new("cpu", "nanoseconds"),
+            Event::Wall => ValueType::new("wall", "nanoseconds"),
+            Event::Fuel => ValueType::new("fuel", "count"),
+            Event::Heap => return Vec::new(),
+        };
+        vec![
+            ValueType::new(self.frequency.map_or("calls", |_| "samples"), "count"),
+            weight,
+        ]
+    }
+}
+
+/// Names the frames of a recording. Those of a guest that is not in `guests` show as unregistered.
+pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Options) -> Profile {
+    let mut sample_types = (raw.stacks.as_ref()).map_or(Vec::new(), |_| options.sample_types());
+    sample_types.extend(raw.heap.iter().flat_map(RawHeap::sample_types));
+    let mut profile = Profile::new(sample_types);
+    if let (Some(_), Event::Cpu | Event::Wall, Some(hertz)) =
+        (&raw.stacks, options.event, options.frequency)
+    {
+        profile.period = Some((
+            profile.sample_types()[1].clone(),
+            1_000_000_000 / i64::from(hertz),
+        ));
+    }
+    let mut labels = Labeller::new(&options.labels, sets);
+    let mut locations = Locations::new(profile, guests, &options.filter);
+    if let Some(raw) = &raw.heap {
+        let nodes = resolve_stacks(&raw.stacks, &mut locations);
+        heap::add_samples(&mut locations.profile, raw, &nodes, &mut labels);
+    }
+    if let Some(raw) = &raw.stacks {
+        let mut nodes = resolve_stacks(raw, &mut locations);
+        code::attach(raw, &mut nodes, guests, options, &mut locations.profile);
+        add_samples(&mut locations.profile, raw, &nodes, &mut labels, options);
+        locations.profile.notes.extend(raw.notes.iter().cloned());
+        locations.profile.set_default_sample_type(1);
+    }
+
+    let mut profile = locations.profile;
+    // A profiler may know many guests, and the warnings of the others would only mislead.
+    let stacks = raw
+        .stacks
+        .iter()
+        .chain(raw.heap.iter().map(|it| &it.stacks));
+    let shown = BTreeSet::from_iter(stacks.flat_map(RawProfile::guests));
+    for guest in shown.into_iter().filter_map(|id| guests.get(&id)) {
+        let warnings = guest.wasm.symbolizer().warnings();
+        for warning in warnings
+            .into_iter()
+            .chain(guest.notes.iter().cloned())
+            .chain(markers::about_language(guest, options))
+        {
+            if !profile.notes.contains(&warning) {
+                profile.notes.push(warning);
+            }
+        }
+    }
+    profile
+}
+
+fn add_samples(
+    profile: &mut Profile,
+    raw: &RawProfile,
+    nodes: &[ResolvedStack],
+    labels: &mut Labeller<'_>,
+    options: &Options,
+) {
+    let mut row = vec![0; profile.sample_types().len()];
+    let mut total = 0;
+    let mut marked = [0; Marker::ALL.len()];
+    for (node, values) in nodes.iter().zip(raw.values()) {
+        // A hidden function's cost goes to its caller, but its calls are not calls of the caller.
+        let values = [
+            if node.is_shown || options.frequency.is_some() {
+                values[0]
+            } else {
+                0
+            },
+            values[1],
+        ];
+        if values == [0, 0] || node.is_host() && !options.host_time {
+            continue;
+        }
+        let stack = node.stack_in(profile);
+        row[..2].copy_from_slice(&values.map(|value| value.try_into().unwrap_or(i64::MAX)));
+        let labels = labels.add(profile, node.labels, None);
+        profile.add_sample(stack, labels, &row);
+        total += values[0];
+        node.count_markers(&mut marked, values[0]);
+    }
+
+    profile.timeline = raw.timeline.as_ref().map(|timeline| {
+        timeline.resolve(|node| {
+            let node = &nodes[node.index()];
+            (options.host_time || !node.is_host()).then(|| node.stack_in(profile))
+        })
+    });
+
+    let notes = (Marker::ALL.into_iter().zip(marked))
+        .map(|(marker, count)| marker.note(count, total, "samples"));
+    (profile.notes).extend(
+        notes
+            .chain([markers::too_few_samples(total, options)])
+            .flatten(),
+    );
+}

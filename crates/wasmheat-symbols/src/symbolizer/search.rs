@@ -1,0 +1,107 @@
+//! Finding functions and globals by name.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use wasmheat_wasm::{Binary, FileOffset};
+
+use super::Symbolizer;
+use crate::demangle::demangle;
+use crate::dwarf::Dwarf;
+use crate::frame::NamedFunction;
+use crate::languages::{SymbolTables, Symbols};
+
+impl Symbolizer {
+    /// The names of a core module's functions, in the order of their indices. A function can have
+    /// several. Only those that `may_matter` while they are still mangled are returned.
+    pub fn functions(
+        &mut self,
+        module: usize,
+        may_matter: &dyn Fn(&str) -> bool,
+    ) -> Vec<NamedFunction> {
+        if module >= self.binary.module_count() {
+            return Vec::new();
+        }
+        self.open_sources(module);
+        let (core, sources) = (&self.binary.modules()[module], &self.sources[&module]);
+        // A language's tables spell names as its source does, which its name section may not.
+        let mut names: Vec<_> = match &sources.tables {
+            Some(tables) => tables.function_names(),
+            None => (sources.function_names.iter())
+                .map(|(index, name)| (*index, name.clone()))
+                .collect(),
+        };
+        if names.is_empty()
+            && let Some(dwarf) = &sources.dwarf
+        {
+            names = dwarf.functions();
+        }
+        let is_export_alone = names.is_empty();
+        names.extend(
+            core.exported_functions()
+                .map(|(index, name)| (index, name.to_owned())),
+        );
+        names.retain(|(index, name)| may_matter(name) && core.body(*index).is_some());
+        names.sort();
+        names.dedup();
+        let named = names.into_iter().map(|(index, name)| NamedFunction {
+            index,
+            name: demangle(&name),
+            is_export_alone,
+        });
+        named.collect()
+    }
+
+    /// Each stretch of code that DWARF says is an inlined function's, with its demangled name. Only
+    /// functions that `may_matter` while their names are still mangled are returned.
+    pub fn inlined_calls(
+        &mut self,
+        module: usize,
+        may_matter: &dyn Fn(&str) -> bool,
+    ) -> Vec<(Range<FileOffset>, String)> {
+        if module >= self.binary.module_count() {
+            return Vec::new();
+        }
+        self.open_sources(module);
+        let dwarf = self.sources[&module].dwarf.iter();
+        let calls = dwarf.flat_map(|dwarf| dwarf.inlined_calls(may_matter));
+        (calls.map(|(code, name)| (code, demangle(&name)))).collect()
+    }
+
+    /// The global that points into the stack that a compiler keeps in linear memory.
+    pub fn stack_pointer(&mut self, module: usize) -> Option<u32> {
+        self.binary.modules().get(module)?;
+        self.open_sources(module);
+        let named = self.sources[&module].global_names.iter();
+        let linked = self.binary.modules()[module].linked_globals();
+        (named.map(|(index, name)| (*index, name.as_str())))
+            .chain(linked)
+            .filter(|(_, name)| name.rsplit('/').next() == Some("__stack_pointer"))
+            .map(|(index, _)| index)
+            .min()
+    }
+}
+
+impl Symbols for Symbolizer {
+    fn binary(&self) -> &Binary {
+        &self.binary
+    }
+
+    fn dwarf(&mut self, module: usize) -> Option<&Dwarf> {
+        self.open_sources(module);
+        self.sources[&module].dwarf.as_ref()
+    }
+
+    fn tables(&mut self, module: usize) -> Option<Arc<dyn SymbolTables>> {
+        self.open_sources(module);
+        self.sources[&module].tables.clone()
+    }
+
+    fn functions(
+        &mut self,
+        module: usize,
+        may_matter: &dyn Fn(&str) -> bool,
+    ) -> Vec<NamedFunction> {
+        Symbolizer::functions(self, module, may_matter)
+    }
+}

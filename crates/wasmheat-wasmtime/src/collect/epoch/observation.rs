@@ -1,0 +1,277 @@
+//! The callbacks that take the epoch sampler's samples in one store.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::{Poll, Waker};
+
+use wasmheat_core::error::Error;
+use wasmheat_core::event::Event;
+use wasmheat_core::raw::{LabelSet, Marker, RawFrame};
+use wasmheat_core::sync::lock;
+use wasmtime::{CallHook, UpdateDeadline};
+
+use super::EpochCollector;
+use super::account::{Account, HostCall, Totals};
+use crate::collect::{Observation, Work};
+use crate::engine::store::{AnyStore, StoreView};
+use crate::platform::thread_cpu;
+use crate::unwind::{backtrace, language};
+
+/// An epoch deadline that never comes, and does not overflow when the epoch is added to it.
+const NEVER: u64 = u64::MAX / 2;
+const FRESH_NANOSECONDS: u64 = 100_000;
+
+pub(super) struct EpochObservation(Arc<StoreSampler>);
+
+/// Shared with the store's callbacks, which outlive the observation. One thread at a time writes it.
+struct StoreSampler {
+    collector: Arc<EpochCollector>,
+    labels: Option<LabelSet>,
+    is_active: AtomicBool,
+    /// False between polls. Dropping a suspended future runs the call hook then.
+    is_on_thread: AtomicBool,
+    /// Wasmtime runs the call hook around an epoch check, as it does around a call of the host.
+    is_in_check: AtomicBool,
+    has_yielded: AtomicBool,
+    seen_ticks: AtomicU64,
+    entered_host_at: AtomicU64,
+    known_cpu: AtomicU64,
+    cpu_known_at: AtomicU64,
+    /// Added to this thread's CPU clock, gives the observation's CPU time. Between polls it is that time.
+    cpu_offset: AtomicU64,
+    fuel_left: AtomicU64,
+    burnt: Arc<AtomicU64>,
+}
+
+impl EpochObservation {
+    pub fn new(
+        collector: Arc<EpochCollector>,
+        store: &mut dyn AnyStore,
+        labels: Option<LabelSet>,
+    ) -> Result<Self, Error> {
+        let missing = |setting: &str| {
+            Error::Settings(format!(
+                "the epoch sampler needs an engine with {setting}; pass its Config to \
+                 Builder::configure"
+            ))
+        };
+        let engine = store.engine();
+        collector.engines.admit(engine, || {
+            (engine.get_epoch_interruption().then_some(()))
+                .ok_or_else(|| missing("epoch interruption"))
+        })?;
+        let fuel_left = match collector.event() {
+            Event::Fuel => store.fuel_left().ok_or_else(|| missing("fuel metering"))?,
+            _ => 0,
+        };
+        let now = collector.now();
+        let sampler = Arc::new(StoreSampler {
+            collector: collector.clone(),
+            labels,
+            is_active: AtomicBool::new(true),
+            is_on_thread: AtomicBool::new(false),
+            is_in_check: AtomicBool::new(false),
+            has_yielded: AtomicBool::new(false),
+            seen_ticks: AtomicU64::new(collector.ticks.load(Relaxed)),
+            entered_host_at: AtomicU64::new(now),
+            known_cpu: AtomicU64::new(0),
+            cpu_known_at: AtomicU64::new(now),
+            cpu_offset: AtomicU64::new(0),
+            fuel_left: AtomicU64::new(fuel_left),
+            burnt: Arc::default(),
+        });
+        let account = Account::new(collector.event(), sampler.burnt.clone(), now);
+        lock(&collector.state)
+            .accounts
+            .insert(sampler.key(), account);
+
+        let on_epoch = sampler.clone();
+        store.set_deadline(1);
+        store.set_epoch_callback(Box::new(move |store| on_epoch.on_check(store)));
+        let on_call = sampler.clone();
+        store.set_call_hook(Box::new(move |store, transition| {
+            if on_call.is_active.load(Relaxed) {
+                on_call.on_transition(store, transition);
+            }
+        }));
+        Ok(Self(sampler))
+    }
+}
+
+impl Observation for EpochObservation {
+    fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
+        struct Pause<'a>(&'a StoreSampler);
+        impl Drop for Pause<'_> {
+            fn drop(&mut self) {
+                self.0.cpu_offset.fetch_add(thread_cpu(), Relaxed);
+                self.0.is_on_thread.store(false, Relaxed);
+            }
+        }
+
+        let _pause = (self.0.collector.event() == Event::Cpu).then(|| {
+            self.0.cpu_offset.fetch_sub(thread_cpu(), Relaxed);
+            self.0.is_on_thread.store(true, Relaxed);
+            Pause(&self.0)
+        });
+        work(waker)
+    }
+
+    fn finish(&mut self, store: &mut dyn AnyStore) {
+        self.0.note_fuel(store);
+        store.set_deadline(NEVER);
+    }
+}
+
+impl Drop for EpochObservation {
+    fn drop(&mut self) {
+        let sampler = &self.0;
+        sampler.is_active.store(false, Relaxed);
+        let reading = sampler.reading();
+        let state = &mut *lock(&sampler.collector.state);
+        if let (Some(account), Some(totals)) =
+            (state.accounts.remove(&sampler.key()), &mut state.totals)
+        {
+            account.end(totals, reading);
+        }
+    }
+}
+
+impl StoreSampler {
+    /// The store's epoch callback.
+    fn on_check(&self, store: &dyn StoreView) -> UpdateDeadline {
+        let ask_host = || (self.collector.settings.common.epoch_callback.as_ref()).map(|ask| ask());
+        if !self.is_active.load(Relaxed) {
+            // The deadline is the host's own again, and so must its effect be.
+            return ask_host().unwrap_or(UpdateDeadline::Interrupt);
+        }
+        self.on_transition(store, CallHook::CallingHost);
+        self.is_in_check.store(true, Relaxed);
+        let update = match ask_host() {
+            None | Some(UpdateDeadline::Continue(_)) => return UpdateDeadline::Continue(1),
+            Some(UpdateDeadline::Yield(_)) => UpdateDeadline::Yield(1),
+            Some(UpdateDeadline::YieldCustom(_, future)) => UpdateDeadline::YieldCustom(1, future),
+            Some(other) => return other,
+        };
+        self.has_yielded.store(true, Relaxed);
+        if self.collector.event() == Event::Wall {
+            let frames = self.stack(store, None);
+            self.book(|account, totals| {
+                account.hold(totals.raw.stack(self.labels, &frames));
+            });
+        }
+        update
+    }
+
+    /// The ticks that passed during a yield are no samples. Its wall time goes to its stack.
+    fn leave_check(&self) {
+        self.is_in_check.store(false, Relaxed);
+        if self.has_yielded.swap(false, Relaxed) {
+            (self.seen_ticks).store(self.collector.ticks.load(Relaxed), Relaxed);
+            if self.collector.event() == Event::Wall {
+                self.book(|account, totals| account.settle(totals, self.reading()));
+            }
+        }
+    }
+
+    fn on_transition(&self, store: &dyn StoreView, transition: CallHook) {
+        if matches!(transition, CallHook::ReturningFromHost) && self.is_in_check.load(Relaxed) {
+            return self.leave_check();
+        }
+        let collector = &self.collector;
+        self.note_fuel(store);
+        let ticks = collector.ticks.load(Relaxed) - self.seen_ticks.load(Relaxed);
+        if ticks > 0 {
+            self.sample(store, transition, ticks);
+            // Ticks that came while sampling are ours, and not the host's.
+            self.seen_ticks
+                .store(collector.ticks.load(Relaxed), Relaxed);
+        }
+        if transition.entering_host() && collector.event() == Event::Cpu {
+            self.note_host_entry();
+        }
+    }
+
+    fn sample(&self, store: &dyn StoreView, transition: CallHook, ticks: u64) {
+        let was_in_host = transition.exiting_host();
+        let leaf = match transition {
+            _ if was_in_host => Some(RawFrame::Exit),
+            CallHook::ReturningFromWasm => Some(RawFrame::Marker(Marker::Unsampled)),
+            _ => None,
+        };
+        if self.collector.event() == Event::Fuel && leaf.is_some() {
+            return;
+        }
+        let frames = self.stack(store, leaf);
+        let reading = self.reading();
+        let entered_at = self.entered_host_at.load(Relaxed);
+        let cpu_at_entry =
+            self.known_cpu.load(Relaxed) + (entered_at - self.cpu_known_at.load(Relaxed));
+        let call = HostCall {
+            elapsed: self.collector.now() - entered_at,
+            cpu: reading.saturating_sub(cpu_at_entry),
+        };
+        self.book(|account, totals| {
+            let node = totals.raw.stack(self.labels, &frames);
+            if was_in_host {
+                account.in_host(totals, node, ticks, reading, call);
+            } else {
+                account.in_guest(totals, node, reading);
+            }
+        });
+    }
+
+    /// `leaf` goes under the guest's innermost frame.
+    fn stack(&self, store: &dyn StoreView, leaf: Option<RawFrame>) -> Vec<RawFrame> {
+        let settings = &self.collector.settings;
+        let (guests, max_depth) = (settings.guests.read(), settings.common.max_depth);
+        let mut frames = backtrace::capture(store, &guests, max_depth);
+        frames.splice(..0, leaf);
+        language::at_exit(frames, store.address(), &guests, max_depth)
+    }
+
+    /// Reading the CPU clock is a system call, so a recent reading serves for a burst of calls.
+    fn note_host_entry(&self) {
+        let now = self.collector.now();
+        self.entered_host_at.store(now, Relaxed);
+        if now - self.cpu_known_at.load(Relaxed) > FRESH_NANOSECONDS {
+            self.known_cpu.store(self.reading(), Relaxed);
+            self.cpu_known_at.store(now, Relaxed);
+        }
+    }
+
+    fn book(&self, entry: impl FnOnce(&mut Account, &mut Totals)) {
+        let state = &mut *lock(&self.collector.state);
+        if let (Some(account), Some(totals)) =
+            (state.accounts.get_mut(&self.key()), &mut state.totals)
+        {
+            entry(account, totals);
+        }
+    }
+
+    fn reading(&self) -> u64 {
+        match self.collector.event() {
+            Event::Fuel => self.burnt.load(Relaxed),
+            Event::Wall => self.collector.now(),
+            _ if self.is_on_thread.load(Relaxed) => {
+                (self.cpu_offset.load(Relaxed)).wrapping_add(thread_cpu())
+            }
+            _ => self.cpu_offset.load(Relaxed),
+        }
+    }
+
+    /// Looking at every transition tells fuel that was burnt from fuel that the host has added.
+    fn note_fuel(&self, store: &dyn StoreView) {
+        if self.collector.event() == Event::Fuel
+            && let Some(left) = store.fuel_left()
+        {
+            let burnt = self.fuel_left.load(Relaxed).saturating_sub(left);
+            self.burnt
+                .store(self.burnt.load(Relaxed).saturating_add(burnt), Relaxed);
+            self.fuel_left.store(left, Relaxed);
+        }
+    }
+
+    fn key(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}

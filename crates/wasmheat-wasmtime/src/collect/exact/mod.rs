@@ -1,0 +1,176 @@
+//! Exact profiles: probes inside the guest count fuel, or time calls, for every stack.
+//!
+//! [`wasmheat_rewrite::probes::abi`] describes how the probes and this side work together.
+
+mod calibration;
+mod factory;
+mod memory;
+mod stopwatch;
+mod store;
+mod totals;
+mod tree;
+
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Poll, Waker};
+
+use wasmheat_core::error::Error;
+use wasmheat_core::raw::LabelSet;
+use wasmheat_core::resolve::Recorded;
+use wasmheat_core::sync::lock;
+use wasmtime::UpdateDeadline;
+
+pub use self::factory::ExactFactory;
+pub use self::memory::CounterMemories;
+use self::store::{Hook, StoreProbes, StoreState};
+use self::totals::{CounterSnapshot, Totals};
+use super::{Collector, Observation, Work, Worker};
+use crate::engine::store::AnyStore;
+
+struct ExactCollector {
+    factory: Arc<ExactFactory>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// What the stores that are gone had counted. `None` between recordings.
+    totals: Option<Totals>,
+    stores: Vec<Observed>,
+}
+
+/// Probes count all the time. A store's share of a recording is what it has added since.
+struct Observed {
+    store_state: Weak<StoreState>,
+    probes: Arc<StoreProbes>,
+    baseline: CounterSnapshot,
+    /// Those of its first observation.
+    labels: Option<LabelSet>,
+}
+
+struct ExactObservation {
+    store_state: Arc<StoreState>,
+    factory: Arc<ExactFactory>,
+}
+
+impl ExactCollector {
+    fn new(factory: Arc<ExactFactory>) -> Arc<Self> {
+        Arc::new(Self {
+            factory,
+            state: Mutex::default(),
+        })
+    }
+
+    /// Sets the store's hooks, and has the store count from now on.
+    fn attach(
+        &self,
+        store: &mut dyn AnyStore,
+        labels: Option<LabelSet>,
+    ) -> Result<ExactObservation, Error> {
+        let store_state = self.factory.store_state(store)?;
+        let mut hook = Hook::new(&self.factory, &store_state);
+        store.set_call_hook(Box::new(move |_, transition| {
+            hook.on_transition(transition)
+        }));
+        if let Some(callback) = self.factory.common.epoch_callback.clone() {
+            let hook = Hook::new(&self.factory, &store_state);
+            store.set_epoch_callback(Box::new(move |_| {
+                let update = callback();
+                hook.on_epoch_check(matches!(
+                    update,
+                    UpdateDeadline::Yield(_) | UpdateDeadline::YieldCustom(..)
+                ));
+                update
+            }));
+        }
+
+        let state = &mut *lock(&self.state);
+        if !state
+            .stores
+            .iter()
+            .any(|known| Arc::ptr_eq(&known.probes, &store_state.probes))
+        {
+            for gone in state
+                .stores
+                .extract_if(.., |known| known.store_state.strong_count() == 0)
+            {
+                if let Some(totals) = &mut state.totals {
+                    totals.add(&gone.probes, &gone.baseline, gone.labels, &self.factory);
+                }
+            }
+            let baseline = (state.totals.as_ref())
+                .map(|_| CounterSnapshot::of(&store_state.probes, &self.factory));
+            state.stores.push(Observed {
+                store_state: Arc::downgrade(&store_state),
+                probes: store_state.probes.clone(),
+                baseline: baseline.unwrap_or_default(),
+                labels,
+            });
+        }
+        Ok(ExactObservation {
+            store_state,
+            factory: self.factory.clone(),
+        })
+    }
+
+    fn complete(&self, totals: Option<Totals>, stores: &[Observed]) -> Recorded {
+        let Some(mut totals) = totals else {
+            return Recorded::default();
+        };
+        for store in stores {
+            totals.add(&store.probes, &store.baseline, store.labels, &self.factory);
+        }
+        totals.finish(&self.factory).into()
+    }
+}
+
+impl Observation for ExactObservation {
+    fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
+        memory::lend(&self.store_state, || work(waker))
+    }
+}
+
+impl Drop for ExactObservation {
+    fn drop(&mut self) {
+        Hook::new(&self.factory, &self.store_state).stop_timing();
+    }
+}
+
+impl Collector for ExactCollector {
+    fn observe(
+        self: Arc<Self>,
+        store: &mut dyn AnyStore,
+        labels: Option<LabelSet>,
+    ) -> Result<Box<dyn Observation>, Error> {
+        Ok(Box::new(self.attach(store, labels)?))
+    }
+
+    fn start(self: Arc<Self>) -> Result<Option<Worker>, Error> {
+        let mut state = lock(&self.state);
+        state.totals = Some(Totals::default());
+        state
+            .stores
+            .retain(|store| store.store_state.strong_count() > 0);
+        for store in &mut state.stores {
+            store.baseline = CounterSnapshot::of(&store.probes, &self.factory);
+        }
+        Ok(None)
+    }
+
+    fn snapshot(&self) -> Recorded {
+        let state = lock(&self.state);
+        self.complete(state.totals.clone(), &state.stores)
+    }
+
+    fn stop(&self) -> Recorded {
+        let mut state = lock(&self.state);
+        let raw = self.complete(state.totals.take(), &state.stores);
+        state
+            .stores
+            .retain(|store| store.store_state.strong_count() > 0);
+        state
+            .stores
+            .iter_mut()
+            .for_each(|store| store.baseline = CounterSnapshot::default());
+        raw
+    }
+}

@@ -1,0 +1,134 @@
+//! Reading the ELF object that Wasmtime compiles to: its address map, and the names of its helpers.
+
+use std::ops::Range;
+
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use wasmheat_core::code_map::{
+    AddressEntry, AddressMap, CodeMap, CompiledFunction, FunctionKind, TextOffset,
+};
+use wasmheat_profile::InstructionSet;
+use wasmheat_wasm::{Binary, FileOffset};
+use wasmtime::{Inlining, ModuleFunction};
+use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
+use wasmtime_environ::{iterate_address_map, lookup_file_pos};
+
+use crate::engine::compiled::Compiled;
+
+const BUILTIN_PREFIX: &str = "wasmtime_builtin_";
+/// How much of the address map is compared with the wasm, to catch a wrong pairing early.
+const CHECKED_ADDRESSES: usize = 2000;
+
+/// The address map, as it lies in an image.
+struct PackedAddressMap(Compiled, Range<usize>);
+
+impl AddressMap for PackedAddressMap {
+    fn wasm_offset(&self, offset: TextOffset) -> Option<u32> {
+        lookup_file_pos(&self.0.image()[self.1.clone()], offset.0 as usize)?.file_offset()
+    }
+
+    fn entries(&self) -> Box<dyn Iterator<Item = AddressEntry> + '_> {
+        let entries = iterate_address_map(&self.0.image()[self.1.clone()])
+            .into_iter()
+            .flatten();
+        Box::new(entries.map(|(offset, wasm)| (TextOffset(offset), wasm.file_offset())))
+    }
+}
+
+/// The map of code that is never looked into, as exact probes give wasm offsets themselves.
+pub fn text_only(compiled: &Compiled) -> CodeMap {
+    let instruction_set = match compiled.engine().is_pulley() {
+        true => InstructionSet::PULLEY,
+        false => InstructionSet::HOST,
+    };
+    CodeMap::new(compiled.clone(), instruction_set)
+}
+
+/// `kind` takes a core module and a function, and also gives the function of `original` that this
+/// stands for. Wasmtime numbers its adapters after the modules of the file.
+pub fn code_map(
+    compiled: &Compiled,
+    original: &Binary,
+    kind: impl Fn(usize, u32) -> (FunctionKind, u32),
+) -> CodeMap {
+    let describe = |function: ModuleFunction| {
+        let module = function.module.as_u32() as usize;
+        let (kind, index) = match module < original.module_count() {
+            true => kind(module, function.index.as_u32()),
+            false => (FunctionKind::Adapter, 0),
+        };
+        CompiledFunction {
+            text: TextOffset(function.offset as u32)
+                ..TextOffset((function.offset + function.len) as u32),
+            body: original.function_range(module, index),
+            kind,
+        }
+    };
+    let mut code = text_only(compiled);
+    code.functions = compiled.functions().map(describe).collect();
+    code.functions
+        .sort_unstable_by_key(|function| function.text.start);
+    let address_map = section(compiled, ELF_WASMTIME_ADDRMAP).unwrap_or_default();
+    code.address_map = Box::new(PackedAddressMap(compiled.clone(), address_map));
+    code.builtins = builtins(
+        compiled,
+        code.functions.last().map_or(0, |last| last.text.end.0),
+    );
+    code
+}
+
+/// The map of code that was compiled from `wasm` as it is. `None` if it was not.
+pub fn plain_code_map(compiled: &Compiled, wasm: &Binary) -> Option<CodeMap> {
+    let code = code_map(compiled, wasm, |_, index| (FunctionKind::Ordinary, index));
+    let with_body = code.functions.iter().filter(|it| it.body.is_some()).count();
+    let is_component = !matches!(compiled, Compiled::Module(_));
+    let may_inline = compiled.engine().get_compiler_inlining() != Inlining::No;
+    let lies_in_its_body = |(native, offset): AddressEntry| {
+        let body = code.function_at(native).and_then(|it| it.body.as_ref());
+        (body.zip(offset))
+            .is_none_or(|(body, offset)| (body.start..=body.end).contains(&FileOffset(offset)))
+    };
+    let fits = is_component == wasm.is_component()
+        && with_body == wasm.function_count()
+        && (is_component || with_body == code.functions.len())
+        && (may_inline
+            || code
+                .address_map
+                .entries()
+                .take(CHECKED_ADDRESSES)
+                .all(lies_in_its_body));
+    fits.then_some(code)
+}
+
+/// The trampolines to the engine's helpers, which follow the functions, from `start` on. Empty if the
+/// engine was told to leave symbols out of its code.
+pub(super) fn builtins(compiled: &Compiled, start: u32) -> Vec<(Range<TextOffset>, String)> {
+    let object = object(compiled);
+    let symbols = object.iter().flat_map(|object| object.symbols());
+    let symbols =
+        symbols.filter(|it| it.kind() == SymbolKind::Text && it.address() >= start.into());
+    let builtins = symbols.filter_map(|symbol| {
+        let name = symbol.name().ok()?.strip_prefix(BUILTIN_PREFIX)?;
+        let [start, end] =
+            [symbol.address(), symbol.address() + symbol.size()].map(|at| TextOffset(at as u32));
+        Some((start..end, name.to_owned()))
+    });
+    builtins.collect()
+}
+
+/// Where a section lies in the image.
+pub(super) fn section(compiled: &Compiled, name: &str) -> Option<Range<usize>> {
+    let (start, length) = object(compiled)?.section_by_name(name)?.file_range()?;
+    Some(start as usize..(start + length) as usize)
+}
+
+pub(super) fn has_symbols(compiled: &Compiled) -> bool {
+    object(compiled).is_some_and(|it| {
+        it.symbols()
+            .any(|it| it.name_bytes().is_ok_and(|it| !it.is_empty()))
+    })
+}
+
+fn object(compiled: &Compiled) -> Option<ElfFile64<'_, Endianness>> {
+    ElfFile64::parse(compiled.image()).ok()
+}

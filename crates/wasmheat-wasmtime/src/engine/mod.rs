@@ -1,0 +1,10 @@
+//! The boundary with Wasmtime: its engines, its stores, and the code that it has compiled.
+//!
+//! These files keep to Wasmtime's public API. All else that wasmheat assumes is in [`internals`].
+
+pub mod compiled;
+pub mod engines;
+pub mod guests;
+pub mod internals;
+pub mod runtime;
+pub mod store;

@@ -1,0 +1,261 @@
+//! Finding the state of a running guest's language: its memory, and the root of its stack.
+//!
+//! Compiled code keeps its instance's context in no fixed place, but always somewhere near: in a
+//! register, or on the stack. Those words are only ever compared with the contexts that the store
+//! lists as live, and never followed.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use wasmheat_core::language_stack::{LanguageUnwinder, WasmStack};
+use wasmheat_core::raw::RawFrame;
+use wasmheat_symbols::languages::{Machine, Trigger};
+
+use super::frame_pointers::follow;
+use crate::engine::guests::GuestTable;
+use crate::engine::internals::context::LinearMemory;
+use crate::engine::internals::instances::{LiveInstances, StoreAddress};
+use crate::engine::runtime::{LanguageRuntime, RootPlace};
+use crate::platform::{CheckedMemory, Registers, WORD, callee_saved_registers};
+
+/// The host's first frame saves the guest's registers.
+const WORDS_BELOW: usize = 64;
+const WORDS_ABOVE: usize = 480;
+/// Frames can hold what another instance left there, so the memory that is found most often counts.
+const MAX_CANDIDATES: usize = 4;
+/// How far from its function's frame an argument is looked for.
+const MAX_ARGUMENT_WORDS: usize = 8192;
+
+/// A thread that stands still, in a guest or in a call that the guest has made.
+pub struct StoppedThread<'a> {
+    /// Those of the guest's innermost frame.
+    pub guest: Registers,
+    /// The thread's own stack pointer, and its other registers.
+    pub sp: usize,
+    pub registers: &'a [usize],
+}
+
+impl<'a> StoppedThread<'a> {
+    /// The calling thread, in a call from the trampoline whose frame record is at `record`.
+    /// `registers` are the caller's [`callee_saved_registers`], which lie on its stack.
+    #[inline]
+    pub fn in_call(record: usize, registers: &'a [usize]) -> Self {
+        let guest = Registers {
+            sp: record,
+            fp: record,
+            ..Registers::default()
+        };
+        Self {
+            guest,
+            sp: registers.as_ptr().addr(),
+            registers,
+        }
+    }
+}
+
+/// The stack as the language of its innermost guest that has one sees it. It neither allocates nor
+/// locks.
+#[inline]
+pub fn with_language<'a>(
+    frames: &'a [RawFrame],
+    guests: &'a GuestTable,
+    trigger: Trigger,
+    max_depth: usize,
+) -> Option<(WasmStack<'a>, &'a LanguageRuntime)> {
+    frames.iter().find_map(|frame| {
+        let guest = frame.guest()?;
+        let (runtime, code) = (guests.runtime(guest)?, guests.code(guest));
+        // A trampoline also runs while a component is instantiated, before its language has started.
+        let in_function = match *frame {
+            RawFrame::Native(_, at) => code.function_at(at)?.body.as_ref().map(|body| body.start),
+            RawFrame::Wasm(_, at) => Some(at),
+            _ => None,
+        };
+        if let RootPlace::Argument { body, .. } = &runtime.root
+            && !body.contains(&in_function?)
+        {
+            return None;
+        }
+        let language = &*runtime.language;
+        Some((
+            WasmStack {
+                frames,
+                guest,
+                code,
+                language,
+                trigger,
+                max_depth,
+            },
+            runtime,
+        ))
+    })
+}
+
+/// Gives the stack of the guest that has called us the frames of its language, if it has one.
+pub fn at_exit(
+    frames: Vec<RawFrame>,
+    store: StoreAddress,
+    guests: &GuestTable,
+    max_depth: usize,
+) -> Vec<RawFrame> {
+    let Some((stack, runtime)) = with_language(&frames, guests, Trigger::Sample, max_depth) else {
+        return frames;
+    };
+    let (memory, registers) = (&mut CheckedMemory::default(), callee_saved_registers());
+    let machine = runtime
+        .instances
+        .exit_frame(store, memory)
+        .and_then(|record| {
+            // SAFETY: The guest is waiting for this call to return, on this thread.
+            unsafe {
+                find_machine(
+                    runtime,
+                    store,
+                    &StoppedThread::in_call(record, &registers),
+                    memory,
+                )
+            }
+        });
+    let mut unwinder = LanguageUnwinder::default();
+    unwinder.read(&stack, machine);
+    unwinder.frames
+}
+
+/// The state of the instance of `store` that `thread` is running. It neither allocates nor locks.
+///
+/// # Safety
+///
+/// `thread` must be the calling one, and its guest must not run on while the result is in use.
+pub unsafe fn find_machine<'m>(
+    runtime: &LanguageRuntime,
+    store: StoreAddress,
+    thread: &StoppedThread<'_>,
+    memory: &mut CheckedMemory,
+) -> Option<Machine<'m>> {
+    let instances = runtime
+        .instances
+        .of_running(store, thread.guest.sp, memory)?;
+    let mut words = [0; WORDS_BELOW + WORDS_ABOVE];
+    let vote = |words: &mut [usize], memory: &mut CheckedMemory| {
+        likeliest(&instances, words, memory, |linear, memory| {
+            let last_word = (linear.base + linear.length).wrapping_sub(WORD);
+            if runtime.memory_may_move {
+                memory.word(linear.base).and(memory.word(last_word))?;
+            }
+            // SAFETY: The memory is that of a live instance, and is not being moved. The caller
+            // vouches that its guest stands still.
+            unsafe { machine(runtime, linear, thread, |address| memory.word(address)) }
+        })
+    };
+    // The registers are the guest's only while its own code runs.
+    if thread.sp == thread.guest.sp {
+        let registers = &mut words[..thread.registers.len()];
+        registers.copy_from_slice(thread.registers);
+        if let Some(machine) = vote(registers, memory) {
+            return Some(machine);
+        }
+    }
+    let start = thread.guest.sp.wrapping_sub(WORDS_BELOW * WORD);
+    for (position, word) in words.iter_mut().enumerate() {
+        *word = memory
+            .word(start.wrapping_add(position * WORD))
+            .unwrap_or(0);
+    }
+    vote(&mut words, memory)
+}
+
+/// The state of the guest that has `linear` as its memory. `None` if that is not the language's.
+///
+/// # Safety
+///
+/// The memory must be live, and its guest must not run while the result is in use.
+#[inline]
+pub unsafe fn machine<'m>(
+    runtime: &LanguageRuntime,
+    linear: &LinearMemory,
+    thread: &StoppedThread<'_>,
+    read: impl FnMut(usize) -> Option<usize>,
+) -> Option<Machine<'m>> {
+    // SAFETY: The caller vouches for it.
+    let memory = unsafe { linear.bytes() };
+    runtime.language.owns(memory).then_some(())?;
+    let roots = match &runtime.root {
+        RootPlace::Memory => [0; 2],
+        RootPlace::Globals(offsets, _) => offsets.read(linear, read)?,
+        RootPlace::Argument { function, text, .. } => {
+            let is_root = |value: &u32| runtime.language.is_root(memory, *value);
+            [
+                find_argument(function, text, thread, read, is_root)?.into(),
+                0,
+            ]
+        }
+    };
+    Some(Machine { memory, roots })
+}
+
+/// Of the memories that `accept` takes, the one whose instances are most often among `words`.
+fn likeliest<T: Copy>(
+    instances: &LiveInstances<'_>,
+    words: &mut [usize],
+    memory: &mut CheckedMemory,
+    mut accept: impl FnMut(&LinearMemory, &mut CheckedMemory) -> Option<T>,
+) -> Option<T> {
+    words.sort_unstable();
+    let mut candidates: [Option<(usize, usize, T)>; MAX_CANDIDATES] = [None; _];
+    for position in 0..instances.count {
+        let context = instances.context(position, memory)?;
+        let same = &words[words.partition_point(|word| *word < context)..];
+        if let votes @ 1.. = same.partition_point(|word| *word == context)
+            && let Some(linear) = instances.memory_of(context, memory)
+            && let Some(slot) = candidates
+                .iter_mut()
+                .find(|it| it.is_none_or(|(id, ..)| id == linear.id))
+        {
+            *slot = match *slot {
+                Some((id, earlier, value)) => Some((id, earlier + votes, value)),
+                None => accept(&linear, memory).map(|value| (linear.id, votes, value)),
+            };
+        }
+    }
+    let winner = candidates
+        .into_iter()
+        .flatten()
+        .max_by_key(|(_, votes, _)| *votes);
+    winner.map(|(.., value)| value)
+}
+
+/// A value that the innermost call of `function` still needs is in its frame, or in a register that
+/// its callees have left alone or have saved in theirs. So the search goes from that frame inwards.
+#[cold]
+fn find_argument(
+    function: &Range<usize>,
+    text: &Range<usize>,
+    thread: &StoppedThread<'_>,
+    mut read: impl FnMut(usize) -> Option<usize>,
+    is_root: impl FnMut(&u32) -> bool,
+) -> Option<u32> {
+    let mut frame = thread.guest.fp;
+    if !function.contains(&thread.guest.pc) {
+        let mut callees = 0;
+        let outcome = follow(frame, text, &mut read, false, |offset| {
+            callees += 1;
+            if function.contains(&(text.start + offset.0 as usize)) {
+                Err(true)
+            } else {
+                Ok(())
+            }
+        });
+        (outcome == Err(true)).then_some(())?;
+        frame = (0..callees).try_fold(frame, |frame, _| read(frame))?;
+    }
+    let addresses = (thread.sp..frame)
+        .step_by(WORD)
+        .rev()
+        .take(MAX_ARGUMENT_WORDS);
+    let words = addresses
+        .map_while(read)
+        .chain(thread.registers.iter().copied());
+    words
+        .flat_map(|word| [word as u32, (word as u64 >> 32) as u32])
+        .find(is_root)
+}

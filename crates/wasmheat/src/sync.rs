@@ -1,6 +1,0 @@
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks `mutex`. A panic on one guest's thread must not take the profiler from the others.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
