@@ -1,6 +1,6 @@
 //! Common slips get advice.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, finish};
 
 const COMMAND: &str = r#"(module (func (export "_start")))"#;
 
@@ -31,6 +31,27 @@ fn our_option_after_the_module_gets_a_warning() {
     ] {
         assert!(!warns(words), "{words}");
     }
+}
+
+#[test]
+fn the_log_says_why_when_it_is_asked_to_and_escapes_names() {
+    let text = r#"(module (memory 1)
+      (func (@name "take\1b[2J") (param i32) (result i32) (i32.const 8)) (func (export "_start")))"#;
+    let sandbox = Sandbox::with("app.wat", text);
+    let words = ["run", "-e", "heap", "--allocator", "take*(size)", "app.wat"];
+    assert!(!sandbox.succeed(&words).stderr.contains("log:"));
+    let said = finish(sandbox.command(&words).env("WASMHEAT_LOG", "1")).stderr;
+    let reason = "in app.wat gets heap probes, as the allocator take*";
+    assert!(said.contains(reason) && !said.contains('\x1b'), "{said}");
+}
+
+#[test]
+fn text_that_powershell_has_saved_is_read() {
+    let text = "\u{feff}(module (func $\"größe\" (export \"_start\") nop))\r\n";
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let sandbox = Sandbox::with("app.wat", utf16);
+    let said = sandbox.succeed(&["run", "-e", "fuel", "app.wat"]).stderr;
+    assert!(said.contains("größe"), "{said}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What the probes and their host agree on. All of it lies in the probe memory.
 //!
-//! Each rewritten module defines one more memory, of [`MEMORY_PAGES`]. The host recognises it by
-//! those limits, and backs that of every instance in a store with the same [`MEMORY_BYTES`].
+//! Each rewritten module defines one more memory, of [`MEMORY_PAGES`]. The host marks it in the
+//! compiled code, and backs that of every instance in a store with the same [`MEMORY_BYTES`].
 //!
 //! The memory holds a tree of call stacks. A *node* is one function on one stack. Its 64-bit
 //! counters lie at and above its address, and below it is a *slot* for each of its calls. A caller

@@ -104,6 +104,20 @@ impl Guests {
         id
     }
 
+    /// Gives a known guest a language that would not be detected in it.
+    #[cfg(test)]
+    pub fn set_language(
+        &self,
+        compiled: &Compiled,
+        language: Arc<dyn wasmheat_symbols::languages::Language>,
+    ) {
+        let table = &mut *self.write();
+        let (id, _) = table.at(compiled.addresses().start).unwrap();
+        let Guest { wasm, code, .. } = &*table.by_id[&id];
+        let runtime = LanguageRuntime::new(language, wasm.binary(), compiled, code).unwrap();
+        table.runtimes.insert(id, Arc::new(runtime));
+    }
+
     /// Returns whether it was known. It is let go once the guards that exist now are dropped.
     pub fn remove(&self, compiled: &Compiled) -> bool {
         let mut table = self.write();

@@ -1,5 +1,7 @@
 //! The public API: choosing collectors, and recording with them.
 
+#[cfg(all(test, signal_sampler, feature = "epoch", feature = "heap"))]
+mod argument_root_tests;
 mod builder;
 mod mode;
 mod profiler;

@@ -259,3 +259,51 @@ fn find_argument(
         .flat_map(|word| [word as u32, (word as u64 >> 32) as u32])
         .find(is_root)
 }
+
+#[cfg(all(test, feature = "cranelift"))]
+mod tests {
+    use wasmtime::{Caller, Engine, Func, Instance, Module, Store};
+
+    use super::*;
+    use crate::engine::internals::self_check;
+
+    /// A copy of a live context has all that a freed one keeps when a new store takes its store's
+    /// address: the magic number, the way to the running store, and a way to a memory.
+    #[test]
+    fn only_a_context_that_the_store_lists_is_trusted() {
+        let engine = Engine::default();
+        let list = self_check::instance_list(&engine).unwrap();
+        let check = move |caller: Caller<'_, ()>| {
+            let (store, memory) = (
+                StoreAddress::of(caller.engine()),
+                &mut CheckedMemory::default(),
+            );
+            let sp = list.exit_frame(store, memory).unwrap();
+            let instances = list.of_running(store, sp, memory).unwrap();
+            let live = instances.context(instances.count - 1, memory).unwrap();
+            let copy = Vec::from_iter((0..12).map(|it| memory.word(live + it * WORD).unwrap()));
+            let stale = copy.as_ptr().addr();
+            let through_stale = LinearMemory::of(stale, |address| memory.word(address));
+            assert_eq!(through_stale.unwrap().length, 3 << 16);
+
+            let mut found = |words: &mut [usize]| {
+                likeliest(&instances, words, memory, |linear, _| Some(linear.length))
+            };
+            assert_eq!(found(&mut [stale; 4]), None);
+            assert_eq!(found(&mut [stale, live, stale]), Some(3 << 16));
+            true as u32
+        };
+        let text = r#"(module (import "" "" (func $check (result i32))) (memory 3)
+          (func (export "run") (result i32) (call $check)))"#;
+        let module = Module::new(&engine, wat::parse_str(text).unwrap()).unwrap();
+        let mut store = Store::new(&engine, ());
+        let imports = [Func::wrap(&mut store, check).into()];
+        let instance = Instance::new(&mut store, &module, &imports).unwrap();
+        let run = instance.get_typed_func::<(), u32>(&mut store, "run");
+        assert_eq!(run.unwrap().call(&mut store, ()).unwrap(), 1);
+
+        let (address, on_this_stack) = (StoreAddress::of(store.engine()), (&raw const text).addr());
+        let memory = &mut CheckedMemory::default();
+        assert!(list.of_running(address, on_this_stack, memory).is_none());
+    }
+}

@@ -335,6 +335,32 @@ fn a_memory_that_outgrows_its_reservation_keeps_its_content() {
 }
 
 #[test]
+fn a_memory_with_the_limits_of_the_probes_own_is_a_memory_like_any_other() {
+    let guest = Guest::new(
+        fuel(),
+        r#"(module (func $run (export "run") (param i32) nop))"#,
+    );
+    let forged = r#"(module (memory (export "memory") 3 54321))"#;
+    let forged = wasmtime::Module::new(guest.module.engine(), wat::parse_str(forged).unwrap());
+    let work = |store: &mut Store<()>| {
+        let run = entry(
+            Instance::new(&mut *store, &guest.module, &[]).unwrap(),
+            store,
+        );
+        let memories = [(); 2].map(|()| {
+            let instance = Instance::new(&mut *store, forged.as_ref().unwrap(), &[]).unwrap();
+            instance.get_memory(&mut *store, "memory").unwrap()
+        });
+        memories[0].data_mut(&mut *store).fill(0xff);
+        run.call(&mut *store, 0).unwrap();
+        assert!(memories[1].data(&*store).iter().all(|byte| *byte == 0));
+        assert_eq!(memories[1].grow(store, 1).unwrap(), 3);
+    };
+    let ((), profile) = guest.profiler.profile(&mut guest.store(), work).unwrap();
+    assert_eq!(summary(&profile, 0), "run 1");
+}
+
+#[test]
 fn replacing_the_call_hook_loses_counts_and_says_so() {
     let guest = Guest::new(fuel(), FIBONACCI);
     let (mut store, run) = guest.instantiate();

@@ -12,12 +12,13 @@ mod fuel;
 #[cfg(target_os = "linux")]
 mod handler;
 mod heap;
+#[cfg(target_os = "linux")]
+mod lean;
 #[cfg(all(target_os = "linux", feature = "http"))]
 mod live;
 mod pgo;
 #[cfg(target_os = "linux")]
 mod pulley;
-#[cfg(target_os = "linux")]
 mod python;
 mod removal;
 #[cfg(target_os = "linux")]

@@ -1,11 +1,9 @@
 //! A stand-in for CPython 3.14, whose memory a test can corrupt. The real ones have tests too.
 
-use std::time::Duration;
+use wasmheat::{Event, Profile, Profiler, Sampler};
+use wasmtime::Store;
 
-use wasmheat::{Event, Profile, Profiler, Wasm};
-use wasmtime::{Engine, Linker, Module, Store};
-
-use crate::support::{Guest, SPIN, assert_share, by_stack, entry, repeat, summary};
+use crate::support::{Guest, SPIN, assert_share, by_stack, entry, only_label, repeat, summary};
 
 const RUNTIME: usize = 1024;
 const THREAD: usize = 2100;
@@ -98,8 +96,13 @@ fn heap_of(memory: &[u8]) -> Profile {
 
 #[test]
 fn c_functions_appear_under_their_python_caller() {
-    let profile = Guest::new(Profiler::builder(), &module(&memory(14))).profile(100_000, 200);
-    assert_share(&profile, "outer;größe;builtin_sum", 0.8..=1.0);
+    for builder in [
+        Profiler::builder(),
+        Profiler::builder().sampler(Sampler::Epoch),
+    ] {
+        let profile = Guest::new(builder, &module(&memory(14))).profile(100_000, 200);
+        assert_share(&profile, "outer;größe;builtin_sum", 0.8..=1.0);
+    }
 
     let native =
         Guest::new(Profiler::builder().native(true), &module(&memory(14))).profile(100_000, 100);
@@ -123,6 +126,32 @@ fn allocations_go_to_the_python_line() {
 }
 
 #[test]
+fn a_store_a_request_never_shows_the_stack_of_an_earlier_one() {
+    let guest = Guest::new(Profiler::builder().frequency(10_000), &module(&memory(14)));
+    guest.profiler.start().unwrap();
+    let mut names = ["early", "later", "still"].into_iter().cycle();
+    repeat(1000, || {
+        let (name, mut store) = (names.next().unwrap(), guest.store());
+        let instance = guest.linker.instantiate(&mut store, &guest.module).unwrap();
+        let memory = instance.get_memory(&mut store, "memory").unwrap();
+        (memory.write(&mut store, CODE[1] + 220, name.as_bytes())).unwrap();
+        let run = entry(instance, &mut store);
+        let profiler = guest.profiler.labelled(&[("name", name)]);
+        let outcome = profiler.observe(&mut store, |store| run.call(store, 5_000_000));
+        outcome.unwrap().unwrap();
+    });
+    let (profile, mut checked) = (guest.profiler.stop().unwrap(), 0);
+    for sample in profile.samples() {
+        if let [outermost, "größe", ..] = profile.stack_names(sample.stack)[..] {
+            assert_eq!(outermost, only_label(&profile, &sample));
+            checked += sample.values[0];
+        }
+    }
+    assert!(checked > 100, "{:?}", by_stack(&profile, 0));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn each_instance_of_a_store_has_its_own_stack() {
     let guest = Guest::new(Profiler::builder().event(Event::Wall), &module(&memory(14)));
     let mut store = guest.store();
@@ -145,7 +174,13 @@ fn each_instance_of_a_store_has_its_own_stack() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_suspended_guest_has_its_python_stack() {
+    use std::time::Duration;
+
+    use wasmheat::Wasm;
+    use wasmtime::{Engine, Linker, Module};
+
     let engine = Engine::default();
     let wasm = Wasm::from_bytes("python", module(&memory(14))).unwrap();
     let module = Module::new(&engine, wasm.bytes()).unwrap();

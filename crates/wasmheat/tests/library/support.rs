@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use wasmheat::profile::{Label, LabelValue, Sample};
 use wasmheat::{Builder, Profile, Profiler, Wasm};
 use wasmtime::{Caller, Config, Engine, Instance, Linker, Module, Store, TypedFunc};
 
@@ -177,6 +178,18 @@ pub fn by_stack(profile: &Profile, sample_type: usize) -> BTreeMap<String, i64> 
             .or_default() += sample.values[sample_type];
     }
     stacks
+}
+
+pub fn only_label<'a>(profile: &'a Profile, sample: &Sample<'_>) -> &'a str {
+    match profile.labels(sample.labels) {
+        [
+            Label {
+                value: LabelValue::Text(text),
+                ..
+            },
+        ] => text,
+        other => panic!("{other:?}"),
+    }
 }
 
 /// The stacks with any of one sample type, as `outer;inner value, ...`.

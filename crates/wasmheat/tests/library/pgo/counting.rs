@@ -6,7 +6,7 @@ use wasmheat::pgo::{
     Action, FeedbackCounters, Instrumentation, Instrumenter, Optimizer, Profile, Storage, Strategy,
 };
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Config, Engine, Store};
+use wasmtime::{Config, Engine, Func, Instance, Module, Store};
 
 use super::generate;
 use super::support::{Guest, always, assemble, count, instrument, json, optimize, train};
@@ -178,6 +178,48 @@ fn a_component_is_counted_and_optimized_module_by_module() {
     );
     assert_eq!(run(&Engine::default(), &optimized.wasm), [2000, 6000, 9000]);
     assert!(Instrumenter::new().instrument(&wasm).is_err());
+}
+
+#[test]
+fn no_two_live_instances_have_the_same_counters_and_all_are_summed() {
+    let mut instrumenter = Instrumenter::new();
+    (instrumenter.strategy(Strategy::Counters)).storage(Storage::Memory);
+    let instrumented = instrumenter.instrument(&assemble(CYCLE)).unwrap();
+    let instrumentation = Instrumentation::find(&instrumented).unwrap().unwrap();
+    let mut config = Config::new();
+    let counters = CounterMemories::new(&instrumentation, &mut config);
+    let engine = Engine::new(&config).unwrap();
+    let module = Module::new(&engine, &instrumented).unwrap();
+    let run_in_new_store = |calls: i32| {
+        let mut store = Store::new(&engine, ());
+        let double = Func::wrap(&mut store, |n: i32| n * 2);
+        let instance = Instance::new(&mut store, &module, &[double.into()]).unwrap();
+        let run = instance
+            .get_typed_func::<_, i32>(&mut store, "run")
+            .unwrap();
+        run.call(&mut store, (calls, 0, 1)).unwrap();
+        store
+    };
+    drop(run_in_new_store(1));
+    let _alive = [20, 300].map(run_in_new_store);
+
+    let (minimum, maximum) = instrumentation.memories().next().unwrap().unwrap();
+    let forged = assemble(&format!(
+        r#"(module (memory (export "m") {minimum} {maximum}))"#
+    ));
+    let (forged, mut store) = (
+        Module::new(&engine, forged).unwrap(),
+        Store::new(&engine, ()),
+    );
+    let [first, second] = [(); 2].map(|()| {
+        let instance = Instance::new(&mut store, &forged, &[]).unwrap();
+        let memory = instance.get_memory(&mut store, "m").unwrap();
+        assert!(memory.data(&store).iter().all(|byte| *byte == 0));
+        memory.data_ptr(&store)
+    });
+    assert_ne!(first, second);
+    let profile = json(&counters.profile().unwrap());
+    assert_eq!(profile["call_sites"]["0"]["total_call_count"], 321);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Everything at once, under the signal sampler at 10 kHz and an embedder's own SIGPROF and epoch
 //! deadlines. No result may differ from that of a run with no profiler.
 //!
-//! `WASMHEAT_SOAK_SECONDS=600 cargo test --workspace soak -- --nocapture` is the long form.
+//! `WASMHEAT_SOAK_SECONDS=600 cargo test --workspace soak -- --include-ignored --nocapture` is the
+//! long form.
 
 mod embedder;
+mod languages;
 mod sigprof;
 
 use std::os::unix::thread::JoinHandleExt;
@@ -35,9 +37,13 @@ struct Soak {
     lost: AtomicU64,
 }
 
+fn length() -> Duration {
+    let seconds = std::env::var("WASMHEAT_SOAK_SECONDS").map_or(4, |text| text.parse().unwrap());
+    Duration::from_secs(seconds)
+}
+
 #[test]
 fn nothing_crashes_hangs_or_changes() {
-    let seconds = std::env::var("WASMHEAT_SOAK_SECONDS").map_or(4, |text| text.parse().unwrap());
     let soak = Arc::new(Soak::new());
     sigprof::install();
     let roles: [fn(&Arc<Soak>); 6] = [
@@ -58,7 +64,7 @@ fn nothing_crashes_hangs_or_changes() {
         })
     });
 
-    let end = Instant::now() + Duration::from_secs(seconds);
+    let end = Instant::now() + length();
     while !threads.iter().all(JoinHandle::is_finished) {
         assert!(Instant::now() < end + PATIENCE, "a thread is stuck");
         if Instant::now() > end || threads.iter().any(JoinHandle::is_finished) {

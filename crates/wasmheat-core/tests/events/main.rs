@@ -1,0 +1,6 @@
+//! Made-up events, from raw frames to a profile. No engine runs here.
+
+mod heap;
+mod languages;
+mod stacks;
+mod support;
