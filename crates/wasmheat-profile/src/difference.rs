@@ -1,3 +1,5 @@
+//! What has changed between two profiles.
+
 use crate::{Error, Profile};
 
 impl Profile {

@@ -1,3 +1,5 @@
+//! Why a profile could not be read, written or merged.
+
 use std::io;
 use std::path::PathBuf;
 

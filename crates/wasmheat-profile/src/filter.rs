@@ -1,3 +1,5 @@
+//! Keeping or dropping samples by the functions on their stacks.
+
 use crate::{Function, Profile};
 
 impl Profile {

@@ -1,3 +1,5 @@
+//! Adding profiles up.
+
 use std::collections::{HashMap, HashSet};
 
 use crate::{Code, Error, Function, FunctionId, Line, Location, Profile, ValueType};

@@ -1,3 +1,5 @@
+//! The model: a tree of stacks, the samples on it, and the tables that name its frames.
+
 use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 

@@ -1,3 +1,5 @@
+//! Making untrusted text safe to print.
+
 use std::borrow::Cow;
 
 /// Escapes whatever could move a terminal's cursor, break a line or reorder the text around it.

@@ -1,3 +1,5 @@
+//! The table that compares two profiles.
+
 use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::Path;

@@ -1,3 +1,5 @@
+//! The table of the hottest functions or lines.
+
 use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::Path;

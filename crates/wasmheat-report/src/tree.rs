@@ -1,3 +1,5 @@
+//! The call tree, as text.
+
 use std::cmp::Reverse;
 use std::fmt::Write;
 

@@ -1,3 +1,5 @@
+//! Why a file could not be rewritten.
+
 use wasmparser::BinaryReaderError;
 
 /// Why a file could not be rewritten, or its counters not be read.

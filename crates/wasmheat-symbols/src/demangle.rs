@@ -1,3 +1,5 @@
+//! Demangling the names of Rust and C++.
+
 use std::fmt::{self, Write};
 
 /// A short mangled name can stand for an enormous one. Such a name stays mangled.

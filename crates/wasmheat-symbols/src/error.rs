@@ -1,3 +1,5 @@
+//! Why symbols could not be used.
+
 use std::io;
 use std::path::PathBuf;
 

@@ -88,6 +88,14 @@ impl Sources {
                 None => {}
             }
         }
+        log::debug!(
+            "core module {module} has {} function names; DWARF: {}; a source map: {}; a language's \
+             tables: {}",
+            sources.function_names.len(),
+            sources.dwarf.is_some(),
+            sources.source_map.is_some(),
+            sources.tables.is_some()
+        );
         sources
     }
 

@@ -1,3 +1,5 @@
+//! The one error of this crate.
+
 /// Why a file could not be indexed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

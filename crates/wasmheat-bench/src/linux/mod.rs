@@ -1,3 +1,5 @@
+//! The benchmarks, and their command line.
+
 mod accuracy;
 mod commands;
 mod empty_timer;

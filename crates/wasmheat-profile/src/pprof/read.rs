@@ -1,3 +1,5 @@
+//! From a pprof file to a profile.
+
 use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 

@@ -1,3 +1,5 @@
+//! From a profile to a pprof file.
+
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 

@@ -1,3 +1,5 @@
+//! Reading the records of Pulley's `.data` files.
+
 use std::io::{self, Read};
 
 use super::{BATCH, FUNCTION_RECORD, SAMPLES_RECORD};

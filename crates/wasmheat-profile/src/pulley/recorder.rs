@@ -1,3 +1,5 @@
+//! Writing the records of Pulley's `.data` files.
+
 use std::io::{self, Write};
 
 use super::{BATCH, FUNCTION_RECORD, SAMPLES_RECORD};

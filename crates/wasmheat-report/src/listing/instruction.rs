@@ -1,3 +1,5 @@
+//! One instruction of a listing, and its costs.
+
 use crate::tally::Cost;
 
 /// One for each sample type, or none where there is no cost.

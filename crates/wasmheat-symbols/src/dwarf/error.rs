@@ -1,3 +1,5 @@
+//! Why a piece of DWARF was refused.
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum DwarfError {
     #[error("{0}")]

@@ -111,9 +111,9 @@ fn after_a_visit_however_it_ends_the_host_s_deadline_is_the_only_one() {
                 .is_pending()
         );
     };
-    for visit in [returns, panics, is_dropped] {
+    for observe in [returns, panics, is_dropped] {
         let (mut store, run) = guest.instantiate();
-        visit(&guest.profiler, &mut store);
+        observe(&guest.profiler, &mut store);
         (0..10).for_each(|_| store.engine().increment_epoch());
         run.call(&mut store, 1000).unwrap();
         store.set_epoch_deadline(1);

@@ -48,7 +48,7 @@ fn time_goes_to_stacks_lines_and_bytecode() {
             (call $long (i32.mul (local.get 0) (i32.const 3)))
             (call $short (local.get 0))))"#,
     );
-    // The first visit looks for the interpreter.
+    // The first observation looks for the interpreter.
     guest.instantiate();
     let before = thread_cpu();
     let profile = guest.profile(5000, 600);

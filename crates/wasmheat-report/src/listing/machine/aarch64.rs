@@ -1,3 +1,5 @@
+//! Disassembling aarch64.
+
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::InstDecoder;
 

@@ -1,4 +1,4 @@
-//! The timer and the samples of one thread in one control.
+//! The timer and the samples of one thread, for one collector.
 
 use std::cell::Cell;
 use std::ops::Range;
