@@ -6,6 +6,9 @@
 //! - A [`CollectorFactory`] lives as long as its profiler, and prepares engines and code.
 //! - A [`Collector`] belongs to one recording, and holds what has been collected.
 //! - An [`Observation`] lasts for one call of `observe`, and is wrapped around the guest.
+//!
+//! Of the collectors that a mode has, at most one puts probes in guests, one yields the stacks of the
+//! profiler's own event, and one the heap. Any other stands by, for clients that ask for its event.
 
 #[cfg(feature = "epoch")]
 pub mod epoch;
@@ -76,7 +79,7 @@ pub trait Collector: Send + Sync {
     fn expect_start(&self) {}
 }
 
-/// A closure, or one poll of a future, which then has a waker.
+/// Runs the host's closure, with no waker, or polls its future once.
 pub type Work<'a> = &'a mut dyn FnMut(Option<&Waker>) -> Poll<()>;
 
 pub trait Observation: Send + Sync {

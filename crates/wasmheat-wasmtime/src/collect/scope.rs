@@ -34,6 +34,32 @@ impl<T> ScopeStack<T> {
         // thread's stack. The reference cannot outlive this call.
         unsafe { innermost.as_ref() }.map(then)
     }
+
+    /// Calls `then` with this thread's scopes, innermost first, if it is in any.
+    pub fn with_all(stack: &'static LocalKey<Self>, then: impl FnOnce(Outwards<'_, T>)) {
+        Self::with_innermost(stack, |innermost| then(Outwards(Some(innermost))));
+    }
+}
+
+/// The scopes that the calling thread is in.
+pub struct Outwards<'a, T>(Option<&'a Scope<T>>);
+
+impl<T> Clone for Outwards<'_, T> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
+impl<'a, T> Iterator for Outwards<'a, T> {
+    type Item = &'a Scope<T>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let scope = self.0?;
+        // SAFETY: This lives only within `with_all`, and so within the `run` of every scope on the
+        // thread's list.
+        self.0 = unsafe { scope.outer.get().as_ref() };
+        Some(scope)
+    }
 }
 
 impl<T> Scope<T> {
@@ -68,12 +94,6 @@ impl<T> Scope<T> {
         });
         let _leave = Leave(self, stack);
         work()
-    }
-
-    /// This scope and those around it, innermost first.
-    pub fn outwards(&self) -> impl Iterator<Item = &Self> + Clone {
-        // SAFETY: A scope has an outer one only during its `run`, which lies inside the outer's.
-        std::iter::successors(Some(self), |scope| unsafe { scope.outer.get().as_ref() })
     }
 
     /// A scope lives on the stack, so its address lies above every frame of the guest.

@@ -39,7 +39,7 @@ pub struct GuestTable {
 struct Retention {
     last_ticket: u64,
     open: BTreeSet<u64>,
-    /// Each with the last ticket that was given before its removal.
+    /// Removed guests, each with the ticket of the newest [`RetainGuard`] at its removal.
     removed: VecDeque<(u64, GuestId)>,
 }
 
@@ -71,6 +71,11 @@ impl Guests {
             runtime.map_err(|cause| notes.push(note(cause))).ok()
         });
         let text = compiled.addresses();
+        // An interpreter's frames are numbered by the `Wasm` that recorded them, so that one stays
+        // with its id for as long as a recording needs it.
+        if self.read().is_interpreted_at(text.start) {
+            self.remove(compiled);
+        }
         log::debug!("the code of {name} lies at {text:#x?}");
         self.insert(
             text,
@@ -223,6 +228,11 @@ impl GuestTable {
         let position = (self.by_address).partition_point(|(text, _)| text.end <= address);
         let (text, id) = self.by_address.get(position)?;
         text.contains(&address).then(|| (*id, text.clone()))
+    }
+
+    fn is_interpreted_at(&self, address: usize) -> bool {
+        let runtime = self.at(address).and_then(|(id, _)| self.runtime(id));
+        runtime.is_some_and(|runtime| runtime.language.is_interpreted())
     }
 
     fn address_position(&self, text: &Range<usize>) -> Result<usize, usize> {

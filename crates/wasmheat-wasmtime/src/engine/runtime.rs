@@ -26,7 +26,7 @@ pub enum RootPlace {
     /// With the machine code of the module that has them.
     Globals(GlobalOffsets, Range<TextOffset>),
     Argument {
-        /// The function's original.
+        /// The function's body in the original wasm.
         body: Range<FileOffset>,
         /// The addresses of its machine code, and of all the guest's.
         function: Range<usize>,
@@ -42,11 +42,15 @@ impl LanguageRuntime {
         compiled: &Compiled,
         code: &CodeMap,
     ) -> Result<Self, String> {
+        // A language is given its memory as a slice, which no other thread may change.
+        if (wasm.modules().iter().flat_map(|it| &it.memories)).any(|memory| memory.shared) {
+            return Err("it has threads".to_owned());
+        }
         let engine = compiled.engine();
         let root = match language.root() {
             Root::Memory => RootPlace::Memory,
             Root::Globals { module, indices } => {
-                self_check::globals(engine)?;
+                self_check::globals()?;
                 let offsets = GlobalOffsets::of(&wasm.modules()[module], indices);
                 let offsets = offsets
                     .ok_or("its module imports more than functions, or has not just one memory")?;

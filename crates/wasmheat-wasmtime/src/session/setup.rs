@@ -174,7 +174,7 @@ impl Settings {
                     event,
                     max_depth: common.max_depth,
                     sampler,
-                    is_standby: is_inner,
+                    is_inner,
                 }));
             }
             #[cfg(feature = "epoch")]

@@ -26,8 +26,8 @@ struct Running {
     worker: Option<Worker>,
 }
 
-/// The stacks that are collected from one moment on. Subscriptions may overlap. The heap is a state
-/// and no sum, so each gets all of it.
+/// The stacks that are collected from one moment on. Subscriptions may overlap. No baseline is
+/// subtracted from the heap, so each gets all of that.
 pub struct Subscription {
     /// `None` once it has ended.
     source: Option<Arc<Source>>,

@@ -97,7 +97,7 @@ impl Profiler {
             .map(|it| it.event)
     }
 
-    /// Those of every sample.
+    /// The labels from [`Builder::label`](crate::Builder::label).
     pub(crate) fn fixed_labels(&self) -> &Labels {
         &self.setup().options.labels
     }

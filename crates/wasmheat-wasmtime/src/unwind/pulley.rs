@@ -3,7 +3,6 @@
 //! The interrupted registers are the interpreter's own. The guest's are in its `Vm`, which also
 //! notes the address of each instruction before it runs it.
 
-use pulley_interpreter::opcode::Opcode;
 use wasmheat_core::code_map::TextOffset;
 use wasmheat_core::guest::GuestId;
 use wasmheat_core::raw::{Marker, RawFrame};
@@ -11,22 +10,10 @@ use wasmheat_core::raw::{Marker, RawFrame};
 use super::frame_pointers::follow;
 use crate::engine::guests::GuestTable;
 use crate::engine::internals::instances::StoreAddress;
+use crate::engine::internals::prologues::pulley::lacks_own_frame;
 use crate::engine::internals::pulley::{HOST, Layout, Registers};
 use crate::engine::internals::self_check;
 use crate::platform::{CheckedMemory, WORD};
-
-/// The instructions of prologues, epilogues and tail calls.
-const OUTSIDE_FRAME: [Opcode; 9] = [
-    Opcode::PushFrame,
-    Opcode::PushFrameSave,
-    Opcode::PopFrame,
-    Opcode::PopFrameRestore,
-    Opcode::StackAlloc32,
-    Opcode::StackFree32,
-    Opcode::Ret,
-    Opcode::Jump,
-    Opcode::XJump,
-];
 
 /// The interpreter of one store. On a fiber, that is the fiber's own.
 #[derive(Clone, Copy)]
@@ -61,7 +48,10 @@ impl Interpreter {
         }
         record(frame_at(pc, guests))?;
         let saved_lr = read(fp.wrapping_add(WORD)).ok_or(Marker::Broken)?;
-        if lr != HOST && lacks_own_frame(pc, lr, saved_lr, guests) {
+        if lr != HOST
+            && let Some((id, text)) = guests.at(pc)
+            && lacks_own_frame(guests.code(id), &text, pc, lr, saved_lr)
+        {
             record(frame_at(lr.wrapping_sub(1), guests))?;
         }
         let mut call = pc;
@@ -87,29 +77,4 @@ fn frame_at(address: usize, guests: &GuestTable) -> RawFrame {
         Some((id, text)) => RawFrame::Native(id, TextOffset((address - text.start) as u32)),
         None => RawFrame::Marker(Marker::Unregistered),
     }
-}
-
-/// Whether the frame pointer is still or again the caller's, so that only `lr` names the caller.
-///
-/// The signal may have come before or after the instruction at `pc` took effect. But a function
-/// that has its frame holds in `lr` either the return address that it saved, or one into itself
-/// from its last call. Only a function that calls itself is ambiguous, and then shows once less.
-fn lacks_own_frame(pc: usize, lr: usize, saved_lr: usize, guests: &GuestTable) -> bool {
-    let Some((id, text)) = guests.at(pc) else {
-        return false;
-    };
-    let code = guests.code(id);
-    let opcode = code.text()[pc - text.start];
-    if !OUTSIDE_FRAME.iter().any(|known| *known as u8 == opcode) {
-        return false;
-    }
-    // Trampolines are no functions, and so count as one.
-    let function = |address: usize| {
-        let function = code.function_at(TextOffset((address - text.start) as u32));
-        function.map(|function| function.text.start)
-    };
-    let call = lr.wrapping_sub(1);
-    let is_from_itself = text.contains(&call) && function(call) == function(pc);
-    let is_returning = opcode == Opcode::Ret as u8 && function(pc).is_some();
-    is_returning || lr != saved_lr && !is_from_itself
 }

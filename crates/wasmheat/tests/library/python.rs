@@ -114,6 +114,21 @@ fn c_functions_appear_under_their_python_caller() {
 }
 
 #[test]
+fn a_module_that_is_added_again_keeps_the_frames_from_before() {
+    let text = module(&memory(14));
+    let guest = Guest::new(Profiler::builder(), &text);
+    let (mut store, run) = guest.instantiate();
+    guest.profiler.start().unwrap();
+    let work = |store: &mut Store<()>| repeat(200, || run.call(&mut *store, 100_000).unwrap());
+    guest.profiler.observe(&mut store, work).unwrap();
+    guest.profiler.snapshot().unwrap();
+    let again = wasmheat::Wasm::from_bytes("test.wat", text).unwrap();
+    guest.profiler.add_module(&guest.module, &again).unwrap();
+    let profile = guest.profiler.stop().unwrap();
+    assert_share(&profile, "outer;größe;builtin_sum", 0.8..=1.0);
+}
+
+#[test]
 fn allocations_go_to_the_python_line() {
     let profile = heap_of(&memory(14));
     assert_eq!(summary(&profile, 1), "outer;größe 24");

@@ -52,7 +52,7 @@ pub struct SignalFactory {
     pub sampler: SamplerSettings,
     /// Whether it stands by inside another signal sampler's observation of the same call. What runs
     /// inside any other observation is left out of the outer one's stacks.
-    pub is_standby: bool,
+    pub is_inner: bool,
 }
 
 struct SignalCollector {

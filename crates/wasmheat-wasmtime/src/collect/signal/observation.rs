@@ -63,15 +63,15 @@ impl Wait {
 impl Observation for SignalObservation {
     fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
         let control = &self.collector.control;
-        let is_standby = control.settings.is_standby;
+        let is_inner = control.settings.is_inner;
         let notes_waits = control.settings.event == Event::Wall
-            && (!is_standby || control.may_be_started.load(SeqCst));
+            && (!is_inner || control.may_be_started.load(SeqCst));
         let Some(real) = waker.filter(|_| notes_waits) else {
             return self.in_scope(None, || work(waker)).0;
         };
         // A standby sampler is rarely recording, and must cost next to nothing until it is.
         let now = monotonic();
-        let is_idle = is_standby
+        let is_idle = is_inner
             && !control.is_recording.load(SeqCst)
             && now - *self.first_polled_at.get_or_insert(now) < LONG_OBSERVATION_NANOSECONDS;
         self.end_wait();
@@ -180,12 +180,11 @@ pub(super) fn find_scope(
     wanted: impl Fn(&Running) -> bool,
     then: impl FnOnce(&Running, Anchors<'_>),
 ) {
-    ScopeStack::with_innermost(&SCOPES, |innermost| {
-        let scopes = innermost.outwards();
+    ScopeStack::with_all(&SCOPES, |scopes| {
         if let Some((inner, scope)) = scopes.clone().enumerate().find(|(_, it)| wanted(it)) {
             let nested = scopes
                 .take(inner)
-                .filter(|it| !it.sampler.control.settings.is_standby);
+                .filter(|it| !it.sampler.control.settings.is_inner);
             then(scope, &mut nested.chain([scope]).map(Scope::anchor));
         }
     });

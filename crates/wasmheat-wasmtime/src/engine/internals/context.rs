@@ -120,11 +120,11 @@ impl GlobalOffsets {
     }
 }
 
-/// Whether two globals of a small instance are where [`GlobalOffsets`] says. An error means that the
-/// engine could not make the instance.
+/// Checks that two globals of a small instance are where [`GlobalOffsets`] says. No setting changes
+/// that, so it has an engine of its own, and takes nothing from the host's pool of instances.
 #[cfg(feature = "cranelift")]
-pub(super) fn trial(engine: &wasmtime::Engine) -> wasmtime::Result<bool> {
-    use wasmtime::{Func, Instance, Module, Store};
+pub(super) fn trial() -> wasmtime::Result<()> {
+    use wasmtime::{Config, Engine, Func, Instance, Module, Store};
     const MARKS: [u64; 2] = [0x6865_0001, 0x6865_0002];
     let [first, second] = MARKS;
     let binary = wasmheat_wasm::Binary::parse(wat::parse_str(format!(
@@ -132,10 +132,12 @@ pub(super) fn trial(engine: &wasmtime::Engine) -> wasmtime::Result<bool> {
             (global (mut i64) (i64.const {first})) (global (mut i32) (i32.const 0))
             (global (mut i64) (i64.const {second})))"#
     ))?)?;
+    let engine = &Engine::new(
+        Config::new()
+            .memory_reservation(0)
+            .memory_reservation_for_growth(0),
+    )?;
     let mut store = Store::new(engine, ());
-    store.set_epoch_deadline(u64::MAX / 2);
-    // It fails unless the engine meters fuel.
-    let _ = store.set_fuel(u64::MAX);
     let import = Func::wrap(&mut store, || {});
     let instance = Instance::new(
         &mut store,
@@ -151,5 +153,6 @@ pub(super) fn trial(engine: &wasmtime::Engine) -> wasmtime::Result<bool> {
         GlobalOffsets::of(&binary.modules()[0], [0, 2])?
             .read(&LinearMemory::of(context, read)?, read)
     };
-    Ok(globals() == Some(MARKS))
+    wasmtime::ensure!(globals() == Some(MARKS), "they are in another place");
+    Ok(())
 }

@@ -16,7 +16,7 @@ use wasmtime_environ::{HostPtr, PtrSize, VMCONTEXT_MAGIC};
 use super::context::{LinearMemory, first_memory};
 use crate::platform::{CheckedMemory, WORD, WordCopier};
 
-/// Some times the size of a store, in bytes.
+/// How many bytes are searched on each side of a store's address.
 const STORE_BYTES: isize = 4096;
 const MAX_ENTRY_WORDS: usize = 4;
 /// The most that an instance may have before its context.
@@ -90,8 +90,9 @@ impl InstanceList {
         memory.word(store.plus(self.store_context) + usize::from(field))
     }
 
-    /// The host's own tables and memories each get an instance, with no compiler. The list's length
-    /// is the word that counts them, and the list is the word near it that leads to them.
+    /// Each table or memory that the host makes adds an instance, and needs no compiler. So this makes
+    /// three. The list's length is the word that grows by one each time, and the list is the word
+    /// near it that leads to them.
     pub(super) fn find(engine: &Engine) -> wasmtime::Result<Self> {
         let copier = WordCopier::new()?;
         let mut store = Store::new(engine, ());

@@ -1,7 +1,8 @@
 //! All that wasmheat knows of Wasmtime beyond its public API.
 //!
-//! A release of Wasmtime may change any of it. So nothing here is used before [`self_check`] has
-//! tried it on the running engine, and a part that fails turns its feature off with a message.
+//! A release of Wasmtime may change any of it. So no layout is used before [`self_check`] has
+//! tried it on the running engine, and a part that fails turns its feature off with a message. Only
+//! the rules of `fuel` are left to tests, as nothing is read by them.
 
 #[cfg(feature = "exact")]
 pub mod clock;

@@ -19,7 +19,7 @@ use crate::platform::{WORD, WordCopier};
 
 /// The frame pointer and the return address of the call that came from the host.
 pub const HOST: usize = usize::MAX;
-/// Some times the size of a store, in bytes.
+/// How many bytes are searched on each side of a store's address.
 const REACH: isize = 8192;
 /// The most words that Wasmtime or an `Arc` may keep before what they hold.
 const MAX_HEADER_WORDS: usize = 8;
@@ -38,7 +38,7 @@ pub struct Layout {
     pc: usize,
 }
 
-/// Those of the interpreter.
+/// Pulley's virtual registers.
 pub struct Registers {
     pub pc: usize,
     pub fp: usize,

@@ -32,21 +32,15 @@ pub fn instance_list(engine: &Engine) -> Checked<InstanceList> {
     })
 }
 
-/// Where the trial cannot run, the offsets still are those that Wasmtime's own crate gives, and
-/// samplers check each address before they read it.
-pub fn globals(engine: &Engine) -> Checked<()> {
+/// Without a compiler nothing is tried. The offsets still are those that Wasmtime's own crate gives,
+/// and such a build has only samplers, which check each address before they read it.
+pub fn globals() -> Checked<()> {
     #[cfg(feature = "cranelift")]
     {
         static PASSED: OnceLock<()> = OnceLock::new();
-        let trial = || match super::context::trial(engine) {
-            Ok(false) => Err(wasmtime::format_err!("they are in another place")),
-            Ok(true) => Ok(()),
-            Err(cause) => {
-                log::debug!("the place of an instance's globals was not tried: {cause:#}");
-                Ok(())
-            }
-        };
-        once(&PASSED, || check("an instance's globals", trial()))?;
+        once(&PASSED, || {
+            check("an instance's globals", super::context::trial())
+        })?;
     }
     Ok(())
 }
@@ -152,7 +146,7 @@ mod tests {
     fn every_part_passes_on_this_wasmtime() {
         let engine = Engine::default();
         instance_list(&engine).unwrap();
-        assert!(crate::engine::internals::context::trial(&engine).unwrap());
+        globals().unwrap();
         builtin_names(&engine).unwrap();
         trampolines(&engine).unwrap();
         probe_memory(&engine).unwrap();

@@ -37,7 +37,7 @@ pub(super) fn lend<R>(store_state: &Arc<StoreState>, work: impl FnOnce() -> R) -
 struct Creator;
 
 // SAFETY: Both kinds of memory are zeroed when first made, page-aligned, and reserve and guard at
-// least what Wasmtime asks for, which is checked for the one that exists already.
+// least what Wasmtime asks for, which is checked for a store's probe memory when it is used again.
 unsafe impl MemoryCreator for Creator {
     fn new_memory(
         &self,

@@ -3,6 +3,8 @@
 //! Its unwind tables leave epilogues out, so the instructions themselves are read.
 
 mod aarch64;
+#[cfg(feature = "pulley")]
+pub mod pulley;
 mod x86_64;
 
 use wasmheat_core::code_map::{CodeMap, FunctionKind};
