@@ -82,10 +82,10 @@ need_componentize() {
 need_npm() {
   local prefix=$tools/$1
   shift
-  [[ -e $prefix/.complete ]] && return
+  [[ -e $prefix/.complete && $(<"$prefix/.complete") == "$*" ]] && return
   mkdir -p "$prefix"
   npm install --silent --no-audit --no-fund --force --prefix "$prefix" "$@" >&2
-  touch "$prefix/.complete"
+  echo "$*" >"$prefix/.complete"
 }
 
 need_assemblyscript() {

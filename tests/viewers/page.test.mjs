@@ -1,32 +1,14 @@
-// The HTML report, in a real browser.
+// The HTML report, in real browsers.
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { convert, file, launch, manyStacks, wasmheat, withPage } from "./support.mjs";
-
-const browser = await launch();
-after(() => browser.close());
+import { color, names, point, testPage, text, texts } from "./browsers.mjs";
+import { convert, file, manyStacks, wasmheat } from "./support.mjs";
 
 const STACKS = "main;parse;lex 40\nmain;parse;parse;lex 10\nmain;parse 10\nmain;draw;lex 10\nmain;draw 25\nmain 5\n";
 const small = convert(file("small.folded", STACKS), "small.html");
 wasmheat("run", "-q", "-o", file("ray.pprof"), "-o", file("ray.html"), "examples/raytrace.wasm");
 
-const words = (text) => text.trim().replace(/\s+/g, " ");
-const text = async (page, selector) => words(await page.innerText(selector));
-const texts = async (page, selector) => (await page.locator(selector).allInnerTexts()).map(words);
-const names = (page) => texts(page, "#functions .name");
-
-/** Where a box of the graph is, by its level and its part of the width. */
-async function point(page, level, part) {
-  const box = await page.locator("#canvas").boundingBox();
-  return [box.x + part * box.width, box.y + 22 * level + 10];
-}
-
-async function color(page, level, part) {
-  return page.$eval("#canvas", (canvas, [level, part]) => [...canvas.getContext("2d").getImageData(part * canvas.width, 22 * level + 3, 1, 1).data], [level, part]);
-}
-
-test("the table has each function's cost, sorts, and leads to callers and callees", () =>
-  withPage(browser, small, async (page) => {
+testPage("the table has each function's cost, sorts, and leads to callers and callees", (open) =>
+  open(small, async (page) => {
     assert.deepEqual(await texts(page, "#functions .row"), ["6060.0% 6060.0% lex", "2525.0% 3535.0% draw", "1010.0% 6060.0% parse", "55.0% 100100% main"]);
     assert.deepEqual(await texts(page, "#callers button"), ["parse 50", "draw 10"]);
     await page.click("#callers button");
@@ -41,8 +23,8 @@ test("the table has each function's cost, sorts, and leads to callers and callee
     assert.deepEqual(await names(page), ["parse", "main", "lex", "draw"]);
   }));
 
-test("the graph zooms and inverts with the mouse", () =>
-  withPage(browser, small, async (page) => {
+testPage("the graph zooms and inverts with the mouse", (open) =>
+  open(small, async (page) => {
     await page.mouse.move(...(await point(page, 2, 0.7)));
     assert.equal(await text(page, "#tooltip"), "draw total 35 (35.0%) self 25 (25.0%)");
     await page.mouse.click(...(await point(page, 2, 0.7)));
@@ -54,8 +36,8 @@ test("the graph zooms and inverts with the mouse", () =>
     assert.equal(await text(page, "#tooltip"), "parse cost 50 (50.0%)");
   }));
 
-test("the keyboard alone moves, zooms and searches", () =>
-  withPage(browser, small, async (page) => {
+testPage("the keyboard alone moves, zooms and searches", (open) =>
+  open(small, async (page) => {
     for (const key of ["ArrowDown", "ArrowDown", "ArrowRight", "Enter"]) await page.keyboard.press(key);
     assert.equal(await text(page, "#name"), "draw");
     assert.ok(await page.isVisible("#unzoom"));
@@ -70,9 +52,10 @@ test("the keyboard alone moves, zooms and searches", () =>
     assert.equal(await text(page, "#name"), "parse");
   }));
 
-test("a recording shows linked source, wasm and machine code, and the totals of top", () =>
-  withPage(browser, file("ray.html"), async (page) => {
+testPage("a recording shows linked source, wasm and machine code, and the totals of top", (open) =>
+  open(file("ray.html"), async (page) => {
     await page.selectOption("#type", "samples");
+    await page.click("#mine");
     const { rows } = JSON.parse(wasmheat("top", file("ray.pprof"), "--json", "--sample-type", "samples"));
     const row = rows.find((row) => row.function === "random_in_ball");
     await page.fill("#search", "random_in_ball");
@@ -82,6 +65,14 @@ test("a recording shows linked source, wasm and machine code, and the totals of 
 
     await page.click("#source .row:has-text('dot(v, v)')");
     assert.match((await texts(page, "#wasm .linked")).join(), /f32\./);
+    // Only the rows in view exist, and samples decide which those are.
+    await page.$eval("#wasm .rows", (pane) => {
+      for (let top = 0; top < pane.scrollHeight && !/f32\.mul/.test([...pane.querySelectorAll(".linked")].map((row) => row.textContent)); top += 19) {
+        pane.scrollTop = top;
+        pane.dispatchEvent(new Event("scroll"));
+      }
+      pane.scrollTop += 4 * 19;
+    });
     await page.click("#wasm .linked:has-text('f32.mul')");
     assert.equal((await texts(page, "#wasm .linked")).length, 1);
     assert.match((await texts(page, "#machine .linked")).join(), /mul/);
@@ -89,30 +80,29 @@ test("a recording shows linked source, wasm and machine code, and the totals of 
     assert.equal(await text(page, "#machine .remarks"), "");
   }));
 
-test("long names are shortened in the table, and start-up frames are scrolled past", () => {
+testPage("long names are shortened in the table, and start-up frames are scrolled past", (open) => {
   const long = ["<app::Parser<T> as core::Iterator>::next::<u8>", "app::deep::run::<fn() -> u8>::{closure#0}", "std::vector<int>::push_back(int const&)"];
   const stacks = long.map((name, at) => `${"start;".repeat(40)}${name} ${9 - at}\n`);
-  return withPage(browser, convert(file("long.folded", stacks.join("")), "long.html"), async (page) => {
+  return open(convert(file("long.folded", stacks.join("")), "long.html"), async (page) => {
     assert.deepEqual(await names(page), ["Parser::next", "deep::run::{closure#0}", "vector::push_back", "start"]);
     assert.equal(await text(page, "#name"), long[0]);
     assert.ok(await page.$eval("#flame", (flame) => flame.scrollTop + flame.clientHeight >= 42 * 22));
   });
 });
 
-test("it fits a laptop's screen, in light and in dark", async () => {
-  for (const colorScheme of ["light", "dark"]) {
-    await withPage(browser, file("ray.html"), async (page) => {
-      const isDark = () => page.evaluate(() => parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128);
-      assert.equal(await isDark(), colorScheme === "dark");
+testPage("it fits a laptop's screen, and d changes between light and dark", (open) =>
+  open(file("ray.html"), async (page) => {
+    const isDark = () => page.evaluate(() => parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128);
+    assert.equal(await isDark(), await page.evaluate(() => matchMedia("(prefers-color-scheme: dark)").matches));
+    for (const was of [await isDark(), !(await isDark())]) {
       await page.keyboard.press("d");
-      assert.equal(await isDark(), colorScheme === "light");
-      assert.deepEqual(await page.evaluate(() => [document.documentElement.scrollWidth, document.documentElement.scrollHeight]), [1366, 680]);
+      assert.equal(await isDark(), !was);
+      assert.deepEqual(await page.evaluate(() => [document.documentElement.scrollWidth, document.documentElement.scrollHeight]), [1280, 680]);
       for (const pane of ["#source", "#wasm", "#machine"]) assert.ok((await page.locator(pane).boundingBox()).width > 250);
-    }, { colorScheme });
-  }
-});
+    }
+  }, { colorScheme: "dark" }));
 
-test("host frames have another colour than the guest's", () => {
+testPage("host frames have another colour than the guest's", (open) => {
   wasmheat("run", "-q", "-e", "wall", "-o", file("sleep.html"), file("sleep.wat", `(module
     (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
     (memory (export "memory") 1)
@@ -120,17 +110,18 @@ test("host frames have another colour than the guest's", () => {
       (i32.store (i32.const 16) (i32.const 1))
       (i64.store (i32.const 24) (i64.const 500000000))
       (drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)))))`));
-  return withPage(browser, file("sleep.html"), async (page) => {
+  return open(file("sleep.html"), async (page) => {
+    await page.click("#mine");
     const [guest, host] = [await color(page, 1, 0.3), await color(page, 2, 0.3)];
     assert.ok(guest[0] > guest[2] && host[2] > host[0], `${guest} ${host}`);
     assert.equal(await text(page, "#kind"), "host");
   });
 });
 
-test("a diff shows what grew, shrank and went", () => {
+testPage("a diff shows what grew, shrank and went", (open) => {
   const changed = file("changed.folded", "main;parse;lex 100\nmain;parse 10\nmain 5\n");
   wasmheat("diff", file("small.folded"), changed, "-o", file("diff.html"));
-  return withPage(browser, file("diff.html"), async (page) => {
+  return open(file("diff.html"), async (page) => {
     assert.equal(await text(page, "#totals"), "100 → 115 samples, +15 (+15.0%)");
     assert.deepEqual((await texts(page, "#functions .row")).slice(0, 2), ["+40+66.7% +40+66.7% lex", "-25gone -35gone draw"]);
     const [grew, went] = [await color(page, 2, 0.5), await color(page, 2, 0.93)];
@@ -138,23 +129,23 @@ test("a diff shows what grew, shrank and went", () => {
   });
 });
 
-test("hostile names stay text, in the page and in the SVG", async () => {
+testPage("hostile names stay text, in the page and in the SVG", async (open) => {
   const hostile = ["</script><script>alert(1)</script>", "<!--<script>", "<img src=x onerror=alert(2)>", "]]>\"'&", "__proto__"];
   const profile = file("hostile.folded", `${hostile.join(";")};\x1b[2J\u202e 5\n`);
   const expected = [...hostile, "\\u{1b}[2J\\u{202e}"].sort();
-  await withPage(browser, convert(profile, "hostile.html"), async (page) => {
+  await open(convert(profile, "hostile.html"), async (page) => {
     assert.deepEqual((await names(page)).sort(), expected);
     for (const level of hostile.keys()) await page.mouse.click(...(await point(page, level + 1, 0.5)));
     assert.equal(await page.locator("img").count(), 0);
   });
-  await withPage(browser, convert(profile, "hostile.svg"), async (page) => {
+  await open(convert(profile, "hostile.svg"), async (page) => {
     const titles = await page.locator("#frames title").allTextContents();
     assert.deepEqual(titles.sort(), [...expected.map((name) => `${name} (5 samples, 100.00%)`), "all (5 samples, 100%)"].sort());
     assert.equal(await page.locator("script, parsererror").count(), 1);
   });
 });
 
-test("empty, negative, very deep and very many stacks all open", async () => {
+testPage("empty, negative, very deep and very many stacks all open", async (open) => {
   const profiles = [
     ["a 0\n", "0"],
     ["a;b 5\na;c -7\n", "-2"],
@@ -163,7 +154,7 @@ test("empty, negative, very deep and very many stacks all open", async () => {
   ];
   for (const [stacks, total] of profiles) {
     const sum = stacks.match(/\d+$/gm).reduce((sum, value) => sum + Number(value), 0);
-    await withPage(browser, convert(file("odd.folded", stacks), "odd.html"), async (page) => {
+    await open(convert(file("odd.folded", stacks), "odd.html"), async (page) => {
       assert.equal(await text(page, "#totals b"), total ?? sum.toLocaleString("en-US"));
       for (const key of ["i", "ArrowDown", "Enter"]) await page.keyboard.press(key);
       assert.equal(await page.isVisible("#unzoom"), total !== "0");

@@ -1,4 +1,5 @@
-// `.ci/check-reports` sets WASMHEAT to the command, and WASMHEAT_NODE_MODULES to the packages.
+// `.ci/check-reports` sets WASMHEAT to the command, WASMHEAT_NODE_MODULES to the packages, and
+// WASMHEAT_GUESTS to the programs.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -43,25 +44,28 @@ export function manyStacks(count) {
   return lines.join("");
 }
 
-export function launch() {
-  const executablePath = run("sh", ["-c", "command -v chromium"]).trim();
+/** Firefox is the system's own, which Playwright drives through WebDriver BiDi. */
+export function launch(name = "chromium") {
+  const executablePath = run("sh", ["-c", name === "firefox" ? "command -v firefox-esr || command -v firefox" : "command -v chromium"]).trim();
   const args = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  return require("playwright-core").chromium.launch({ executablePath, args });
+  return require("playwright-core")[name].launch({ executablePath, ...(name === "firefox" ? { channel: "moz-firefox" } : { args }) });
 }
 
 /** Runs `use` on a page, which must throw nothing, open no dialog and ask for no other file. */
 export async function withPage(browser, path, use, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1366, height: 680 }, offline: true, ...options });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 680 }, offline: true, ...options });
   page.setDefaultTimeout(20_000);
-  const url = pathToFileURL(path).href;
+  const url = path.startsWith("file:") ? path : pathToFileURL(path).href;
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
   page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
-  page.on("request", (request) => request.url() !== url && problems.push(request.url()));
+  page.on("request", (request) => request.url().split("#")[0] !== url.split("#")[0] && !request.url().startsWith("data:") && problems.push(request.url()));
   await page.goto(url);
-  const result = await use(page);
-  await page.close();
-  assert.deepEqual(problems, []);
-  return result;
+  try {
+    return await use(page);
+  } finally {
+    await page.close();
+    assert.deepEqual(problems, []);
+  }
 }

@@ -10,10 +10,10 @@
 pub mod code_map;
 pub mod error;
 pub mod event;
-pub mod filter;
 pub mod fuel;
 pub mod guest;
 pub mod heap;
+pub mod history;
 pub mod language_stack;
 pub mod raw;
 pub mod resolve;

@@ -24,12 +24,15 @@ mod export;
 mod filter;
 mod format;
 mod frame;
+mod heap_summary;
+mod history;
 mod limits;
 mod load;
 mod merge;
 mod namesakes;
 mod open;
 mod pairs;
+mod pattern;
 mod pprof;
 mod profile;
 pub mod pulley;
@@ -44,6 +47,8 @@ pub use destination::Destination;
 pub use error::Error;
 pub use format::Format;
 pub use frame::{Frame, FrameKind};
+pub use heap_summary::{Allocations, HeapSummary};
+pub use history::Slice;
 pub use profile::Profile;
 pub use sample::{Label, LabelValue, LabelsId, Sample, ValueType};
 pub use tables::{
@@ -59,7 +64,12 @@ pub mod internal {
     pub use crate::collapsed::{FRACTION_UNIT, as_decimal};
     pub use crate::destination::write_buffered;
     pub use crate::frame::FunctionKey;
+    pub use crate::heap_summary::{SIZE_LABEL, add_memory_sample};
     pub use crate::namesakes::Namesakes;
     pub use crate::pairs::Pairs;
+    pub use crate::pattern::{Filter, SKIPPED_FRAME, matches};
     pub use crate::tree::{CallTree, Step};
+
+    /// The most that a profile's file may have.
+    pub const MAX_FILE_BYTES: u64 = crate::limits::FILE_BYTES.most;
 }

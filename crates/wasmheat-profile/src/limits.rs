@@ -16,6 +16,7 @@ pub(crate) const FILE_BYTES: Limit = limit(1 << 30, "1 GiB, uncompressed");
 pub(crate) const FIELD_BYTES: Limit = limit(2 << 20, "2 MiB in one name, sample or location");
 pub(crate) const SAMPLE_TYPES: Limit = limit(64, "64 sample types");
 pub(crate) const NOTES: Limit = limit(100_000, "100,000 notes");
+pub(crate) const SLICES: Limit = limit(1000, "1,000 slices of history");
 pub(crate) const MAPPINGS: Limit = limit(100_000, "100,000 mappings");
 pub(crate) const LABELS: Limit = limit(1000, "1,000 labels on a sample");
 pub(crate) const ENTRIES: Limit = limit(16_000_000, "16 million entries in its tables");

@@ -7,8 +7,8 @@ use crate::{Code, Error, Function, FunctionId, Line, Location, Profile, ValueTyp
 impl Profile {
     /// Adds the samples of `other`, which must have the same sample types, in any order.
     ///
-    /// Durations add up, and the earlier start is kept. The sum has no timeline. On an error
-    /// nothing has changed.
+    /// Durations add up, and the earlier start is kept. The sum has no timeline and no history.
+    /// On an error nothing has changed.
     pub fn merge(&mut self, other: &Self) -> Result<(), Error> {
         let columns = self.columns_in(other)?;
         for (ours, theirs) in columns.iter().enumerate() {
@@ -62,6 +62,7 @@ impl Profile {
         }
 
         self.timeline = None;
+        self.history.clear();
         self.start_time = self.start_time.into_iter().chain(other.start_time).min();
         self.duration = self.duration.saturating_add(other.duration);
         // Values are already scaled, so profiles of different periods add up, but then have none.

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use crate::pairs::Pairs;
 use crate::{
     Code, CodeId, Function, FunctionId, Label, LabelsId, Line, Location, LocationId, Mapping,
-    MappingId, Sample, Stack, StackId, Timeline, ValueType,
+    MappingId, Sample, Slice, Stack, StackId, Timeline, ValueType,
 };
 
 type Table<T> = IndexSet<T, RandomState>;
@@ -30,6 +30,9 @@ pub struct Profile {
     pub notes: Vec<String>,
     /// When the samples were taken, if the recording was asked to keep that.
     pub timeline: Option<Timeline>,
+    /// What was sampled in each stretch of time, in order. Empty unless the recording was asked to
+    /// keep that. Unlike a timeline it has a bounded size, and is stored.
+    pub history: Vec<Slice>,
     sample_types: Vec<ValueType>,
     default_sample_type: usize,
     mappings: Table<Mapping>,
@@ -58,6 +61,7 @@ impl Profile {
             period: None,
             notes: Vec::new(),
             timeline: None,
+            history: Vec::new(),
             default_sample_type: sample_types.len() - 1,
             sample_types,
             mappings: Table::default(),
@@ -268,8 +272,8 @@ impl Profile {
     }
 
     /// The same stacks with other sample types. `convert` fills in a sample's new values from its
-    /// old ones, and they start as 0. Samples that come to nothing are left out, and so is the
-    /// timeline.
+    /// old ones, and they start as 0. Samples that come to nothing are left out, and so are the
+    /// timeline and the history.
     ///
     /// # Panics
     ///
@@ -291,6 +295,7 @@ impl Profile {
             samples: empty.samples,
             values: empty.values,
             timeline: None,
+            history: Vec::new(),
             ..self.clone()
         };
         for sample in self.samples() {
@@ -303,19 +308,48 @@ impl Profile {
         converted
     }
 
-    /// Drops the samples of every other stack. The tables stay as they are.
-    pub(crate) fn retain_stacks(&mut self, is_kept: impl Fn(StackId) -> bool) {
+    /// Everything but the samples and the tables of their frames. Mappings and sets of labels keep
+    /// their handles, and the timeline and the history are yet to be filled in.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn emptied(&self) -> Self {
+        Self {
+            start_time: self.start_time,
+            duration: self.duration,
+            period: self.period.clone(),
+            notes: self.notes.clone(),
+            history: self.history.iter().map(Slice::emptied).collect(),
+            default_sample_type: self.default_sample_type,
+            mappings: self.mappings.clone(),
+            label_sets: self.label_sets.clone(),
+            ..Self::new(self.sample_types.clone())
+        }
+    }
+
+    /// Drops every other sample. The tables and the timeline stay as they are.
+    pub(crate) fn retain_samples(&mut self, is_kept: impl Fn(StackId, LabelsId) -> bool) {
         let samples = std::mem::take(&mut self.samples);
         let values = std::mem::take(&mut self.values);
         for (position, values) in values.chunks_exact(self.sample_types.len()).enumerate() {
             let (stack, labels) = samples.get(position);
-            if is_kept(StackId(stack)) {
+            if is_kept(StackId(stack), LabelsId(labels)) {
                 self.add_sample(StackId(stack), LabelsId(labels), values);
             }
         }
-        if let Some(timeline) = &mut self.timeline {
-            timeline.moments.retain(|moment| is_kept(moment.stack));
+        for slice in &mut self.history {
+            slice.retain(|sample| is_kept(sample.stack, sample.labels));
         }
+    }
+
+    /// Every set of labels.
+    pub(crate) fn label_sets(&self) -> impl Iterator<Item = &[Label]> {
+        self.label_sets.iter().map(Vec::as_slice)
+    }
+
+    /// Where the sample of this stack and labels is among [`samples`](Self::samples).
+    #[doc(hidden)]
+    pub fn sample_position(&self, stack: StackId, labels: LabelsId) -> Option<usize> {
+        Some(self.samples.find(stack.0, labels.0)? as usize)
     }
 }
 

@@ -89,7 +89,7 @@ impl<Key> CallTree<Key> {
     }
 
     /// `None` at a root.
-    pub(crate) fn parent(&self, node: usize) -> Option<usize> {
+    pub fn parent(&self, node: usize) -> Option<usize> {
         self.nodes.child(node).0.map(|parent| parent as usize)
     }
 

@@ -1,4 +1,8 @@
-/** @import { Measure } from "./profile.js" */
+import { summary } from "./profile.js";
+/** @import { Measure } from "./measure.js" */
+
+/** By frame. All are 0 between two uses. */
+const childSizes = new Float64Array(summary.frames.length);
 
 /** A box of the flame graph. Its children are only worked out once it is wide enough to show them. */
 export class Branch {
@@ -21,8 +25,11 @@ export class Branch {
     this.own = measure.sides.map(() => 0);
     /** @type {number[][]} For each side, pairs of a node and the node whose value it carries. */
     this.members = measure.sides.map(() => []);
-    /** @type {Branch[] | null} */
-    this.known = null;
+    /** @type {Branch[]} Its children of at least the size `smallest`. */
+    this.known = [];
+    this.smallest = Infinity;
+    /** The size of all its children. */
+    this.sizeBelow = 0;
   }
 
   /**
@@ -38,25 +45,43 @@ export class Branch {
     return root;
   }
 
-  /** @returns {Branch[]} The widest first. */
-  children() {
-    if (this.known) return this.known;
-    /** @type {Map<number, Branch>} */
-    const children = new Map();
-    this.measure.sides.forEach(({ stacks, own, totals, sizes }, side) => {
-      /** @type {(node: number, source: number, value: number, size: number) => void} */
-      const add = (node, source, value, size) => {
-        if (!size) return;
-        const frame = stacks.frames[node];
-        const child = children.get(frame) ?? new Branch(this.measure, this.isInverted, this, frame);
-        children.set(frame, child);
+  /**
+   * @param {number} smallest Children below this size may be left out, as most are too narrow to draw.
+   * @returns {Branch[]} The widest first.
+   */
+  children(smallest) {
+    if (smallest >= this.smallest) return this.known;
+    /** @type {number[]} */
+    const frames = [];
+    this.sizeBelow = 0;
+    this.visitBelow((frame, size) => {
+      if (!childSizes[frame]) frames.push(frame);
+      childSizes[frame] += size;
+      this.sizeBelow += size;
+    });
+    const wanted = frames.filter((frame) => childSizes[frame] >= smallest && childSizes[frame] < this.smallest);
+    for (const frame of frames) childSizes[frame] = 0;
+    const added = new Map(wanted.map((frame) => [frame, new Branch(this.measure, this.isInverted, this, frame)]));
+    if (added.size) {
+      this.visitBelow((frame, size, side, node, source) => {
+        const child = added.get(frame);
+        if (!child) return;
+        const { own, totals } = this.measure.sides[side];
         child.members[side].push(node, source);
-        child.totals[side] += value;
+        child.totals[side] += this.isInverted ? own[source] : totals[node];
         child.size += size;
         if (node === source) child.own[side] += own[node];
-      };
+      });
+    }
+    this.smallest = smallest;
+    return (this.known = [...this.known, ...added.values()].sort((a, b) => b.size - a.size || a.frame - b.frame));
+  }
+
+  /** @param {(frame: number, size: number, side: number, node: number, source: number) => void} visit */
+  visitBelow(visit) {
+    this.measure.sides.forEach(({ stacks: { frames, parents, ends }, leaves, own, sizes }, side) => {
       if (this.isInverted && !this.parent) {
-        for (const leaf of stacks.leaves) add(leaf, leaf, own[leaf], Math.abs(own[leaf]));
+        for (const leaf of leaves) if (own[leaf]) visit(frames[leaf], Math.abs(own[leaf]), side, leaf, leaf);
         return;
       }
       const members = this.members[side];
@@ -64,16 +89,14 @@ export class Branch {
         const node = members[at];
         const source = members[at + 1];
         if (this.isInverted) {
-          if (stacks.parents[node]) add(stacks.parents[node], source, own[source], Math.abs(own[source]));
+          if (parents[node]) visit(frames[parents[node]], Math.abs(own[source]), side, parents[node], source);
           continue;
         }
-        for (let child = node + 1; child < stacks.ends[node]; child = stacks.ends[child]) {
-          add(child, child, totals[child], sizes[child]);
+        for (let child = node + 1; child < ends[node]; child = ends[child]) {
+          if (sizes[child]) visit(frames[child], sizes[child], side, child, child);
         }
       }
     });
-    this.members = [];
-    return (this.known = [...children.values()].sort((a, b) => b.size - a.size || a.frame - b.frame));
   }
 
   /** @returns {number[]} The frames that lead here. */
@@ -93,7 +116,7 @@ export class Branch {
   follow(path) {
     let branch = /** @type {Branch} */ (this);
     for (const frame of path) {
-      const next = branch.children().find((child) => child.frame === frame);
+      const next = branch.children(0).find((child) => child.frame === frame);
       if (!next) break;
       branch = next;
     }

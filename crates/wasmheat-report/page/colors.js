@@ -25,6 +25,12 @@ const RAMPS = {
 const BACKGROUNDS = { light: [255, 255, 255], dark: [25, 24, 28] };
 /** @type {Record<string, number>} */
 const INLINED_WASH = { light: 0.36, dark: 0.2 };
+/** @type {Rgb[]} */
+const TEXTS = [[32, 20, 12], [255, 246, 238], [0, 0, 0], [255, 255, 255]];
+/** @type {Rgb[]} */
+const FADED_TEXTS = [[96, 90, 84], [176, 170, 178]];
+/** WCAG's level AA. */
+const MIN_CONTRAST = 4.5;
 
 /**
  * @param {Rgb} from
@@ -34,6 +40,16 @@ const INLINED_WASH = { light: 0.36, dark: 0.2 };
  */
 function mix(from, to, part) {
   return /** @type {Rgb} */ (from.map((value, at) => Math.round(value + (to[at] - value) * part)));
+}
+
+/**
+ * As WCAG 2 defines it.
+ * @param {Rgb} color
+ * @returns {number}
+ */
+function luminance(color) {
+  const [red, green, blue] = color.map((value) => (value <= 10 ? value / 3294.6 : ((value + 14.025) / 269.025) ** 2.4));
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue;
 }
 
 /**
@@ -49,10 +65,11 @@ export function colorsOf(kind, heat, isFaded = false) {
   const step = Math.min(Math.floor(position), ramp.length - 2);
   const edge = mix(mix(ramp[step], ramp[step + 1], position - step), BACKGROUNDS[theme], isFaded ? 0.72 : 0);
   const fill = mix(edge, BACKGROUNDS[theme], kind === "inlined" ? INLINED_WASH[theme] : 0);
-  const isBright = 0.3 * fill[0] + 0.59 * fill[1] + 0.11 * fill[2] > 124;
-  return {
-    fill: `rgb(${fill.join(" ")})`,
-    edge: `rgb(${edge.join(" ")})`,
-    text: (isBright ? "#20140c" : "#fff6ee") + (isFaded ? "88" : ""),
+  // Black or white reaches the ratio on any fill.
+  const contrasts = (/** @type {Rgb} */ text) => {
+    const [darker, lighter] = [luminance(text), luminance(fill)].sort((a, b) => a - b);
+    return (lighter + 0.05) / (darker + 0.05) >= MIN_CONTRAST;
   };
+  const text = [...(isFaded ? FADED_TEXTS : []), ...TEXTS].find(contrasts) ?? TEXTS[0];
+  return { fill: `rgb(${fill.join(" ")})`, edge: `rgb(${edge.join(" ")})`, text: `rgb(${text.join(" ")})` };
 }

@@ -1,9 +1,9 @@
 import { Branch } from "./branches.js";
 import { colorsOf } from "./colors.js";
-import { byId, element } from "./dom.js";
-import { formatAmount, pathOf } from "./format.js";
-import { ownerOf, summary } from "./profile.js";
-/** @import { Measure } from "./profile.js" */
+import { byId, element, freshContext, showTooltip } from "./dom.js";
+import { formatAmount } from "./format.js";
+import { functions, ownerOf, summary } from "./profile.js";
+/** @import { Measure } from "./measure.js" */
 
 /** @typedef {{branch: Branch, left: number, width: number}} Box */
 
@@ -17,9 +17,11 @@ export class Flame {
   /**
    * @param {Measure} measure
    * @param {(owner: number) => void} choose
+   * @param {(path: number[]) => void} zoomTo
    */
-  constructor(measure, choose) {
+  constructor(measure, choose, zoomTo) {
     this.choose = choose;
+    this.zoomTo = zoomTo;
     this.scroller = byId("flame");
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("canvas"));
     this.root = Branch.root(measure, false);
@@ -32,6 +34,7 @@ export class Flame {
     /** @type {Uint8Array | null} */
     this.matches = null;
     this.chosen = -1;
+    this.isShown = false;
 
     new ResizeObserver(() => this.layOut()).observe(this.scroller);
     this.scroller.addEventListener("scroll", () => this.draw());
@@ -40,23 +43,30 @@ export class Flame {
     this.canvas.addEventListener("keydown", (event) => this.press(event));
     this.canvas.addEventListener("click", (event) => {
       const branch = this.branchAt(event);
-      if (!branch) return;
+      // After the first click of a double click, another box lies under the pointer.
+      if (!branch || event.detail > 1) return;
+      this.zoomTo(branch.path());
       this.moveTo(branch);
-      this.zoom(branch);
     });
-    byId("unzoom").addEventListener("click", () => this.zoom(this.root));
+    byId("unzoom").addEventListener("click", () => {
+      this.zoomTo([]);
+      this.canvas.focus();
+    });
   }
 
   /**
    * @param {Measure} measure
    * @param {boolean} isInverted
+   * @param {number[]} path
    */
-  show(measure, isInverted) {
-    const path = isInverted === this.root.isInverted ? this.zoomed.path() : [];
-    this.root = Branch.root(measure, isInverted);
-    this.cursor = this.root.follow(path);
-    byId("status").textContent = this.describe(this.cursor).join("  ·  ");
-    this.zoom(this.cursor);
+  show(measure, isInverted, path) {
+    if (measure !== this.root.measure || isInverted !== this.root.isInverted) this.root = Branch.root(measure, isInverted);
+    const zoomed = this.root.follow(path);
+    if (zoomed === this.zoomed && this.isShown) return;
+    this.isShown = true;
+    this.cursor = zoomed;
+    byId("status").textContent = this.describe(zoomed).join("  ·  ");
+    this.zoom(zoomed);
   }
 
   /** @param {Branch} branch */
@@ -87,16 +97,13 @@ export class Flame {
       const crowds = (this.crowds[this.levels.length] = /** @type {{left: number, width: number}[]} */ ([]));
       for (const box of above) {
         let left = box.left;
-        let crowd = 0;
-        for (const branch of box.branch.children()) {
+        for (const branch of box.branch.children(MIN_BOX_WIDTH / scale)) {
           const width = branch.size * scale;
-          if (width < MIN_BOX_WIDTH) {
-            crowd += width;
-            continue;
-          }
+          if (width < MIN_BOX_WIDTH) break;
           level.push({ branch, left, width });
           left += width;
         }
+        const crowd = box.branch.sizeBelow * scale - (left - box.left);
         if (crowd >= MIN_BOX_WIDTH) crowds.push({ left, width: crowd });
       }
       if (level.length) this.levels.push(level);
@@ -108,13 +115,7 @@ export class Flame {
 
   draw() {
     const { clientWidth, clientHeight, scrollTop } = this.scroller;
-    this.canvas.width = clientWidth * devicePixelRatio;
-    this.canvas.height = clientHeight * devicePixelRatio;
-    this.canvas.style.width = `${clientWidth}px`;
-    this.canvas.style.height = `${clientHeight}px`;
-    const context = this.canvas.getContext("2d");
-    if (!context) return;
-    context.scale(devicePixelRatio, devicePixelRatio);
+    const context = freshContext(this.canvas, clientWidth, clientHeight);
     context.textBaseline = "middle";
     const { fontFamily, color } = getComputedStyle(this.canvas);
     const first = Math.max(0, Math.floor(scrollTop / LEVEL_HEIGHT));
@@ -151,7 +152,7 @@ export class Flame {
     if (width < MIN_LABEL_WIDTH) return;
     context.font = `${kind === "inlined" ? "italic " : ""}12px ${font}`;
     context.fillStyle = colors.text;
-    context.fillText(fitted(context, nameOf(branch), width - 10), left + 5, top + LEVEL_HEIGHT / 2);
+    context.fillText(fitted(context, namesOf(branch), width - 10), left + 5, top + LEVEL_HEIGHT / 2);
   }
 
   /**
@@ -176,7 +177,7 @@ export class Flame {
     /** @type {(label: string, values: number[]) => string} */
     const cost = (label, values) => `${label} ${formatAmount(values, branch.measure).join(" (")})`;
     const own = branch.own.some(Boolean) && !branch.isInverted ? [cost("self", branch.own)] : [];
-    return [nameOf(branch), cost(branch.isInverted ? "cost" : "total", branch.totals), ...own];
+    return [namesOf(branch).name, cost(branch.isInverted ? "cost" : "total", branch.totals), ...own];
   }
 
   /**
@@ -191,20 +192,42 @@ export class Flame {
   /** @param {MouseEvent} event */
   hover(event) {
     const branch = this.branchAt(event);
-    const tooltip = byId("tooltip");
-    tooltip.hidden = !branch;
-    if (!branch) return;
+    if (!branch) return showTooltip(event);
     const [name, ...costs] = this.describe(branch);
     const [owner, kind] = summary.frames[branch.frame] ?? [-1, "guest"];
-    const about = [kind === "guest" ? "" : kind, summary.functions[owner]?.[1]].filter(Boolean).join(", ");
-    tooltip.replaceChildren(
-      element("b", "", name.slice(0, 1000)),
-      element("div", "soft", about),
-      ...costs.map((cost) => element("div", "", cost)),
-    );
-    tooltip.style.left = "0";
-    tooltip.style.left = `${Math.max(4, Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 8))}px`;
-    tooltip.style.top = `${Math.min(event.clientY + 18, innerHeight - tooltip.offsetHeight - 8)}px`;
+    const about = [kind === "guest" ? "" : kind, functions[owner]?.place].filter(Boolean).join(", ");
+    showTooltip(event, element("b", "", name.slice(0, 1000)), element("div", "soft", about), ...costs.map((cost) => element("div", "", cost)));
+  }
+
+  /**
+   * Scrolls to the widest match, unless one is in view.
+   * @returns {boolean} Whether any is drawn.
+   */
+  revealMatch() {
+    const boxes = this.levels.flat().filter(({ branch, width }) => width > 3 && this.matches?.[ownerOf[branch.frame]]);
+    const { scrollTop, clientHeight } = this.scroller;
+    const tops = boxes.map(({ branch }) => branch.depth * LEVEL_HEIGHT - scrollTop);
+    if (boxes.length && !tops.some((top) => top >= 0 && top + LEVEL_HEIGHT <= clientHeight)) {
+      this.reveal(boxes.reduce((widest, box) => (box.width > widest.width ? box : widest)).branch);
+    }
+    return boxes.length > 0;
+  }
+
+  /**
+   * @param {number} owner
+   * @returns {number[]} The frames that lead to the function's costliest call.
+   */
+  pathTo(owner) {
+    const side = this.root.measure.sides.find((side) => side.functionTotals[owner]) ?? this.root.measure.sides[0];
+    const { frames, parents, ends } = side.stacks;
+    /** @type {(nodes: number[]) => number} */
+    const largest = (nodes) => nodes.reduce((best, node) => (side.sizes[node] > side.sizes[best] ? node : best), nodes[0] ?? 0);
+    const call = largest(side.outermost((other) => other === owner));
+    const { isInverted } = this.root;
+    const start = isInverted ? largest(side.leaves.filter((leaf) => leaf >= call && leaf < ends[call])) : call;
+    const path = [];
+    for (let node = start; node !== (isInverted ? parents[call] : 0); node = parents[node]) path.push(frames[node]);
+    return isInverted ? path : path.reverse();
   }
 
   /** @param {KeyboardEvent} event */
@@ -222,7 +245,7 @@ export class Flame {
       ArrowLeft: level[position - 1]?.branch,
       ArrowRight: level[position + 1]?.branch,
     };
-    if (event.key === "Enter") this.zoom(this.cursor);
+    if (event.key === "Enter") this.zoomTo(this.cursor.path());
     else if (Object.hasOwn(targets, event.key)) this.moveTo(targets[event.key] ?? this.cursor);
     else return;
     event.preventDefault();
@@ -247,25 +270,26 @@ export class Flame {
 
 /**
  * @param {Branch} branch
- * @returns {string}
+ * @returns {{name: string, path: string}}
  */
-function nameOf({ frame }) {
-  return frame < 0 ? "all" : summary.functions[ownerOf[frame]][0];
+function namesOf({ frame }) {
+  return frame < 0 ? { name: "all", path: "all" } : functions[ownerOf[frame]];
 }
 
 /**
  * A path's last part says the most, so a name loses its first parts before it is cut.
  * @param {CanvasRenderingContext2D} context
- * @param {string} name
+ * @param {{name: string, path: string}} names
  * @param {number} room
  * @returns {string}
  */
-function fitted(context, name, room) {
+function fitted(context, { name, path }, room) {
   let text = name.slice(0, 600);
   if (context.measureText(text).width <= room) return text;
-  const parts = pathOf(name);
-  while (parts.length > 1 && context.measureText(parts.join("::")).width > room) parts.shift();
-  text = parts.join("::").slice(0, 600);
+  // Go's names start with the folders of their package.
+  const parts = path.slice(-600).split(/(?<=::|\/)/);
+  while (parts.length > 1 && context.measureText(parts.join("")).width > room) parts.shift();
+  text = parts.join("");
   const width = context.measureText(text).width;
   if (width <= room) return text;
   let length = Math.floor((text.length * room) / width);

@@ -68,29 +68,3 @@ export function formatAmount(values, { unit, wholes }) {
   if (values.length === 1) return [formatValue(values[0], unit), formatShare(values[0], wholes[0])];
   return [`${formatValue(values[1], unit)} → ${formatValue(values[0], unit)}`, formatGrowth(values)];
 }
-
-/**
- * The path of a Rust or C++ name, without its arguments: `<a::B<T> as C>::d::<U>` is a, B and d.
- * @param {string} name
- * @returns {string[]}
- */
-export function pathOf(name) {
-  if (!name.includes("::") || /\boperator\b/.test(name)) return [name];
-  let text = name.slice(0, 2000).replaceAll("->", "→");
-  for (let before = ""; before !== text; ) {
-    before = text;
-    text = text.replace(/(?<=\w)(?:::)?(?:<[^<>]*>|\([^()]*\))/g, "");
-    if (text === before) text = text.replace(/<([^<>]*?)(?: as [^<>]*)?>/, "$1");
-  }
-  return text.split("::");
-}
-
-/**
- * The end of a name says the most: a method and its type, or a closure and its function.
- * @param {string} name
- * @returns {string}
- */
-export function briefName(name) {
-  const path = pathOf(name);
-  return name.length <= 28 ? name : path.slice(Math.max(0, path.findLastIndex((part) => !part.startsWith("{")) - 1)).join("::");
-}

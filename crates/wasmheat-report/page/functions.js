@@ -1,8 +1,9 @@
+import { colorsOf } from "./colors.js";
 import { byId, element, withBar } from "./dom.js";
-import { briefName, formatAmount, formatChange, formatGrowth, formatShare, formatValue } from "./format.js";
-import { kindOf, net, summary } from "./profile.js";
+import { formatAmount, formatChange, formatGrowth, formatShare, formatValue } from "./format.js";
+import { functions, net } from "./profile.js";
 import { Rows } from "./rows.js";
-/** @import { Measure } from "./profile.js" */
+/** @import { Measure } from "./measure.js" */
 
 /** @typedef {"own" | "total" | "name"} Column */
 
@@ -24,6 +25,8 @@ export class FunctionTable {
     /** @type {number[]} */
     this.order = [];
     this.chosen = -1;
+    /** Of the rows, the function with the most self. */
+    this.costliest = -1;
     const list = byId("functions");
     this.rows = new Rows(list, 24, (index) => this.row(this.order[index]));
     /** @type {(index: number) => void} */
@@ -47,21 +50,20 @@ export class FunctionTable {
 
   update() {
     const { measure, column, matches } = this;
-    const owners = [...summary.functions.keys()].filter((owner) => {
-      const hasCost = measure.sides.some((side) => side.functionTotals[owner] || side.functionOwn[owner]);
-      return hasCost && (!matches || matches[owner]);
-    });
+    const owners = [...functions.keys()].filter((owner) => measure.has(owner) && (!matches || matches[owner]));
     const [own, total] = [measure.own, measure.total].map((values) =>
-      Float64Array.from(summary.functions, (_, owner) => Math.abs(net(values.call(measure, owner)))),
+      Float64Array.from(functions, (_, owner) => Math.abs(net(values.call(measure, owner)))),
     );
-    const [first, second] = column === "own" ? [own, total] : [total, own];
-    const collator = column === "name" ? new Intl.Collator() : null;
-    const names = collator ? summary.functions.map(([name]) => briefName(name)) : [];
-    this.order = owners.sort((a, b) =>
-      collator
-        ? collator.compare(names[a], names[b])
-        : first[b] - first[a] || second[b] - second[a],
-    );
+    /** @type {(first: Float64Array, second: Float64Array) => (a: number, b: number) => number} */
+    const by = (first, second) => (a, b) => first[b] - first[a] || second[b] - second[a];
+    owners.sort(by(own, total));
+    this.costliest = owners.find((owner) => functions[owner].kind !== "marker") ?? owners[0] ?? -1;
+    if (column === "total") owners.sort(by(total, own));
+    if (column === "name") {
+      const collator = new Intl.Collator();
+      owners.sort((a, b) => collator.compare(functions[a].brief, functions[b].brief));
+    }
+    this.order = owners;
     if (this.isReversed) this.order.reverse();
     for (const heading of this.headings) {
       const arrow = (heading.column === "name") === this.isReversed ? " ↓" : " ↑";
@@ -76,6 +78,7 @@ export class FunctionTable {
   mark(owner) {
     this.chosen = owner;
     this.rows.draw();
+    this.rows.scroller.setAttribute("aria-activedescendant", `function-${owner}`);
     if (this.order.includes(owner)) this.rows.reveal(this.order.indexOf(owner), false);
   }
 
@@ -93,9 +96,13 @@ export class FunctionTable {
       cell.title = formatAmount(values, this.measure)[0];
       return withBar(cell, net(values) / Math.max(...wholes.map(Math.abs)));
     });
-    const name = element("span", "name", briefName(summary.functions[owner][0]));
-    name.title = summary.functions[owner].join("\n");
-    const row = element("div", "row", ...amounts, name, element("span", "tag", tagOf(owner)));
+    const { name, brief, place, kind } = functions[owner];
+    const label = element("span", kind === "inlined" ? "name inlined" : "name", brief);
+    label.title = [name, place, tagOf(owner)].filter(Boolean).join("\n");
+    const swatch = element("i", "swatch");
+    swatch.style.background = colorsOf(kind, 0.6).fill;
+    const row = element("div", "row", ...amounts, swatch, label);
+    row.id = `function-${owner}`;
     row.role = "option";
     row.ariaSelected = String(owner === this.chosen);
     return row;
@@ -107,7 +114,8 @@ export class FunctionTable {
  * @returns {string}
  */
 function tagOf(owner) {
-  return kindOf[owner] === "guest" || kindOf[owner] === "marker" ? "" : kindOf[owner];
+  const { kind } = functions[owner];
+  return kind === "guest" || kind === "marker" ? "" : kind;
 }
 
 /**
@@ -117,8 +125,8 @@ function tagOf(owner) {
  * @param {(owner: number) => void} choose
  */
 export function showFunction(measure, owner, choose) {
-  const [name, place] = summary.functions[owner];
-  byId("name").textContent = byId("name").title = name;
+  const { name, place } = functions[owner];
+  byId("name").textContent = name;
   byId("kind").textContent = tagOf(owner);
   byId("place").textContent = place;
   const [own, total] = [measure.own(owner), measure.total(owner)].map((values) => formatAmount(values, measure));
@@ -127,21 +135,25 @@ export function showFunction(measure, owner, choose) {
   );
 
   const whole = Math.max(...measure.total(owner).map(Math.abs));
+  const calls = measure.sides.map((side) => side.calls(owner));
+  const focused = document.activeElement?.closest("#callers, #callees");
   for (const id of ["callers", "callees"]) {
-    const sums = measure.sides.map((side) => side.calls(owner, id === "callers"));
-    const others = [...summary.functions.keys()]
+    const sums = calls.map((side) => side[id]);
+    const others = [...functions.keys()]
       .filter((other) => sums.some((side) => side[other]))
       .map((other) => ({ other, values: sums.map((side) => side[other]) }))
       .sort((a, b) => Math.abs(net(b.values)) - Math.abs(net(a.values)));
     const buttons = others.slice(0, MAX_RELATIONS).map(({ other, values }) => {
       const amount = measure.isDiff ? formatChange(values, measure.unit, true) : formatValue(values[0], measure.unit, true);
-      const button = element("button", "", element("span", "name", briefName(summary.functions[other][0])), element("span", "soft", amount));
-      button.title = summary.functions[other][0];
+      const button = element("button", "", element("span", "name", functions[other].brief), element("span", "soft", amount));
+      button.title = functions[other].name;
       button.addEventListener("click", () => choose(other));
       return withBar(button, net(values) / whole);
     });
     const rest = others.length - buttons.length;
     byId(id).replaceChildren(...buttons);
-    if (rest || !others.length) byId(id).append(element("p", "", rest ? `and ${rest} more` : "None"));
+    if (rest || !others.length) byId(id).append(element("p", "", rest ? `and ${rest} more` : measure.isShown.slice(0, -1).includes(0) ? "None in this view" : "None"));
   }
+  // The button that had the focus is gone.
+  if (focused) (focused.querySelector("button") ?? byId("relations").querySelector("button") ?? byId("functions")).focus();
 }

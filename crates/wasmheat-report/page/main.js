@@ -1,73 +1,94 @@
+import { Address, readAddress } from "./address.js";
 import { colorsOf } from "./colors.js";
+import { Controls } from "./controls.js";
 import { byId, element } from "./dom.js";
 import { Flame } from "./flame.js";
-import { formatAmount, formatChange, formatValue } from "./format.js";
 import { FunctionTable, showFunction } from "./functions.js";
 import { Listing } from "./listing.js";
-import { Measure, Stacks, summary } from "./profile.js";
+import { Measure } from "./measure.js";
+import { findFunctions, functions, summary } from "./profile.js";
+import { Recording } from "./recording.js";
+import { makeSplitter } from "./splitters.js";
+import { Strip } from "./strip.js";
+/** @import { View } from "./address.js" */
 
-const trees = ["stacks", "base-stacks"].flatMap((id) => {
+const recordings = ["stacks", "base-stacks"].flatMap((id) => {
   const data = document.getElementById(id);
-  return data ? [new Stacks(data.textContent)] : [];
+  return data ? [new Recording(data.textContent)] : [];
 });
-let measure = new Measure(trees, summary.defaultType);
-const flame = new Flame(measure, choose);
+let view = readAddress();
+let measure = new Measure(recordings, view);
+const address = new Address(() => render(readAddress()));
+const controls = new Controls(() => view, go);
+const flame = new Flame(measure, choose, zoomTo);
 const table = new FunctionTable(measure, choose);
 const listing = new Listing(measure);
-const search = /** @type {HTMLInputElement} */ (byId("search"));
-const typeMenu = /** @type {HTMLSelectElement} */ (byId("type"));
+const strip = new Strip(measure, (range, isStep) => go({ range, chosen: -1 }, isStep));
+
+/**
+ * Every change of the view goes through here, so the address and the page cannot differ.
+ * @param {Partial<View>} changes
+ * @param {boolean} [isStep] Whether Back undoes it.
+ */
+function go(changes, isStep = true) {
+  render({ ...view, ...changes });
+  if (isStep) address.push(view);
+  else address.replace(view);
+}
 
 /** @param {number} owner */
 function choose(owner) {
+  go({ chosen: owner }, document.activeElement?.closest("#relations") instanceof Element);
+}
+
+/** @param {number[]} path */
+function zoomTo(path) {
+  go(view.isInverted ? { invertedZoom: path } : { zoom: path });
+}
+
+/**
+ * @param {View} next
+ * @param {boolean} [isFirst]
+ */
+function render(next, isFirst = false) {
+  /** @type {(view: View) => string} */
+  const filtersOf = (it) => JSON.stringify([it.type, it.isMine, it.file, it.package, it.kind, it.labels, it.range]);
+  const isFiltered = filtersOf(next) !== filtersOf(view);
+  const isSearched = isFirst || isFiltered || next.search !== view.search;
+  view = next;
+  if (isFiltered) table.measure = measure = new Measure(recordings, view, measure);
+  controls.show(view, measure);
+  if (isSearched) {
+    flame.matches = table.matches = findFunctions(view.search);
+    table.update();
+    controls.showMatches(measure, table.matches, table.order.length);
+  }
+  flame.show(measure, view.isInverted, view.isInverted ? view.invertedZoom : view.zoom);
+  if (isSearched && flame.matches) flame.revealMatch();
+
+  const candidates = [view.chosen, table.costliest, table.chosen];
+  const owner = candidates.find((owner) => owner >= 0 && measure.has(owner)) ?? -1;
+  if (isFirst || isFiltered || owner !== table.chosen) {
+    byId("detail").classList.toggle("blank", owner < 0);
+    if (owner >= 0) {
+      showFunction(measure, owner, choose);
+      listing.show(measure, owner);
+    }
+    strip.show(measure, view.range, owner);
+  }
+  if (isSearched || owner !== table.chosen) table.mark(owner);
   flame.chosen = owner;
   flame.draw();
-  table.mark(owner);
-  showFunction(measure, owner, choose);
-  listing.show(owner);
 }
 
-function showMeasure() {
-  table.measure = listing.measure = measure;
-  const [amount, growth] = formatAmount(measure.wholes, measure);
-  const duration = summary.nanoseconds ? ` over ${formatValue(summary.nanoseconds, "nanoseconds")}` : "";
-  const rest = measure.isDiff ? `, ${formatChange(measure.wholes, measure.unit)} (${growth})` : duration;
-  byId("totals").replaceChildren(element("b", "", amount), ` ${summary.types[measure.type].name}${rest}`);
-  flame.show(measure, flame.root.isInverted);
-  applySearch();
-  const owner = table.chosen >= 0 && measure.total(table.chosen).some(Boolean) ? table.chosen : table.order[0];
-  byId("detail").hidden = owner === undefined;
-  if (owner !== undefined) choose(owner);
-}
-
-function applySearch() {
-  const wanted = search.value.toLowerCase();
-  let matches = wanted ? Uint8Array.from(summary.functions, ([name]) => +name.toLowerCase().includes(wanted)) : null;
-  if (matches && !matches.includes(1)) {
-    try {
-      const pattern = new RegExp(search.value, "i");
-      matches = Uint8Array.from(summary.functions, ([name]) => +pattern.test(name));
-    } catch {
-      // It is plain text that no name has.
-    }
+/** Goes to the first match, and zooms to it if it is too narrow to draw. */
+function acceptSearch() {
+  const [owner] = table.order;
+  if (owner !== undefined) {
+    if (flame.matches && !flame.revealMatch()) zoomTo(flame.pathTo(owner));
+    choose(owner);
   }
-  flame.matches = table.matches = matches;
-  flame.draw();
-  table.update();
-  const found = matches;
-  const [amount, share] = found ? formatAmount(measure.sides.map((side) => side.beneath(found)), measure) : [];
-  byId("matches").textContent = found ? `${table.order.length} found: ${amount} (${share})` : "";
-}
-
-/** @param {number} type */
-function setType(type) {
-  typeMenu.selectedIndex = type;
-  measure = new Measure(trees, type);
-  showMeasure();
-}
-
-function invert() {
-  flame.show(measure, !flame.root.isInverted);
-  byId("invert").ariaPressed = String(flame.root.isInverted);
+  byId("functions").focus();
 }
 
 /** @param {boolean} isDark */
@@ -76,7 +97,7 @@ function setTheme(isDark) {
   const present = new Set(summary.frames.map(([, kind]) => kind));
   const kinds = ["guest", "inlined", "interpreted", "host", "engine"].filter((kind) => present.has(kind));
   const entries = (measure.isDiff ? ["shrank", "grew"] : kinds).map((kind) => {
-    const swatch = element("i", "");
+    const swatch = element("i", "swatch");
     swatch.style.background = colorsOf(kind, 0.6).fill;
     swatch.style.border = `1px solid ${colorsOf(kind, 0.6).edge}`;
     return element("span", "", swatch, kind === "inlined" ? element("em", "", kind) : kind);
@@ -84,15 +105,18 @@ function setTheme(isDark) {
   byId("legend").replaceChildren(...entries);
   byId("legend").title = measure.isDiff ? "Widths are of both profiles together" : "The stronger the colour, the more of its own cost a function has";
   flame.draw();
+  strip.draw();
+  table.rows.draw();
 }
 
 function toggleTheme() {
   setTheme(document.documentElement.dataset.theme !== "dark");
 }
 
-/** @param {number} pixels */
-function setOverviewHeight(pixels) {
-  byId("main").style.setProperty("--upper", `${Math.max(10, Math.min(90, (100 * pixels) / byId("main").offsetHeight))}%`);
+/** The name is selected too, for a browser that keeps the clipboard from a page. */
+function copyName() {
+  getSelection()?.selectAllChildren(byId("name"));
+  navigator.clipboard?.writeText(functions[table.chosen].name).catch(() => undefined);
 }
 
 /** @param {KeyboardEvent} event */
@@ -102,60 +126,41 @@ function press(event) {
     flame.canvas.focus();
     return flame.press(event);
   }
-  const isTyping = event.target === search;
+  const isTyping = event.target === controls.search;
+  /** @type {Record<string, () => void>} */
+  const letters = {
+    "/": () => controls.search.focus(),
+    "?": () => byId("keys").showPopover(),
+    i: () => byId("invert").click(),
+    m: () => byId("mine").click(),
+    t: () => go({ type: (view.type + 1) % summary.types.length, chosen: -1 }),
+    h: () => listing.panes[0].next(),
+    n: () => listing.panes.slice(1).forEach((pane) => pane.next()),
+    d: toggleTheme,
+  };
   /** @type {Record<string, () => void>} */
   const actions = {
     Escape() {
-      if (!isTyping && flame.zoomed !== flame.root) return flame.zoom(flame.root);
-      search.value = "";
-      applySearch();
+      if (!isTyping && flame.zoomed !== flame.root) return zoomTo([]);
+      go({ search: "" });
       if (isTyping) flame.canvas.focus();
     },
-    ...(isTyping
-      ? {
-          Enter() {
-            if (table.order.length) choose(table.order[0]);
-            byId("functions").focus();
-          },
-        }
-      : {
-          "/": () => search.focus(),
-          "?": () => byId("keys").showPopover(),
-          i: invert,
-          t: () => setType((measure.type + 1) % summary.types.length),
-          d: toggleTheme,
-        }),
+    // In a menu, a letter picks an option.
+    ...(isTyping ? { Enter: acceptSearch } : event.target instanceof HTMLSelectElement ? { "/": letters["/"] } : letters),
   };
   if (!Object.hasOwn(actions, event.key)) return;
   event.preventDefault();
   actions[event.key]();
 }
 
-document.title = `${summary.title} · wasmheat`;
-byId("title").textContent = summary.title;
-byId("notes").append(...summary.notes.slice(0, 1000).map((note) => element("li", "", note)));
-typeMenu.append(...summary.types.map(({ name }) => element("option", "", name)));
-typeMenu.selectedIndex = measure.type;
-typeMenu.addEventListener("change", () => setType(typeMenu.selectedIndex));
-search.addEventListener("input", applySearch);
-byId("invert").addEventListener("click", invert);
 byId("theme").addEventListener("click", toggleTheme);
+byId("copy").addEventListener("click", copyName);
 document.addEventListener("keydown", press);
-
-const divider = byId("divider");
-divider.addEventListener("pointerdown", (event) => {
-  event.preventDefault();
-  divider.setPointerCapture(event.pointerId);
-});
-divider.addEventListener("pointermove", (event) => {
-  if (divider.hasPointerCapture(event.pointerId)) setOverviewHeight(event.pageY - byId("main").offsetTop);
-});
-divider.addEventListener("keydown", ({ key }) => {
-  const step = key === "ArrowUp" ? -40 : key === "ArrowDown" ? 40 : 0;
-  if (step) setOverviewHeight(byId("overview").offsetHeight + step);
-});
+// A browser may put old values back into the menus after Back.
+addEventListener("pageshow", () => controls.show(view, measure));
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 setTheme(prefersDark.matches);
-showMeasure();
+render(view, true);
+/** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[role=separator]")).forEach(makeSplitter);

@@ -34,6 +34,15 @@ export class Rows {
   }
 
   /**
+   * @param {number} index
+   * @returns {boolean} Whether most of a row is in view.
+   */
+  shows(index) {
+    const middle = (index + 0.5) * this.height - this.scroller.scrollTop;
+    return middle >= 0 && middle <= this.scroller.clientHeight;
+  }
+
+  /**
    * @param {MouseEvent} event
    * @returns {number} The row under the pointer, or -1.
    */

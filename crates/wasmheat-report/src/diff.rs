@@ -6,22 +6,17 @@ use std::path::Path;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use wasmheat_profile::internal::Namesakes;
 use wasmheat_profile::{Frame, Profile, ValueType, printable};
 
-use crate::table::{Table, format_place};
-use crate::tally::{Grouping, tally};
+use crate::line_match::LineMatcher;
+use crate::names::shortened;
+use crate::noise::{Noise, is_within_chance};
+use crate::table::{MAX_NAME_WIDTH, Table};
+use crate::tally::{Grouping, cells, tally_each};
 use crate::units::format_value;
 
-const HEADINGS: [&str; 7] = [
-    "self change",
-    "%",
-    "base",
-    "new",
-    "total change",
-    "function",
-    "source",
-];
+const HEADINGS: [&str; 5] = ["self change", "%", "base", "new", "total change"];
+const CHANCE_MARK: &str = "~";
 
 /// How the cost of a function or a line has changed. Each pair is the base, then the new.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,18 +26,21 @@ pub struct Change<'a> {
     pub name: &'a str,
     /// The source file, or empty.
     pub file: &'a str,
-    /// The source line. 0 when grouping by function.
+    /// The source line: in the new profile, or in the base if it is gone. 0 unless grouping by line.
     pub line: u32,
     /// The value of the samples that end here.
     pub own: [i64; 2],
     /// The value of the samples that pass through here.
     pub total: [i64; 2],
+    /// Whether the profiles are sampled, and chance alone could give the change of its self.
+    pub is_within_chance: bool,
 }
 
 /// What grew and what shrank between two profiles.
 ///
 /// Functions are matched by name, as their addresses and folders differ between builds. Where
-/// functions of several files have one name, the ends of their paths tell them apart.
+/// functions of several files have one name, the ends of their paths tell them apart. Lines are
+/// matched by their place in their function, their columns and their callees, and so survive edits.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Diff<'a> {
@@ -50,7 +48,11 @@ pub struct Diff<'a> {
     pub changes: Vec<Change<'a>>,
     /// The base's total, then the new one's.
     pub totals: [i64; 2],
+    /// Whether long names are left as they are.
+    pub has_full_names: bool,
+    is_within_chance: bool,
     ty: &'a ValueType,
+    grouping: Grouping,
 }
 
 impl<'a> Diff<'a> {
@@ -61,43 +63,60 @@ impl<'a> Diff<'a> {
         ty: &'a ValueType,
         grouping: Grouping,
     ) -> Option<Self> {
-        let mut changes: IndexMap<_, Change<'a>, RandomState> = IndexMap::default();
-        let mut totals = [0; 2];
-        let namesakes = Namesakes::new(&[base, new]);
-        for (side, profile) in [base, new].into_iter().enumerate() {
-            let sample_type = profile
-                .sample_types()
-                .iter()
-                .position(|other| other == ty)?;
-            totals[side] = profile.total(sample_type);
-            let key = |frame: Frame<'a>| {
-                let file_name = frame
-                    .function
-                    .file
-                    .rsplit(['/', '\\'])
-                    .next()
-                    .unwrap_or_default();
-                (
-                    frame.key.name,
-                    (grouping == Grouping::Line).then_some((file_name, frame.line.line)),
-                    namesakes.file(frame.key),
-                )
+        let profiles = [base, new];
+        let column = |it: &Profile| it.sample_types().iter().position(|other| other == ty);
+        let columns = [column(base)?, column(new)?];
+        let lines = LineMatcher::new(profiles, (grouping == Grouping::Line).then_some(columns));
+        let mut changes: IndexMap<_, (Change<'a>, f64), RandomState> = IndexMap::default();
+        let (mut totals, mut variance) = ([0; 2], 0.0);
+        for (side, (profile, column)) in profiles.into_iter().zip(columns).enumerate() {
+            let (noise, name_of) = (Noise::of(profile, column), grouping.namer(profile));
+            let counts = noise.count_column().unwrap_or(column);
+            totals[side] = profile.total(column);
+            variance += noise.variance(totals[side], profile.total(counts));
+            // A line that is gone must not be taken for the one that has its number now.
+            let key = |frame: Frame<'a>| match (lines.scope(&frame), &name_of) {
+                ((.., file_name), Some(_))
+                    if grouping == Grouping::File && !file_name.is_empty() =>
+                {
+                    ((file_name, "", ""), 0, false)
+                }
+                (_, Some(name_of)) => ((name_of(frame), "", ""), 0, false),
+                ((name, file, _), None) if grouping != Grouping::Line => {
+                    ((name, file, ""), 0, false)
+                }
+                (scope, None) => {
+                    let line = if side == 0 {
+                        lines.new_line(&frame)
+                    } else {
+                        Some(frame.line.line)
+                    };
+                    (scope, line.unwrap_or(frame.line.line), line.is_none())
+                }
             };
-            for (key, cost) in tally(profile, sample_type, key) {
-                let change = changes.entry(key).or_default();
-                (change.name, change.line) = (key.0, key.1.map_or(0, |(_, line)| line));
-                (change.own[side], change.total[side]) = (cost.own, cost.total);
+            for (key, costs) in tally_each(profile, &[column, counts], key) {
+                let (change, variance) = changes.entry(key).or_default();
+                (change.name, change.line) = (key.0.0, key.1);
+                (change.own[side], change.total[side]) = (costs[0].own, costs[0].total);
+                *variance += noise.variance(costs[0].own, costs[1].own);
             }
             for frame in profile.locations().flat_map(|(_, at)| profile.frames(at)) {
                 let file = frame.function.file.as_str();
-                if let Some(change) = changes.get_mut(&key(frame)).filter(|_| !file.is_empty()) {
+                if !file.is_empty()
+                    && name_of.is_none()
+                    && let Some((change, _)) = changes.get_mut(&key(frame))
+                {
                     change.file = file;
                 }
             }
         }
+        let changes = changes.into_values().map(|(change, variance)| Change {
+            is_within_chance: is_within_chance(growth(change.own), variance),
+            ..change
+        });
         let has_changed =
             |change: &Change<'_>| growth(change.own) != 0 || growth(change.total) != 0;
-        let mut changes: Vec<_> = changes.into_values().filter(has_changed).collect();
+        let mut changes: Vec<_> = changes.filter(has_changed).collect();
         changes.sort_by_key(|change| {
             let size = [change.own, change.total].map(|pair| growth(pair).unsigned_abs());
             (Reverse(size), change.name, change.line)
@@ -105,7 +124,10 @@ impl<'a> Diff<'a> {
         Some(Self {
             changes,
             totals,
+            has_full_names: false,
+            is_within_chance: is_within_chance(growth(totals), variance),
             ty,
+            grouping,
         })
     }
 
@@ -118,13 +140,11 @@ impl<'a> Diff<'a> {
     pub fn render(&self, limit: usize, width: Option<usize>, folder: Option<&Path>) -> String {
         let mut text = format!("{}: {}\n", printable(&self.ty.name), self.summary());
         if !self.changes.is_empty() {
-            let mut table = Table::new(&HEADINGS);
+            let mut table = Table::new(&self.headings());
+            table.has_full_names = self.has_full_names || self.grouping.headings()[1].is_empty();
             for change in self.changes.iter().take(limit) {
-                table.push(
-                    self.numbers(change),
-                    change.name,
-                    &format_place(change.file, change.line, folder),
-                );
+                let [name, place] = self.cells(change, folder);
+                table.push(self.numbers(change), &name, &place);
             }
             text += &table.render(width);
         }
@@ -142,11 +162,14 @@ impl<'a> Diff<'a> {
             let _ = writeln!(
                 text,
                 "| {} |\n|--:|--:|--:|--:|--:|---|---|",
-                HEADINGS.join(" | ")
+                self.headings().join(" | ")
             );
             for change in self.changes.iter().take(limit) {
-                let [name, place] = [change.name, &format_place(change.file, change.line, folder)]
-                    .map(markdown_code);
+                let [mut name, place] = self.cells(change, folder);
+                if !self.has_full_names && !self.grouping.headings()[1].is_empty() {
+                    name = shortened(&name, MAX_NAME_WIDTH).into_owned();
+                }
+                let [name, place] = [name, place].map(|it| markdown_code(&it));
                 let _ = writeln!(
                     text,
                     "| {} | {name} | {place} |",
@@ -158,19 +181,45 @@ impl<'a> Diff<'a> {
         text + &self.remainder(limit)
     }
 
+    fn headings(&self) -> Vec<&'static str> {
+        [&HEADINGS[..], &self.grouping.headings()].concat()
+    }
+
+    fn cells(&self, change: &Change<'_>, folder: Option<&Path>) -> [String; 2] {
+        cells(
+            self.grouping,
+            change.name,
+            (change.file, change.line),
+            folder,
+        )
+    }
+
     fn summary(&self) -> String {
         let [base, new] = self.totals.map(|total| format_value(total, &self.ty.unit));
         format!(
-            "{base} → {new}, {} ({})",
+            "{base} → {new}, {} ({}){}",
             self.signed(self.totals),
-            relative(self.totals)
+            relative(self.totals),
+            if self.is_within_chance {
+                ", which chance could give"
+            } else {
+                ""
+            }
         )
     }
 
     fn numbers(&self, change: &Change<'_>) -> Vec<String> {
         let [base, new] = change.own.map(|own| format_value(own, &self.ty.unit));
         vec![
-            self.signed(change.own),
+            format!(
+                "{}{}",
+                if change.is_within_chance {
+                    CHANCE_MARK
+                } else {
+                    ""
+                },
+                self.signed(change.own)
+            ),
             relative(change.own),
             base,
             new,
@@ -184,11 +233,23 @@ impl<'a> Diff<'a> {
     }
 
     fn remainder(&self, limit: usize) -> String {
-        match self.changes.len() {
+        let mut text = match self.changes.len() {
             0 => "Nothing has changed.\n".to_owned(),
             changes if changes > limit => format!("… and {} smaller changes\n", changes - limit),
             _ => String::new(),
+        };
+        if self
+            .changes
+            .iter()
+            .take(limit)
+            .any(|it| it.is_within_chance)
+        {
+            let _ = writeln!(
+                text,
+                "{CHANCE_MARK} marks a change that chance alone could give."
+            );
         }
+        text
     }
 }
 

@@ -12,9 +12,17 @@
 //! ```
 
 mod diff;
+mod heap;
 mod html;
 mod json;
+mod line_match;
 mod listing;
+mod my_code;
+mod my_lines;
+mod names;
+mod noise;
+mod package;
+mod summary;
 mod table;
 mod tally;
 mod top;
@@ -22,9 +30,11 @@ mod tree;
 mod units;
 
 pub use diff::{Change, Diff};
-pub use html::{write_html, write_html_diff};
+pub use html::{Page, write_html, write_html_diff};
 pub use listing::{Annotated, Finder, Language, Listings, Opcodes, Style, Toolchain};
-pub use tally::{Grouping, Row};
+pub use my_code::{Corrections, MyCode};
+pub use summary::Summary;
+pub use tally::{Grouping, Row, by_label, label_text};
 pub use top::{Order, Top};
 pub use tree::Tree;
 pub use units::format_value;

@@ -1,11 +1,16 @@
-//! Self and total values, by function or by line.
+//! Self and total values, by function, line, file or package.
 
+use std::collections::HashMap;
 use std::hash::Hash;
+use std::path::Path;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use wasmheat_profile::internal::{CallTree, Step};
-use wasmheat_profile::{Frame, Profile};
+use wasmheat_profile::{Frame, FrameKind, LabelValue, Profile};
+
+use crate::my_code::{Corrections, MyCode};
+use crate::table::format_place;
 
 /// What makes a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,13 +20,73 @@ pub enum Grouping {
     Function,
     /// One line of a function.
     Line,
+    /// A source file, which is the row's name.
+    File,
+    /// A crate, library or package, as paths and names show it.
+    Package,
+    /// A value of a label, in a profile that [`by_label`] has made.
+    Label,
+}
+
+impl Grouping {
+    /// The headings of a row's name and place.
+    pub(crate) fn headings(self) -> [&'static str; 2] {
+        match self {
+            Self::Function | Self::Line => ["function", "source"],
+            Self::File => ["file", ""],
+            Self::Package => ["package", ""],
+            Self::Label => ["label", ""],
+        }
+    }
+
+    /// For the groupings whose rows are no functions, the name of each frame's row.
+    pub(crate) fn namer<'a>(self, profile: &'a Profile) -> Option<impl Fn(Frame<'a>) -> &'a str> {
+        let packages =
+            (self == Self::Package).then(|| MyCode::new(profile, &Corrections::default()));
+        (!matches!(self, Self::Function | Self::Line)).then_some(move |frame: Frame<'a>| {
+            match (&packages, frame.function.file.as_str()) {
+                (Some(packages), _) => packages.package(&frame),
+                _ if self == Self::Label || frame.kind == FrameKind::Marker => &frame.function.name,
+                (None, _) if frame.kind == FrameKind::Host => "[host]",
+                (None, "") => "[no file]",
+                (None, file) => file,
+            }
+        })
+    }
+}
+
+/// A label's value, as a filter or a table spells it.
+pub fn label_text(value: &LabelValue) -> String {
+    match value {
+        LabelValue::Text(text) => text.clone(),
+        LabelValue::Number(number, _) => number.to_string(),
+    }
+}
+
+/// The same samples, each on one frame that is named for its value of the label `key`.
+pub fn by_label(profile: &Profile, key: &str) -> Profile {
+    let (mut new, mut stacks) = (profile.emptied(), HashMap::new());
+    new.history.clear();
+    for sample in profile.samples() {
+        let stack = *stacks.entry(sample.labels).or_insert_with(|| {
+            let label = profile
+                .labels(sample.labels)
+                .iter()
+                .find(|it| it.key == key);
+            let name = label.map_or("[none]".to_owned(), |it| label_text(&it.value));
+            let location = new.add_named_location(&name);
+            new.add_stack(None, location)
+        });
+        new.add_sample(stack, sample.labels, sample.values);
+    }
+    new
 }
 
 /// The cost of a function or a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Row<'a> {
-    /// The function's name.
+    /// The function's name, or whatever else makes the row.
     pub name: &'a str,
     /// The source file, or empty.
     pub file: &'a str,
@@ -43,6 +108,10 @@ pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) ->
         total: cost.total,
     };
 
+    if let Some(name_of) = grouping.namer(profile) {
+        let costs = tally(profile, sample_type, name_of).into_iter();
+        return costs.map(|(name, cost)| row(name, ("", 0), cost)).collect();
+    }
     let lines = tally(profile, sample_type, |frame| {
         (frame.key, (frame.function.file.as_str(), frame.line.line))
     });
@@ -121,4 +190,17 @@ pub(crate) fn tally_each<'a, Key: Hash + Eq + Clone>(
     }
     let costs = tree.keys().iter().cloned().zip(costs);
     (costs.filter(|(_, costs)| costs.iter().any(|cost| *cost != Cost::default()))).collect()
+}
+
+/// The name and the place of a row, as a table shows them. A path is cut as a place is.
+pub(crate) fn cells(
+    grouping: Grouping,
+    name: &str,
+    place: (&str, u32),
+    folder: Option<&Path>,
+) -> [String; 2] {
+    match grouping {
+        Grouping::File => [format_place(name, 0, folder), String::new()],
+        _ => [name.to_owned(), format_place(place.0, place.1, folder)],
+    }
 }

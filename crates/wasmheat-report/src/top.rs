@@ -8,7 +8,8 @@ use serde_json::json;
 use wasmheat_profile::{Profile, printable};
 
 use crate::json;
-use crate::table::{Table, format_place};
+use crate::my_code::MyCode;
+use crate::table::Table;
 use crate::tally::{self, Grouping, Row};
 use crate::units::{format_share, format_value};
 
@@ -27,8 +28,12 @@ pub enum Order {
 pub struct Top<'a> {
     /// Every function or line that has any cost.
     pub rows: Vec<Row<'a>>,
+    /// Whether [`render`](Self::render) leaves long names as they are.
+    pub has_full_names: bool,
     profile: &'a Profile,
     sample_type: usize,
+    grouping: Grouping,
+    start_up_rows: usize,
 }
 
 impl<'a> Top<'a> {
@@ -39,6 +44,9 @@ impl<'a> Top<'a> {
             rows,
             profile,
             sample_type,
+            grouping,
+            has_full_names: false,
+            start_up_rows: 0,
         };
         top.sort(Order::Own);
         top
@@ -57,48 +65,68 @@ impl<'a> Top<'a> {
         });
     }
 
+    /// Drops the rows of the functions that do next to nothing but lead to the user's code.
+    pub fn leave_out_start_up(&mut self, my_code: &MyCode<'_>) {
+        let (start_up, before) = (my_code.start_up(self.sample_type), self.rows.len());
+        self.rows.retain(|row| {
+            let [own, total] = [row.own, row.total].map(|it| (it as f64).abs());
+            let leading = start_up.get(row.name).map_or(0.0, |it| (*it as f64).abs());
+            own >= 0.01 * total || leading < 0.99 * total
+        });
+        self.start_up_rows += before - self.rows.len();
+    }
+
     /// A heading and the first `limit` rows.
     ///
     /// Lines are cut to `width`, if there is one. Files under `folder` are shown relative to it.
     pub fn render(&self, limit: usize, width: Option<usize>, folder: Option<&Path>) -> String {
+        heading(self.profile, self.sample_type) + &self.table(limit, width, folder)
+    }
+
+    /// The same without the heading.
+    pub fn table(&self, limit: usize, width: Option<usize>, folder: Option<&Path>) -> String {
         let unit = &self.profile.sample_types()[self.sample_type].unit;
         let whole = self.profile.total(self.sample_type);
-        let mut text = heading(self.profile, self.sample_type);
         if self.rows.is_empty() {
-            return text;
+            return String::new();
         }
-
-        let mut table = Table::new(&["self", "%", "total", "%", "function", "source"]);
+        let [name, place] = self.grouping.headings();
+        let mut table = Table::new(&["self", "%", "total", "%", name, place]);
+        table.has_full_names = self.has_full_names || place.is_empty();
         for row in self.rows.iter().take(limit) {
             let numbers = [row.own, row.total]
                 .into_iter()
                 .flat_map(|value| [format_value(value, unit), format_share(value, whole)]);
-            table.push(
-                numbers.collect(),
-                row.name,
-                &format_place(row.file, row.line, folder),
-            );
+            let [name, place] = tally::cells(self.grouping, row.name, (row.file, row.line), folder);
+            table.push(numbers.collect(), &name, &place);
         }
-        text += &table.render(width);
+        let mut text = table.render(width);
         if let Some(rest) = self.rows.get(limit..).filter(|rest| !rest.is_empty()) {
             let own = rest.iter().map(|row| row.own).fold(0, i64::saturating_add);
             let share = format_share(own, whole);
             let _ = writeln!(text, "… and {} more, with {share} of self", rest.len());
+        } else if self.start_up_rows > 0 {
+            let _ = writeln!(text, "… and {} of start-up code", self.start_up_rows);
         }
         text
     }
 
     /// The first `limit` rows as one line of JSON, with exact values and the profile's notes.
     pub fn json(&self, limit: usize) -> String {
-        let rows = self.rows.iter().take(limit).map(|row| {
-            json!({
-                "function": row.name,
-                "file": row.file,
-                "line": row.line,
-                "self": row.own,
-                "total": row.total,
-            })
-        });
+        let rows = self
+            .rows
+            .iter()
+            .take(limit)
+            .map(|row| match self.grouping.headings() {
+                [name, ""] => json!({ name: row.name, "self": row.own, "total": row.total }),
+                _ => json!({
+                    "function": row.name,
+                    "file": row.file,
+                    "line": row.line,
+                    "self": row.own,
+                    "total": row.total,
+                }),
+            });
         let omitted = self.rows.len().saturating_sub(limit);
         json::table(self.profile, self.sample_type, rows.collect(), omitted)
     }
@@ -111,15 +139,17 @@ pub(crate) fn heading(profile: &Profile, sample_type: usize) -> String {
     let mut heading = format!("{}: {}", printable(&ty.name), format_value(whole, &ty.unit));
     // A count belongs to the column after it, and not to those of the heap.
     for name in ["samples", "calls"] {
-        if let Some(count) = profile
+        if let Some(column) = profile
             .sample_type(name)
             .filter(|at| *at + 1 == sample_type)
         {
-            let _ = write!(
-                heading,
-                " in {} {name}",
-                format_value(profile.total(count), "count")
-            );
+            let count = profile.total(column);
+            let noun = if count == 1 {
+                &name[..name.len() - 1]
+            } else {
+                name
+            };
+            let _ = write!(heading, " in {} {noun}", format_value(count, "count"));
         }
     }
     if let Ok(duration @ 1..) = i64::try_from(profile.duration.as_nanos()) {

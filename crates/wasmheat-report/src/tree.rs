@@ -9,7 +9,8 @@ use wasmheat_profile::internal::{CallTree, FunctionKey, Namesakes, Step};
 use wasmheat_profile::{FrameKind, Profile, printable};
 
 use crate::json;
-use crate::table::cut;
+use crate::names::shortened;
+use crate::table::{MAX_NAME_WIDTH, cut};
 use crate::top::heading;
 use crate::units::{format_share, format_value};
 
@@ -20,6 +21,8 @@ const MIN_NAME_WIDTH: usize = 16;
 /// Who calls whom, from the roots down, with the costliest callee first.
 #[derive(Clone, Debug)]
 pub struct Tree<'a> {
+    /// Whether [`render`](Self::render) leaves long names as they are.
+    pub has_full_names: bool,
     profile: &'a Profile,
     sample_type: usize,
     calls: CallTree<(FunctionKey<'a>, FrameKind)>,
@@ -44,6 +47,7 @@ impl<'a> Tree<'a> {
     pub fn new(profile: &'a Profile, sample_type: usize) -> Self {
         let calls = CallTree::new(profile, |frame| (frame.key, frame.kind));
         Self {
+            has_full_names: false,
             profile,
             sample_type,
             namesakes: Namesakes::new(&[profile]),
@@ -77,7 +81,9 @@ impl<'a> Tree<'a> {
             [0, 1, 2, 3].map(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
         let used = widths.iter().sum::<usize>() + 2 * widths.len();
         let room = width.map(|width| width.saturating_sub(used).max(MIN_NAME_WIDTH));
-        let labels = branches.iter().map(|branch| branch.label(room));
+        let labels = branches
+            .iter()
+            .map(|branch| branch.label(room, self.has_full_names));
         for (row, label) in rows
             .iter()
             .zip(std::iter::once("function".to_owned()).chain(labels))
@@ -141,7 +147,7 @@ impl<'a> Tree<'a> {
 }
 
 impl Branch<'_> {
-    fn label(&self, room: Option<usize>) -> String {
+    fn label(&self, room: Option<usize>, is_full: bool) -> String {
         let most = room.map_or(MAX_INDENT, |room| (room / 4).min(MAX_INDENT));
         let mut indent = "  ".repeat(self.depth.min(most));
         if self.depth > most {
@@ -151,14 +157,18 @@ impl Branch<'_> {
             self.kind,
             FrameKind::Guest | FrameKind::Marker | FrameKind::Engine
         );
-        let mut name = printable(self.name).into_owned();
         let remarks = [self.file, if is_plain { "" } else { self.kind.name() }];
-        for remark in remarks.into_iter().filter(|remark| !remark.is_empty()) {
-            let _ = write!(name, " ({})", printable(remark));
+        let remarks = remarks.into_iter().filter(|remark| !remark.is_empty());
+        let remarks = String::from_iter(remarks.map(|it| format!(" ({})", printable(it))));
+        let (name, room) = (
+            printable(self.name),
+            room.map(|it| it.saturating_sub(indent.len()).max(2)),
+        );
+        if is_full {
+            return format!("{indent}{name}{remarks}");
         }
-        match room.map(|room| room.saturating_sub(indent.len()).max(2)) {
-            Some(room) => indent + &cut(&name, room, room / 2),
-            None => indent + &name,
-        }
+        let limit = room.map_or(MAX_NAME_WIDTH, |room| room.saturating_sub(remarks.width()));
+        let label = format!("{}{remarks}", shortened(&name, limit));
+        indent + &room.map_or_else(|| label.clone(), |room| cut(&label, room, room / 2))
     }
 }

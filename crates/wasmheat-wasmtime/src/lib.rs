@@ -43,13 +43,10 @@ pub mod http;
 
 pub use session::{Builder, Mode, Profiler, Sampler};
 #[doc(inline)]
-pub use wasmheat_core::{
-    error::Error,
-    event::Event,
-    heap::{Allocations, HeapSummary},
-    wasm::Wasm,
-};
+pub use wasmheat_core::{error::Error, event::Event, wasm::Wasm};
 pub use wasmheat_profile::{self as profile, Profile};
+#[doc(inline)]
+pub use wasmheat_profile::{Allocations, HeapSummary};
 
 /// Profile-guided optimization. All but `CounterMemories` needs no engine, and is also in the crate
 /// `wasmheat-rewrite`.

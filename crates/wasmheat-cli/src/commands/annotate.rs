@@ -10,12 +10,12 @@ use wasmheat_report::{Language, Listings, Style};
 
 use crate::input::selection::{Selection, print_notes};
 use crate::input::sources::Sources;
+use crate::input::{DEFAULT_PROFILE, stored};
 use crate::terminal;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A pprof file, collapsed stacks, or Pulley's .data
-    #[arg(default_value = crate::input::DEFAULT_PROFILE)]
+    #[arg(default_value = DEFAULT_PROFILE, help = stored::HELP)]
     profile: PathBuf,
 
     /// A function's name, or part of it [default: all that reach the threshold]
@@ -63,16 +63,17 @@ enum Shown {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (path, is_alone) = (&arguments.profile, arguments.function.is_none());
     ensure!(
-        path.exists() || !is_alone || path.extension().is_some(),
+        path.exists() || stored::as_url(path).is_some() || !is_alone || path.extension().is_some(),
         "there is no file {0}; a function's name follows the profile, as in `wasmheat annotate {1} {0}`",
         path.display(),
-        crate::input::DEFAULT_PROFILE
+        DEFAULT_PROFILE
     );
     let profile = arguments.selection.open(path, &arguments.sources)?;
     let finder = arguments.sources.finder();
     let mut listings = Listings::new(&profile, &finder);
     let mut style = Style::new(profile.default_sample_type());
     style.threshold = arguments.threshold;
+    style.corrections = arguments.selection.ownership.corrections();
     style.width = terminal::stdout_width();
     style.has_color = has_color(arguments.color);
     style

@@ -8,12 +8,12 @@ use clap::Args;
 
 use crate::input::selection::{Selection, print_notes};
 use crate::input::sources::Sources;
-use crate::output;
+use crate::input::{DEFAULT_PROFILE, stored};
+use crate::output::{self, Report};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A pprof file, collapsed stacks, or Pulley's .data
-    #[arg(default_value = crate::input::DEFAULT_PROFILE)]
+    #[arg(default_value = DEFAULT_PROFILE, help = stored::HELP)]
     profile: PathBuf,
 
     #[arg(short, long, required = true, value_name = "FILE", help = output::HELP)]
@@ -27,7 +27,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let outputs = output::check(&arguments.output, &[&arguments.profile], &arguments.sources)?;
+    let report = Report::new(&arguments.sources, &arguments.selection);
+    let outputs = output::check(&arguments.output, &[&arguments.profile], &report)?;
     let profile = arguments
         .selection
         .open(&arguments.profile, &arguments.sources)?;

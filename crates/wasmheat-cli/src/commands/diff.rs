@@ -6,19 +6,20 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use wasmheat::profile::internal::FRACTION_UNIT;
-use wasmheat_report::{Diff, write_html_diff};
+use wasmheat_report::Diff;
 
 use crate::commands::top::View;
 use crate::input::selection::Selection;
 use crate::input::sources::{self, Sources};
-use crate::{output, terminal};
+use crate::output::{self, Report};
+use crate::terminal;
 
 /// Status 1 says that the new profile costs too much, so a failure to compare has its own.
 const TROUBLE_STATUS: u8 = 2;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The profile to compare with
+    /// The file or URL of the profile to compare with
     base: PathBuf,
 
     /// The profile to judge
@@ -71,12 +72,20 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
     let [base, new] = Selection::read_pair(paths, &arguments.sources, base_symbols)?;
     if arguments.fail_above.is_some() {
         // A misspelt or renamed function would otherwise pass every time.
-        view.selection.check_focus(&new, &arguments.new)?;
+        view.selection.check_matches(&new, &arguments.new)?;
     }
     let base = view.selection.select(base, &arguments.base)?;
     let new = view.selection.select(new, &arguments.new)?;
+    let base_rows = view.arrange(
+        view.selection.charge(base.clone(), &arguments.base)?,
+        &arguments.base,
+    )?;
+    let new_rows = view.arrange(
+        view.selection.charge(new.clone(), &arguments.new)?,
+        &arguments.new,
+    )?;
     let ty = &new.sample_types()[new.default_sample_type()];
-    let diff = Diff::new(&base, &new, ty, view.grouping()).with_context(|| {
+    let mut diff = Diff::new(&base_rows, &new_rows, ty, view.grouping()).with_context(|| {
         let known: Vec<_> = base
             .sample_types()
             .iter()
@@ -89,13 +98,15 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
             known.join(", ")
         )
     })?;
+    diff.has_full_names = view.full_names;
     let exceeded = match &arguments.fail_above {
         Some(limit) => limit.is_exceeded(&diff, &ty.unit)?.then_some(limit),
         None => None,
     };
 
     if let Some(report) = report {
-        report.replace(|out| write_html_diff(&base, &new, &arguments.sources.finder(), out))?;
+        let page = Report::new(&arguments.sources, &view.selection);
+        report.replace(|out| page.write(Some(&base), &new, out))?;
     }
     let folder = std::env::current_dir().ok();
     terminal::print(&match arguments.markdown {

@@ -37,11 +37,12 @@ pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Resu
 
     session.start()?;
     // A guest that could not even be linked leaves any earlier profile as it is.
-    let ending = supervise(options.timeout, move || guest.run(&profiler))?;
+    let observer = profiler.clone();
+    let ending = supervise(options.timeout, move || guest.run(&observer))?;
     // Before anything is printed, as a guest that is still running may be holding up stderr.
     let outcome = session.finish(stubs.warning())?;
     let advice = (options.guest.advice_on_folders()).filter(|_| ending.is_failure());
-    ending.exit(|| {
+    ending.exit(&profiler, || {
         let is_written = outcome.report();
         advice.iter().for_each(|advice| terminal::warning(advice));
         is_written

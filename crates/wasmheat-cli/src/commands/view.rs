@@ -8,18 +8,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use wasmheat::profile::printable;
-use wasmheat_report::{write_html, write_html_diff};
 
-use crate::input::selection::{Selection, file_start, print_notes};
+use crate::input::selection::{Selection, print_notes};
 use crate::input::sources::{self, Sources};
-use crate::{output, terminal};
+use crate::input::stored::file_start;
+use crate::output::{self, Report};
+use crate::terminal;
 
 /// A launcher fails at once, and a browser goes on running.
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A pprof file, collapsed stacks, Pulley's .data, or a report
+    /// A pprof file, collapsed stacks, Pulley's .data, the URL of one, or a report
     #[arg(default_value = crate::input::DEFAULT_PROFILE)]
     profile: PathBuf,
 
@@ -91,8 +92,10 @@ fn write_report(arguments: &Arguments) -> Result<PathBuf> {
                 selection.select(new, path)?,
             )
         }
-        None => (None, selection.open(path, &arguments.sources)?),
+        None => (None, selection.open_uncharged(path, &arguments.sources)?),
     };
+    // The page has a switch for this, so only the corrections are checked here.
+    selection.ownership.judge(&profile);
     print_notes(&profile);
 
     // Only its owner can read this file, and so the source in it.
@@ -106,11 +109,9 @@ fn write_report(arguments: &Arguments) -> Result<PathBuf> {
     let temporary = temporary.context("cannot make a temporary file; name one with --output")?;
     let temporary = temporary.map(|file| file.into_temp_path());
     let path = (arguments.output.as_deref().or(temporary.as_deref())).context("no output")?;
-    let (path, finder) = (path.to_owned(), arguments.sources.finder());
-    output::check_report(&path, &inputs, &arguments.sources)?.replace(|out| match &base {
-        Some(base) => write_html_diff(base, &profile, &finder, out),
-        None => write_html(&profile, &finder, out),
-    })?;
+    let (path, report) = (path.to_owned(), Report::new(&arguments.sources, selection));
+    output::check_report(&path, &inputs, &arguments.sources)?
+        .replace(|out| report.write(base.as_ref(), &profile, out))?;
     // The browser reads it after we have gone.
     temporary.map(|file| file.keep()).transpose()?;
     Ok(path)

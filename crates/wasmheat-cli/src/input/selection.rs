@@ -1,23 +1,29 @@
 //! Opening the part of a profile that the user has asked for.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use regex::Regex;
 use wasmheat::Profile;
-use wasmheat_report::format_value;
-use wasmheat_wasm::input::Input;
+use wasmheat::profile::internal::{Filter, SKIPPED_FRAME, matches};
+use wasmheat::profile::{FrameKind, Label, printable};
+use wasmheat_report::{format_value, label_text};
 
-use crate::input::DEFAULT_PROFILE;
+use crate::input::ownership::Ownership;
 use crate::input::sources::{Sources, Symbols};
+use crate::input::stored::read;
+use crate::input::values::key_and_value;
 use crate::terminal;
+
+const MAX_LISTED: usize = 12;
 
 #[derive(Args)]
 pub struct Selection {
     /// The sample type to show, such as `samples` or `cpu`
     #[arg(long, value_name = "NAME")]
-    sample_type: Option<String>,
+    pub sample_type: Option<String>,
 
     /// Keep only the samples with a function of such a name on their stack
     #[arg(long, value_name = "REGEX")]
@@ -26,11 +32,35 @@ pub struct Selection {
     /// Drop the samples with a function of such a name on their stack
     #[arg(long, value_name = "REGEX")]
     ignore: Option<Regex>,
+
+    /// Keep only the samples with this label, where * is any text. Repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    label: Vec<(String, String)>,
+
+    /// Show only functions with this name, where * is any text. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    keep: Vec<String>,
+
+    /// Give the cost of functions with this name to their callers. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    skip: Vec<String>,
+
+    /// Give each cost to the nearest frame of your own code
+    #[arg(long)]
+    mine: bool,
+
+    #[command(flatten)]
+    pub ownership: Ownership,
 }
 
 impl Selection {
-    /// Reads a profile, names its frames, and selects.
+    /// Reads a profile, names its frames, selects, and charges.
     pub fn open(&self, path: &Path, sources: &Sources) -> Result<Profile> {
+        self.charge(self.open_uncharged(path, sources)?, path)
+    }
+
+    /// The same, for a view that tells the user's code from the rest by itself.
+    pub fn open_uncharged(&self, path: &Path, sources: &Sources) -> Result<Profile> {
         let mut symbols = Symbols::new(sources);
         let profile = symbols.apply(read(path)?)?;
         symbols.finish()?;
@@ -58,20 +88,86 @@ impl Selection {
         symbols.finish().map(|()| [base, new])
     }
 
-    /// Fails if `--focus` would leave nothing of a profile.
-    pub fn check_focus(&self, profile: &Profile, path: &Path) -> Result<()> {
-        let Some(pattern) = &self.focus else {
-            return Ok(());
-        };
-        let mut focused = profile.clone();
-        focused.focus(|function| pattern.is_match(&function.name));
+    /// Fails if `--focus` or `--label` would leave nothing of a profile.
+    pub fn check_matches(&self, profile: &Profile, path: &Path) -> Result<()> {
+        let mut kept = profile.clone();
+        let nothing = "so there is nothing to hold to the limit";
+        if !self.label.is_empty() {
+            kept.retain_labelled(|labels| self.wants(labels));
+            let path = path.display();
+            ensure!(
+                kept.samples().len() > 0,
+                "`--label` matches no sample in {path}, {nothing}"
+            );
+        }
+        if let Some(pattern) = &self.focus {
+            kept.focus(|function| pattern.is_match(&function.name));
+            ensure!(
+                kept.samples().len() > 0,
+                "`--focus {pattern}` matches no function in {}, {nothing}; see its functions with \
+                 `wasmheat top`",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether costs go to the user's code. To correct what that is implies it.
+    pub fn wants_mine(&self) -> bool {
+        self.mine || self.ownership.is_corrected()
+    }
+
+    /// Gives each cost to the user's code if that is wanted, and says what was taken as theirs.
+    pub fn charge(&self, profile: Profile, path: &Path) -> Result<Profile> {
+        if !self.wants_mine() {
+            return Ok(profile);
+        }
+        let my_code = self.ownership.judge(&profile);
         ensure!(
-            focused.samples().len() > 0,
-            "`--focus {pattern}` matches no function in {}, so there is nothing to hold to the \
-             limit; see its functions with `wasmheat top`",
+            my_code.is_known(),
+            "nothing in {} is known to be your code; build with debug information (Cargo: debug = \
+             1, Clang: -g), or name it with --my-code PATTERN",
             path.display()
         );
-        Ok(())
+        let folder = std::env::current_dir().ok();
+        terminal::say(&format!(
+            "your code: {}\n",
+            my_code.describe(folder.as_deref())
+        ));
+        Ok(my_code.charged())
+    }
+
+    /// Values of one key are alternatives, and each key must be there.
+    fn wants(&self, labels: &[Label]) -> bool {
+        self.label.iter().all(|(key, _)| {
+            let mut patterns = self.label.iter().filter(|(other, _)| other == key);
+            patterns.any(|(_, pattern)| {
+                (labels.iter()).any(|it| it.key == *key && matches(pattern, &label_text(&it.value)))
+            })
+        })
+    }
+
+    fn hide_frames(&self, profile: Profile, path: &Path) -> Profile {
+        let (keep, skip) = (self.keep.clone(), self.skip.clone());
+        let filter = Filter { keep, skip };
+        if filter.shows_all() {
+            return profile;
+        }
+        for pattern in filter.keep.iter().chain(&filter.skip) {
+            if !profile
+                .functions()
+                .any(|(_, it)| matches(pattern, &it.name))
+            {
+                terminal::warning(&format!(
+                    "no function in {} is called `{pattern}`; a pattern is a whole name, in which * \
+                     is any text",
+                    path.display()
+                ));
+            }
+        }
+        profile.with_frames(SKIPPED_FRAME, |frame| {
+            filter.shows(&frame.function.name) || frame.kind == FrameKind::Marker
+        })
     }
 
     /// The chosen sample type becomes the default one.
@@ -97,6 +193,13 @@ impl Selection {
         let column = profile.default_sample_type();
         let whole = profile.total(column);
         let mut options = Vec::new();
+        if !self.label.is_empty() {
+            for (key, pattern) in &self.label {
+                warn_if_unlabelled(&profile, key, pattern, path);
+                options.push(format!("--label {key}={pattern}"));
+            }
+            profile.retain_labelled(|labels| self.wants(labels));
+        }
         if let Some(pattern) = &self.focus {
             profile.focus(|function| pattern.is_match(&function.name));
             options.push(format!("--focus {pattern}"));
@@ -112,22 +215,50 @@ impl Selection {
             let note = format!("shares are of what `{options}` has kept: {kept} of {whole} {name}");
             profile.notes.push(note);
         }
-        Ok(profile)
+        Ok(self.hide_frames(profile, path))
     }
 }
 
-fn read(path: &Path) -> Result<Profile> {
-    ensure!(
-        !file_start(path).starts_with(b"\0asm"),
-        "{0} is a module, not a profile; record one with `wasmheat run {0}`",
-        path.display()
-    );
-    ensure!(
-        path.exists() || path != Path::new(DEFAULT_PROFILE),
-        "there is no {} in this folder; name a profile, or record one with `wasmheat run`",
-        path.display()
-    );
-    Ok(Profile::open(path)?)
+fn warn_if_unlabelled(profile: &Profile, key: &str, pattern: &str, path: &Path) {
+    let values = labels(profile).filter(|it| it.key == key);
+    let values = BTreeSet::from_iter(values.map(|it| label_text(&it.value)));
+    if values.is_empty() {
+        terminal::warning(&no_such_key(profile, key, path));
+    } else if !values.iter().any(|value| matches(pattern, value)) {
+        terminal::warning(&format!(
+            "no sample in {} has the label {key}={pattern}; it has {}",
+            path.display(),
+            listed(&values)
+        ));
+    }
+}
+
+/// The labels that samples have, each at least once.
+pub fn labels(profile: &Profile) -> impl Iterator<Item = &Label> {
+    let sets = BTreeSet::from_iter(profile.samples().map(|sample| sample.labels));
+    sets.into_iter().flat_map(|set| profile.labels(set))
+}
+
+pub fn no_such_key(profile: &Profile, key: &str, path: &Path) -> String {
+    let keys = BTreeSet::from_iter(labels(profile).map(|it| it.key.clone()));
+    match keys.is_empty() {
+        true => format!("{} has no labels", path.display()),
+        false => format!(
+            "{} has no label `{key}`; it has {}",
+            path.display(),
+            listed(&keys)
+        ),
+    }
+}
+
+fn listed(texts: &BTreeSet<String>) -> String {
+    let shown = Vec::from_iter(texts.iter().take(MAX_LISTED).map(|it| printable(it)));
+    let rest = if texts.len() > MAX_LISTED {
+        ", …"
+    } else {
+        ""
+    };
+    shown.join(", ") + rest
 }
 
 /// An empty view of a profile that has values would pass for an empty profile.
@@ -157,12 +288,6 @@ fn event_of(sample_type: &str) -> Option<&str> {
             (sample_type.ends_with("_space") || sample_type.ends_with("_objects")).then_some("heap")
         }
     }
-}
-
-/// The first bytes of a regular file. Of a pipe there are none, as they would be missing afterwards.
-pub fn file_start(path: &Path) -> Vec<u8> {
-    // Whoever reads it next says what is wrong.
-    (Input::regular(path).and_then(|mut input| Ok(input.head()?.to_vec()))).unwrap_or_default()
 }
 
 pub fn print_notes(profile: &Profile) {

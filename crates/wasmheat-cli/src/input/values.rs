@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub fn ratio(text: &str) -> Result<f64> {
     let (part, whole) = text.split_once('/').unwrap_or((text, "1"));
@@ -32,4 +32,18 @@ pub fn duration(text: &str) -> Result<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).context("not a length of time"),
         Err(_) => Ok(humantime::parse_duration(text)?),
     }
+}
+
+/// The value of an environment variable. An empty one is more likely a mistake than a wish for none.
+pub fn secret(name: &str) -> Result<Option<String>> {
+    let value = std::env::var_os(name)
+        .map(|value| value.into_string().ok().filter(|it| !it.trim().is_empty()));
+    let value = value.map(|value| value.with_context(|| format!("{name} is empty, or not UTF-8")));
+    Ok(value.transpose()?.map(|value| value.trim().to_owned()))
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("it has no `=`")?;
+    ensure!(!key.is_empty(), "there is no name before the `=`");
+    Ok((key.to_owned(), value.to_owned()))
 }

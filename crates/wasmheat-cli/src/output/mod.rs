@@ -1,14 +1,14 @@
 //! Where profiles go, which is checked before the work of making them, and what is said of them.
 
-pub mod summary;
-
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use wasmheat::Profile;
 use wasmheat::profile::{Destination, Error, Format, ValueType, printable};
-use wasmheat_report::write_html;
+use wasmheat_report::{Corrections, Page};
 
+use crate::input::selection::Selection;
 use crate::input::sources::Sources;
 
 /// The help of an option that takes an output.
@@ -17,11 +17,43 @@ pub const HELP: &str = "Where to write, in the format that the ending picks: .pb
     Repeatable";
 pub const TEMPLATE_HELP: &str = "{name} stands for the module's name, and {pid} for the process id";
 
+/// What a report needs beside its profile.
+#[derive(Clone, Default)]
+pub struct Report {
+    pub sources: Sources,
+    pub corrections: Corrections,
+    /// Whether the user has chosen the sample type.
+    pub keeps_sample_type: bool,
+}
+
+impl Report {
+    pub fn new(sources: &Sources, selection: &Selection) -> Self {
+        Self {
+            sources: sources.clone(),
+            corrections: selection.ownership.corrections(),
+            keeps_sample_type: selection.sample_type.is_some(),
+        }
+    }
+
+    pub fn write(
+        &self,
+        base: Option<&Profile>,
+        profile: &Profile,
+        out: impl Write,
+    ) -> io::Result<()> {
+        let finder = self.sources.finder();
+        let mut page = Page::new(profile, &finder);
+        (page.base, page.keeps_sample_type) = (base, self.keeps_sample_type);
+        page.corrections.clone_from(&self.corrections);
+        page.write(out)
+    }
+}
+
 pub struct Output {
     destination: Destination,
     /// `None` for a report.
     format: Option<Format>,
-    sources: Sources,
+    report: Report,
     /// Of the sample types, those to keep and what to call them. `None` keeps all.
     columns: Option<&'static [(&'static str, &'static str)]>,
 }
@@ -36,7 +68,7 @@ impl Output {
         Ok(Self {
             destination: destination(path, inputs)?,
             format: Some(Format::Pprof),
-            sources: Sources::default(),
+            report: Report::default(),
             columns: Some(columns),
         })
     }
@@ -54,22 +86,22 @@ impl Output {
         let profile = selected.as_ref().unwrap_or(profile);
         self.destination.replace(|out| match self.format {
             Some(format) => profile.write(format, out),
-            None => write_html(profile, &self.sources.finder(), out),
+            None => self.report.write(None, profile, out),
         })
     }
 }
 
-/// Outputs that can be written, and are none of the `inputs`. Reports list from `sources`.
+/// Outputs that can be written, and are none of the `inputs`.
 pub fn check(
     paths: &[PathBuf],
     inputs: &[impl AsRef<Path>],
-    sources: &Sources,
+    report: &Report,
 ) -> Result<Vec<Output>> {
     let inputs = &Vec::from_iter(
         inputs
             .iter()
             .map(AsRef::as_ref)
-            .chain(sources.input_files()),
+            .chain(report.sources.input_files()),
     );
     let check = |path: &PathBuf| {
         Ok(Output {
@@ -77,7 +109,7 @@ pub fn check(
                 .then(|| Format::of_path(path))
                 .transpose()?,
             destination: destination(path, inputs)?,
-            sources: sources.clone(),
+            report: report.clone(),
             columns: None,
         })
     };

@@ -4,7 +4,8 @@ use std::ffi::c_int;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use wasmtime::Trap;
+use wasmheat::Profiler;
+use wasmtime::{Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use crate::terminal;
@@ -26,12 +27,12 @@ impl Ending {
 
     /// Says why the guest ended, unless it chose to, then calls `report`, and exits as the guest
     /// did. If `report` says that an output is missing, a status of 0 becomes 1.
-    pub fn exit(self, report: impl FnOnce() -> bool) -> ! {
+    pub fn exit(self, profiler: &Profiler, report: impl FnOnce() -> bool) -> ! {
         let signal = match self {
             Self::Signalled(signal) => Some(signal),
             _ => None,
         };
-        let status = self.explain();
+        let status = self.explain(profiler);
         let is_written = report();
         if let Some(signal) = signal {
             // A shell can only tell that we were interrupted if we die of the signal.
@@ -44,7 +45,7 @@ impl Ending {
         })
     }
 
-    fn explain(self) -> i32 {
+    fn explain(self, profiler: &Profiler) -> i32 {
         match self {
             Self::Finished(Ok(())) => 0,
             Self::Finished(Err(error)) => {
@@ -52,7 +53,9 @@ impl Ending {
                     return exit.0;
                 }
                 let status = if error.is::<Trap>() { TRAP_STATUS } else { 1 };
-                terminal::error(&anyhow::Error::from(error).context("the guest failed"));
+                terminal::error(
+                    &with_source_backtrace(error, profiler).context("the guest failed"),
+                );
                 status
             }
             Self::TimedOut(timeout) => {
@@ -63,4 +66,22 @@ impl Ending {
             Self::Signalled(signal) => 128 + signal,
         }
     }
+}
+
+/// The same chain of causes, whose backtrace has the names and lines of the original module.
+pub fn with_source_backtrace(error: wasmtime::Error, profiler: &Profiler) -> anyhow::Error {
+    let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() else {
+        return error.into();
+    };
+    let (engines, ours) = (
+        backtrace.to_string(),
+        profiler.describe_backtrace(backtrace),
+    );
+    let causes = error.chain().map(|cause| match cause.to_string() {
+        text if text == engines && !ours.is_empty() => format!("wasm backtrace:\n{ours}"),
+        text => text,
+    });
+    let mut causes = Vec::from_iter(causes);
+    let root = anyhow!(causes.pop().unwrap_or_default());
+    causes.into_iter().rfold(root, anyhow::Error::context)
 }

@@ -8,6 +8,7 @@ use wasmheat::Profiler;
 use wasmheat::http::{Pprof, Push, PushCounts, Pusher};
 
 use super::options::Options;
+use crate::input::values::secret;
 use crate::terminal;
 
 const LISTEN_TOKEN: &str = "WASMHEAT_LISTEN_TOKEN";
@@ -133,12 +134,4 @@ fn push(url: &str, options: &Options) -> Result<Push> {
         terminal::warning("the credentials for pushing are not encrypted on their way; use https");
     }
     Ok(push.on_failure(|cause| terminal::warning(&format!("cannot push a profile: {cause}"))))
-}
-
-/// An empty one is more likely a mistake than a wish for none.
-fn secret(name: &str) -> Result<Option<String>> {
-    let value = std::env::var_os(name)
-        .map(|value| value.into_string().ok().filter(|it| !it.trim().is_empty()));
-    let value = value.map(|value| value.with_context(|| format!("{name} is empty, or not UTF-8")));
-    Ok(value.transpose()?.map(|value| value.trim().to_owned()))
 }

@@ -8,7 +8,8 @@ use clap::{Args, ValueEnum};
 use wasmheat::{Builder, Profiler, Wasm};
 
 use crate::engine::Backend;
-use crate::input::values::{bytes, duration, ratio};
+use crate::input::ownership::Ownership;
+use crate::input::values::{bytes, duration, key_and_value, ratio};
 use crate::input::{DEFAULT_PROFILE, sources};
 use crate::output;
 use crate::runner::guest;
@@ -76,8 +77,11 @@ pub struct Options {
     #[arg(long, value_name = "PATTERN")]
     skip: Vec<String>,
 
+    #[command(flatten)]
+    pub ownership: Ownership,
+
     /// Put a label on every sample. Repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = guest::key_and_value)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub label: Vec<(String, String)>,
 
     /// End the guest after this long, such as 500ms or 2m. A bare number is seconds

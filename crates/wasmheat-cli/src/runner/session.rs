@@ -4,12 +4,14 @@ use anyhow::{Result, ensure};
 use wasmheat::http::PushCounts;
 use wasmheat::profile::{self, Format};
 use wasmheat::{Builder, Mode, Profile, Profiler, Sampler};
+use wasmheat_report::Summary;
 use wasmtime::{Config, Engine};
 
 use crate::engine::{self, Backend};
 use crate::input::DEFAULT_PROFILE;
+use crate::input::ownership::Ownership;
 use crate::input::sources::Sources;
-use crate::output::{self, Output, summary};
+use crate::output::{self, Output, Report};
 use crate::runner::live::Live;
 use crate::runner::options::Options;
 use crate::terminal;
@@ -27,6 +29,7 @@ pub struct Outcome {
     profile: Option<Profile>,
     written: Vec<(Output, Result<(), profile::Error>)>,
     pushed: Option<PushCounts>,
+    ownership: Ownership,
     quiet: bool,
 }
 
@@ -46,7 +49,12 @@ pub fn outputs(options: &Options) -> Result<Vec<Output>> {
     };
     let module = options.guest.module();
     let paths = Vec::from_iter(options.output.iter().map(|it| output::fill_in(it, module)));
-    output::check(&paths, &options.guest.input_files(), &sources)
+    let report = Report {
+        sources,
+        corrections: options.ownership.corrections(),
+        keeps_sample_type: false,
+    };
+    output::check(&paths, &options.guest.input_files(), &report)
 }
 
 impl<'a> Session<'a> {
@@ -58,7 +66,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         let writes = |format| outputs.iter().any(|output| output.format() == Some(format));
         let builder = options.builder()?.machine_code(true);
-        let builder = builder.timeline(writes(Format::Firefox));
+        let builder = builder.timeline(writes(Format::Firefox)).history(true);
         let mode = builder.mode();
         let has_bytecode =
             options.engine == Backend::Pulley && mode == Mode::Sampled(Sampler::Signal);
@@ -102,17 +110,25 @@ impl<'a> Session<'a> {
             profile,
             written,
             pushed: self.live.finish(),
+            ownership: self.options.ownership.clone(),
             quiet: self.options.quiet,
         })
     }
 }
 
 impl Outcome {
+    pub fn profile(&self) -> Option<&Profile> {
+        self.profile.as_ref()
+    }
+
     /// Returns whether every output was written.
     pub fn report(self) -> bool {
         if let Some(profile) = &self.profile {
             if !self.quiet {
-                terminal::say(&summary::render(profile));
+                let (my_code, folder) =
+                    (self.ownership.judge(profile), std::env::current_dir().ok());
+                let summary = Summary::new(&my_code, terminal::stderr_width(), folder.as_deref());
+                terminal::say(&summary.render());
             }
             profile
                 .notes

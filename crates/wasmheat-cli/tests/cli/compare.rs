@@ -12,7 +12,7 @@ fn two_builds() -> Sandbox {
 #[test]
 fn diff_shows_what_grew_and_shrank() {
     let expected = "\
-samples: 1,000 → 1,020, +20 (+2.00%)
+samples: 1,000 → 1,020, +20 (+2.00%), which chance could give
 self change        %  base  new  total change  function  source
        -100     gone   100    0          -100  old
        +100  +16.67%   600  700          +100  parse
@@ -65,7 +65,9 @@ fn markdown_keeps_names_as_text() {
         .succeed(&["diff", "base", "new", "--markdown"])
         .stdout;
     assert!(
-        table.starts_with("**samples: 1,000 → 1,020, +20 (+2.00%)**\n\n| self change |"),
+        table.starts_with(
+            "**samples: 1,000 → 1,020, +20 (+2.00%), which chance could give**\n\n| self change |"
+        ),
         "{table}"
     );
     assert!(

@@ -7,6 +7,7 @@ mod cases;
 mod compare;
 mod endings;
 mod exact;
+mod filters;
 mod guests;
 mod heap;
 mod languages;
@@ -16,6 +17,7 @@ mod listen;
 mod manual;
 mod namesakes;
 mod pgo;
+mod planted;
 #[cfg(target_os = "linux")]
 mod pulley;
 #[cfg(unix)]

@@ -8,7 +8,8 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 6] = [
+const FOREIGN_OPTIONS: [&str; 7] = [
+    "--include-ignored",
     "--sourceMap",
     "--profiling-funcs",
     "--debug",

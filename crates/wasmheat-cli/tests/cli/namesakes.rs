@@ -47,7 +47,9 @@ fn every_view_keeps_the_modules_of_python_apart() {
     }
     let printed = |arguments: &[&str]| sandbox.succeed(arguments).stdout;
     assert_eq!(
-        printed(&["top", "new.pb.gz"]).matches("<module>").count(),
+        printed(&["top", "new.pb.gz", "--by", "line"])
+            .matches("<module>")
+            .count(),
         3
     );
     assert_eq!(
@@ -58,7 +60,7 @@ fn every_view_keeps_the_modules_of_python_apart() {
     );
     assert!(printed(&["top", "new.pb.gz", "--tree"]).contains("7.7%  <module> (a/__init__.py)"));
     let changes = printed(&["diff", "base.pb.gz", "new.pb.gz", "-o", "diff.html"]);
-    let [_, _, change] = Vec::from_iter(changes.lines())[..] else {
+    let [_, _, change, _] = Vec::from_iter(changes.lines())[..] else {
         panic!("{changes}");
     };
     assert!(

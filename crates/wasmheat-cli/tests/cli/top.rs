@@ -8,13 +8,9 @@ fn top_lists_functions_or_lines_of_the_last_run() {
     let sandbox = Sandbox::new();
     sandbox.succeed(&["run", "-q", &case("two-loops.wat")]);
     let first_row = |arguments: &[&str]| {
-        sandbox
-            .succeed(arguments)
-            .stdout
-            .lines()
-            .nth(2)
-            .unwrap()
-            .to_owned()
+        let text = sandbox.succeed(arguments).stdout;
+        let mut rows = text.lines().skip_while(|line| !line.contains("self"));
+        rows.nth(1).unwrap().to_owned()
     };
     assert!(first_row(&["top"]).contains("  long  "));
     assert!(first_row(&["top", "--sort", "total"]).contains("  main  "));

@@ -10,14 +10,12 @@ mod blocks;
 mod raw;
 mod sampling;
 mod state;
-mod summary;
 mod tracked;
 
 pub use self::allocators::{AllocatorList, check_description};
 pub use self::analysis::{Coverage, HeapAnalysis, function_kinds};
 pub use self::raw::RawHeap;
+pub(crate) use self::raw::{COLUMNS, ONLY_GROWS};
 pub use self::sampling::Rate;
-pub use self::state::{AllocationSite, HeapState, LastStack, MemoryKey, Totals};
-pub use self::summary::{Allocations, HeapSummary};
-pub(crate) use self::summary::{SIZE_LABEL, add_memory_sample};
+pub use self::state::{AllocationSite, HeapState, LastStack, Levels, MemoryKey, Totals};
 pub use self::tracked::TrackedBlocks;

@@ -12,7 +12,10 @@ use crate::code_map::FunctionKind;
 use crate::guest::GuestMap;
 use crate::raw::{NodeId, RawFrame, RawProfile};
 
-const SAMPLE_TYPES: [(&str, &str); 6] = [
+pub(crate) const COLUMNS: usize = 6;
+/// For each sample type, whether it can never fall.
+pub(crate) const ONLY_GROWS: [bool; COLUMNS] = [true, true, false, false, false, true];
+const SAMPLE_TYPES: [(&str, &str); COLUMNS] = [
     ("alloc_objects", "count"),
     ("alloc_space", "bytes"),
     ("inuse_objects", "count"),
@@ -32,7 +35,7 @@ pub struct RawHeap {
     /// The functions that no stack should end in.
     pub(crate) allocators: Arc<AllocatorList>,
     /// Which of [`SAMPLE_TYPES`] could be seen.
-    is_seen: [bool; 6],
+    is_seen: [bool; COLUMNS],
 }
 
 pub(crate) struct HeapSample {
@@ -42,8 +45,8 @@ pub(crate) struct HeapSample {
     pub objects: u64,
     /// The bytes by which memory grew with no known allocator at work.
     pub unexplained_growth: u64,
-    /// One for each sample type.
-    pub values: Vec<i64>,
+    /// One for each of [`SAMPLE_TYPES`], seen or not.
+    pub values: [i64; COLUMNS],
 }
 
 impl RawHeap {
@@ -69,17 +72,13 @@ impl RawHeap {
                 whole(totals.bytes_at_peak(tally)),
                 tally.grown,
             ];
-            let seen = values
-                .into_iter()
-                .zip(is_seen)
-                .filter(|(_, is_seen)| *is_seen);
             let is_unexplained = allocations && site.allocator.is_none();
             HeapSample {
                 stack: with_allocator(&mut stacks, site, guests),
                 size_limit: (site.size_class).map(|class| 1 << class.min(62)),
                 objects: values[0],
                 unexplained_growth: if is_unexplained { tally.grown } else { 0 },
-                values: (seen.map(|(value, _)| value.try_into().unwrap_or(i64::MAX))).collect(),
+                values: values.map(|value| value.try_into().unwrap_or(i64::MAX)),
             }
         });
         let samples = samples.collect();
@@ -123,12 +122,15 @@ impl RawHeap {
     }
 
     pub(crate) fn sample_types(&self) -> Vec<ValueType> {
-        let seen = SAMPLE_TYPES
-            .into_iter()
-            .zip(self.is_seen)
-            .filter(|(_, is_seen)| *is_seen);
-        seen.map(|((name, unit), _)| ValueType::new(name, unit))
+        let seen = self.seen(SAMPLE_TYPES);
+        seen.map(|(name, unit)| ValueType::new(name, unit))
             .collect()
+    }
+
+    /// Of one thing for each of [`SAMPLE_TYPES`], those whose type could be seen.
+    pub(crate) fn seen<T>(&self, columns: [T; COLUMNS]) -> impl Iterator<Item = T> {
+        let columns = columns.into_iter().zip(self.is_seen);
+        columns.filter_map(|(column, is_seen)| is_seen.then_some(column))
     }
 }
 

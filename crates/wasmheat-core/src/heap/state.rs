@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::blocks::{Block, Blocks};
-use super::sampling::{Rate, Weight};
+use super::sampling::{Rate, UNIT, Weight};
 use super::tracked::TrackedBlocks;
 use crate::guest::GuestId;
 use crate::raw::{LabelSet, Marker, NodeId, PackedFrame, RawFrame, RawProfile};
@@ -93,6 +93,31 @@ pub struct HeapState {
     /// The position of the memory that was used last, which spares most events a lookup.
     last_memory: usize,
     memory_bytes: u64,
+    /// The highest since they were last taken. They are never above the recording's own.
+    recent: Levels,
+}
+
+/// How full the heap is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Levels {
+    /// In the parts of a byte that a [`Weight`] counts.
+    in_use: u64,
+    pub(crate) memory_bytes: u64,
+}
+
+impl Levels {
+    /// The higher of each.
+    #[must_use]
+    pub fn higher(self, other: Self) -> Self {
+        Self {
+            in_use: self.in_use.max(other.in_use),
+            memory_bytes: self.memory_bytes.max(other.memory_bytes),
+        }
+    }
+
+    pub(crate) fn live_bytes(self) -> u64 {
+        self.in_use.saturating_add(UNIT / 2) / UNIT
+    }
 }
 
 /// The last stack of one thread, outermost first. The next usually shares most of it.
@@ -114,6 +139,7 @@ impl HeapState {
             memories: IndexMap::default(),
             last_memory: 0,
             memory_bytes: 0,
+            recent: Levels::default(),
         }
     }
 
@@ -180,7 +206,22 @@ impl HeapState {
         let known = std::mem::replace(&mut entry.or_default().length, length);
         self.memory_bytes = self.memory_bytes - known + length;
         self.totals.memory_bytes = self.totals.memory_bytes.max(self.memory_bytes);
+        self.recent.memory_bytes = self.recent.memory_bytes.max(self.memory_bytes);
         is_new
+    }
+
+    /// The highest levels since they were last taken.
+    pub fn levels(&self) -> Levels {
+        self.recent
+    }
+
+    /// Returns [`levels`](Self::levels), and starts them afresh from what is there now.
+    pub fn take_levels(&mut self) -> Levels {
+        let now = Levels {
+            in_use: self.totals.in_use,
+            memory_bytes: self.memory_bytes,
+        };
+        std::mem::replace(&mut self.recent, now)
     }
 
     /// Counts an allocation. With an address, which lies in a measured memory, it is tracked.
@@ -218,8 +259,11 @@ impl HeapState {
         let totals = &mut self.totals;
         totals.tally_to_change(site).in_use.add(weight);
         totals.in_use = totals.in_use.saturating_add(weight.bytes);
-        if totals.in_use > totals.peak {
-            (totals.peak, totals.peaks) = (totals.in_use, totals.peaks + 1);
+        if totals.in_use > self.recent.in_use {
+            self.recent.in_use = totals.in_use;
+            if totals.in_use > totals.peak {
+                (totals.peak, totals.peaks) = (totals.in_use, totals.peaks + 1);
+            }
         }
     }
 

@@ -17,6 +17,11 @@ impl NodeId {
     /// The stack with no frames: the host, before it has called the guest.
     pub const ROOT: Self = Self(0);
 
+    /// Every id, in order.
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        (0..).map(Self)
+    }
+
     /// Its position in [`RawProfile::values`].
     pub fn index(self) -> usize {
         self.0 as usize
@@ -179,6 +184,12 @@ impl RawProfile {
     /// The guest of every node that has one.
     pub fn guests(&self) -> impl Iterator<Item = GuestId> + '_ {
         self.nodes().filter_map(|(_, frame)| frame.guest())
+    }
+
+    /// Every node, with its values as a profile has them.
+    pub(crate) fn signed_values(&self) -> impl Iterator<Item = (NodeId, [i64; 2])> {
+        let signed = |values: &Values| values.map(|it| it.try_into().unwrap_or(i64::MAX));
+        NodeId::all().zip(self.values.iter().map(signed))
     }
 
     /// The values of every node, in the order of their ids.

@@ -1,11 +1,13 @@
 //! The samples of a heap recording.
 
+use wasmheat_profile::internal::add_memory_sample;
 use wasmheat_profile::{Profile, StackId, ValueType};
 
 use super::labels::Labeller;
 use super::plumbing::Trimmer;
 use super::stacks::ResolvedStack;
-use crate::heap::{RawHeap, add_memory_sample};
+use crate::heap::RawHeap;
+use crate::history::RawSlice;
 use crate::raw::Marker;
 
 /// Less growth than this share outside the allocators is their own set-up, or a stack's.
@@ -15,11 +17,13 @@ const TRUSTED_SAMPLES: u64 = 100;
 pub(super) fn add_samples(
     profile: &mut Profile,
     raw: &RawHeap,
+    history: &[RawSlice],
     nodes: &[ResolvedStack],
     labels: &mut Labeller<'_>,
 ) {
     let mut row = vec![0; profile.sample_types().len()];
     let first_column = row.len() - raw.sample_types().len();
+    let fill = |row: &mut Vec<i64>, values| drop(row.splice(first_column.., raw.seen(values)));
     let mut trimmer = Trimmer::new(&raw.allocators);
     let mut marked = [0; Marker::ALL.len()];
     let mut unexplained: Vec<(u64, StackId)> = Vec::new();
@@ -28,14 +32,29 @@ pub(super) fn add_samples(
         let whole = node.stack_in(profile);
         let stack = trimmer.trim(profile, whole);
         let labels = labels.add(profile, node.labels, sample.size_limit);
-        row[first_column..].copy_from_slice(&sample.values);
+        fill(&mut row, sample.values);
         profile.add_sample(stack, labels, &row);
         node.count_markers(&mut marked, sample.objects);
         if sample.unexplained_growth > 0 && !trimmer.ends_in_allocator(profile, whole) {
             unexplained.push((sample.unexplained_growth, whole));
         }
     }
-    add_memory_sample(profile, raw);
+    let has_in_use = profile.sample_type("inuse_space").is_some();
+    for (position, raw_slice) in history.iter().enumerate() {
+        for &((node, size_limit), values) in &raw_slice.heap {
+            let node = &nodes[node.index()];
+            let whole = node.stack_in(profile);
+            let stack = trimmer.trim(profile, whole);
+            let labels = labels.add(profile, node.labels, size_limit);
+            fill(&mut row, values);
+            profile.history[position].add_sample(stack, labels, &row);
+        }
+        let (slice, levels) = (&mut profile.history[position], raw_slice.levels);
+        let signed = |bytes: u64| bytes.try_into().unwrap_or(i64::MAX);
+        slice.live_bytes = (levels.filter(|_| has_in_use)).map(|it| signed(it.live_bytes()));
+        slice.linear_memory = levels.map(|it| signed(it.memory_bytes));
+    }
+    add_memory_sample(profile, [raw.memory_bytes, raw.stack_bytes, raw.rate]);
     let allocated = profile.sample_type("alloc_space");
     profile.set_default_sample_type(allocated.unwrap_or(row.len() - 1));
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
+use wasmheat_profile::internal::SIZE_LABEL;
 use wasmheat_profile::{Label, LabelValue, LabelsId, Profile};
 
-use crate::heap::SIZE_LABEL;
 use crate::raw::{LabelSet, LabelSets, Labels};
 
 /// Adds the labels of samples to one profile.

@@ -8,8 +8,8 @@ use wasmheat_symbols::Frame;
 use wasmheat_wasm::{Callee, FileOffset};
 
 use crate::code_map::{Origin, TextOffset};
-use crate::filter::Filter;
 use crate::guest::{GuestId, GuestMap};
+use wasmheat_profile::internal::Filter;
 
 /// An instruction of a guest.
 pub(super) type Instruction = (GuestId, FileOffset);

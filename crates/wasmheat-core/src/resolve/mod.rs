@@ -11,16 +11,17 @@ mod stored;
 
 use std::collections::BTreeSet;
 
-use wasmheat_profile::{Profile, ValueType};
+use wasmheat_profile::{Profile, Slice, ValueType};
 
 use self::labels::Labeller;
 use self::locations::Locations;
 use self::stacks::{ResolvedStack, resolve_stacks};
 use crate::event::Event;
-use crate::filter::Filter;
 use crate::guest::GuestMap;
 use crate::heap::RawHeap;
+use crate::history::RawSlice;
 use crate::raw::{LabelSets, Labels, Marker, RawProfile};
+use wasmheat_profile::internal::Filter;
 
 /// What the collectors of one recording yield.
 #[derive(Default)]
@@ -29,6 +30,8 @@ pub struct Recorded {
     pub stacks: Option<RawProfile>,
     /// The heap, alone or beside those.
     pub heap: Option<RawHeap>,
+    /// How those came about over time. It may be empty.
+    pub history: Vec<RawSlice>,
 }
 
 /// What was recorded, and how much of it a profile shows.
@@ -54,7 +57,7 @@ impl From<RawProfile> for Recorded {
     fn from(stacks: RawProfile) -> Self {
         Self {
             stacks: Some(stacks),
-            heap: None,
+            ..Self::default()
         }
     }
 }
@@ -88,16 +91,25 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
             1_000_000_000 / i64::from(hertz),
         ));
     }
+    let history = &raw.history;
+    profile.history = history.iter().map(|it| Slice::new(it.end)).collect();
     let mut labels = Labeller::new(&options.labels, sets);
     let mut locations = Locations::new(profile, guests, &options.filter);
     if let Some(raw) = &raw.heap {
         let nodes = resolve_stacks(&raw.stacks, &mut locations);
-        heap::add_samples(&mut locations.profile, raw, &nodes, &mut labels);
+        heap::add_samples(&mut locations.profile, raw, history, &nodes, &mut labels);
     }
     if let Some(raw) = &raw.stacks {
         let mut nodes = resolve_stacks(raw, &mut locations);
         code::attach(raw, &mut nodes, guests, options, &mut locations.profile);
-        add_samples(&mut locations.profile, raw, &nodes, &mut labels, options);
+        add_samples(
+            &mut locations.profile,
+            raw,
+            history,
+            &nodes,
+            &mut labels,
+            options,
+        );
         locations.profile.notes.extend(raw.notes.iter().cloned());
         locations.profile.set_default_sample_type(1);
     }
@@ -127,6 +139,7 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
 fn add_samples(
     profile: &mut Profile,
     raw: &RawProfile,
+    history: &[RawSlice],
     nodes: &[ResolvedStack],
     labels: &mut Labeller<'_>,
     options: &Options,
@@ -134,25 +147,33 @@ fn add_samples(
     let mut row = vec![0; profile.sample_types().len()];
     let mut total = 0;
     let mut marked = [0; Marker::ALL.len()];
-    for (node, values) in nodes.iter().zip(raw.values()) {
+    // Returns the stack and labels of a node's sample, and puts its values in `row`.
+    let mut sample = |profile: &mut Profile, node: &ResolvedStack, values, row: &mut [i64]| {
+        let [count, weight]: [i64; 2] = values;
         // A hidden function's cost goes to its caller, but its calls are not calls of the caller.
-        let values = [
-            if node.is_shown || options.frequency.is_some() {
-                values[0]
-            } else {
-                0
-            },
-            values[1],
-        ];
-        if values == [0, 0] || node.is_host() && !options.host_time {
-            continue;
+        let has_count = node.is_shown || options.frequency.is_some();
+        row[..2].copy_from_slice(&[if has_count { count } else { 0 }, weight]);
+        let is_left_out = row[..2] == [0, 0] || node.is_host() && !options.host_time;
+        (!is_left_out).then(|| {
+            (
+                node.stack_in(profile),
+                labels.add(profile, node.labels, None),
+            )
+        })
+    };
+    for (node, (_, values)) in nodes.iter().zip(raw.signed_values()) {
+        if let Some((stack, labels)) = sample(profile, node, values, &mut row) {
+            profile.add_sample(stack, labels, &row);
+            total += row[0] as u64;
+            node.count_markers(&mut marked, row[0] as u64);
         }
-        let stack = node.stack_in(profile);
-        row[..2].copy_from_slice(&values.map(|value| value.try_into().unwrap_or(i64::MAX)));
-        let labels = labels.add(profile, node.labels, None);
-        profile.add_sample(stack, labels, &row);
-        total += values[0];
-        node.count_markers(&mut marked, values[0]);
+    }
+    for (position, slice) in history.iter().enumerate() {
+        for &((node, _), values) in &slice.stacks {
+            if let Some((stack, labels)) = sample(profile, &nodes[node.index()], values, &mut row) {
+                profile.history[position].add_sample(stack, labels, &row);
+            }
+        }
     }
 
     profile.timeline = raw.timeline.as_ref().map(|timeline| {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use wasmheat_profile::{FrameKind, Function, FunctionId, Profile, StackId};
 use wasmheat_symbols::languages;
 
-use crate::filter::matches;
 use crate::heap::AllocatorList;
+use wasmheat_profile::internal::matches;
 
 /// Functions that only pass a request on. Left at the end of each stack, they would be all that a
 /// table of functions shows. A language brings its own.

@@ -73,7 +73,7 @@ impl ResolvedStack {
             _ if self.is_in_probe => Marker::HeapProbes.name(),
             (Some(stack), _) => return stack,
             (None, Position::Outside) => "[outside the guest]",
-            (None, _) => "[skipped functions]",
+            (None, _) => wasmheat_profile::internal::SKIPPED_FRAME,
         };
         let location = profile.add_named_location(name);
         profile.add_stack(None, location)

@@ -33,7 +33,7 @@ impl Wasm {
         let symbolizer = &mut *self.symbolizer();
         let mut renamer = Renamer {
             old: profile,
-            new: empty_like(profile),
+            new: profile.emptied(),
             wasm: self,
             symbolizer,
             mappings,
@@ -45,8 +45,13 @@ impl Wasm {
 
         let has_new_inlined_frames = renamer.has_new_inlined_frames;
         let mut new = renamer.new;
+        new.timeline.clone_from(&profile.timeline);
         for moment in new.timeline.iter_mut().flat_map(|it| &mut it.moments) {
             moment.stack = stacks[moment.stack.index()];
+        }
+        // Fuel that was read in the middle of a stretch of code cannot be parted as its total is.
+        if !new.history_adds_up() {
+            new.history.clear();
         }
         (new.notes).retain(|note| {
             !paths
@@ -81,7 +86,7 @@ impl Wasm {
     }
 }
 
-/// Mappings keep their handles in the new profile.
+/// Mappings and sets of labels keep their handles in the new profile.
 struct Renamer<'a> {
     old: &'a Profile,
     new: Profile,
@@ -141,11 +146,14 @@ impl Renamer<'_> {
         // The heap's sample types come after all others.
         let heap = ["alloc_objects", "grown_space"].map(|name| old.sample_type(name));
         let first_of_heap = heap.into_iter().flatten().min();
-        let (mut label_sets, mut misplaced) = (HashMap::new(), 0_i64);
-        let mut values = Vec::new();
-        for sample in old.samples() {
-            let labels = *(label_sets.entry(sample.labels))
-                .or_insert_with(|| self.new.add_labels(old.labels(sample.labels).to_vec()));
+        let (mut values, mut misplaced) = (Vec::new(), 0_i64);
+        let slices = old.history.iter().enumerate();
+        let parts = slices.flat_map(|(at, slice)| slice.samples().map(move |it| (Some(at), it)));
+        for (slice, sample) in old.samples().map(|it| (None, it)).chain(parts) {
+            let add = |new: &mut Profile, stack, values: &[i64]| match slice {
+                Some(position) => new.history[position].add_sample(stack, sample.labels, values),
+                None => new.add_sample(stack, sample.labels, values),
+            };
             let mut stack = stacks[sample.stack.index()];
             if first_of_heap.is_some_and(|first| sample.values[first..].iter().any(|it| *it != 0)) {
                 stack = trimmer.trim(&mut self.new, stack);
@@ -160,13 +168,13 @@ impl Renamer<'_> {
                 let split = split
                     .get_or_insert_with(|| FuelSplit::of(&self.wasm.binary, body, self.symbolizer));
                 let parts = split.part(offset, sample.values[column]);
-                if parts.is_none() {
+                if parts.is_none() && slice.is_none() {
                     misplaced = misplaced.saturating_add(sample.values[column]);
                 }
                 Some((column, mapping, parts?))
             });
             let Some((column, mapping, parts)) = parted else {
-                self.new.add_sample(stack, labels, sample.values);
+                add(&mut self.new, stack, sample.values);
                 continue;
             };
             let caller = self.new.stack(stack).caller;
@@ -175,7 +183,7 @@ impl Renamer<'_> {
                 let location = self.instruction((mapping, offset));
                 let stack = self.new.add_stack(caller, location);
                 values[column] = fuel;
-                self.new.add_sample(stack, labels, &values);
+                add(&mut self.new, stack, &values);
                 values.fill(0);
             }
         }
@@ -227,18 +235,4 @@ impl Renamer<'_> {
         }
         location
     }
-}
-
-/// Everything but the samples and the tables of their frames.
-fn empty_like(old: &Profile) -> Profile {
-    let mut new = Profile::new(old.sample_types().to_vec());
-    new.set_default_sample_type(old.default_sample_type());
-    (new.start_time, new.duration) = (old.start_time, old.duration);
-    new.period.clone_from(&old.period);
-    new.notes.clone_from(&old.notes);
-    new.timeline.clone_from(&old.timeline);
-    for (_, mapping) in old.mappings() {
-        new.add_mapping(mapping.clone());
-    }
-    new
 }

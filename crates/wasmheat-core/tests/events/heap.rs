@@ -52,8 +52,8 @@ impl Heap {
         let coverage = Coverage::of(&[(ID, wasm, &analysis)], None, &allocators);
         let totals = self.state.totals.clone();
         let recorded = Recorded {
-            stacks: None,
             heap: Some(RawHeap::new(totals, coverage, allocators, Rate(0), &guests)),
+            ..Recorded::default()
         };
         let options = Options {
             event: Event::Heap,

@@ -1,6 +1,7 @@
 //! pprof, the format in which profiles are stored.
 
 mod fields;
+mod history;
 pub(crate) mod legacy;
 mod outline;
 mod prune;

@@ -11,7 +11,7 @@ use prost::Message;
 use super::fields::fields;
 use super::schema::{self, tag};
 use crate::Error;
-use crate::limits::{ENTRIES, FIELD_BYTES, NOTES, SAMPLE_TYPES, SAMPLES};
+use crate::limits::{ENTRIES, FIELD_BYTES, NOTES, SAMPLE_TYPES, SAMPLES, SLICES};
 
 const TABLES: [u64; 6] = [
     tag::SAMPLES,
@@ -69,6 +69,7 @@ impl<'a> Outline<'a> {
                 (header.merge(field.bytes)).map_err(|cause| damaged(field.offset, cause))?;
                 SAMPLE_TYPES.check(header.sample_types.len())?;
                 NOTES.check(header.comments.len())?;
+                SLICES.check(header.slices.len())?;
             }
         }
         Ok(outline)

@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use super::outline::Outline;
 use super::prune::{Fate, Pruner, prune_stack};
 use super::schema::{self, tag};
-use super::{FORMAT_VERSION, VERSION_COMMENT};
+use super::{FORMAT_VERSION, VERSION_COMMENT, history};
 use crate::limits::{LABELS, TEXT_BYTES, check_memory};
 use crate::load::Loader;
 use crate::{
@@ -34,6 +34,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
         locations: Ids::new("location"),
         label_sets: HashMap::default(),
         no_stack: None,
+        with_history: Vec::new(),
     };
     for entry in file.entries(tag::MAPPINGS) {
         reader.add_mapping(entry.decode()?)?;
@@ -77,7 +78,29 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     }
     let mut profile = reader.loader.finish()?;
     profile.notes.extend(pruner.err());
+    // The samples are whole without it, so a history that does not fit only gets a note.
+    if let Err(cause) = add_history(&mut profile, &file.header, &reader.with_history) {
+        profile.history.clear();
+        (profile.notes).push(format!("the profile shows no time, as {cause}"));
+    }
     Ok(profile)
+}
+
+fn add_history(
+    profile: &mut Profile,
+    file: &schema::Profile,
+    samples: &[(Vec<LocationId>, LabelsId, Vec<i64>)],
+) -> Result<(), Error> {
+    profile.history = history::slices(&file.slices)?;
+    for (path, labels, sample) in samples {
+        let stack = (path.iter()).fold(None, |caller, it| Some(profile.add_stack(caller, *it)));
+        let stack = stack.expect("each sample has a location");
+        history::add_parts(profile, (stack, *labels), sample)?;
+    }
+    match profile.history.is_empty() || profile.history_adds_up() {
+        true => Ok(()),
+        false => Err(history::damaged()),
+    }
 }
 
 fn header(file: &schema::Profile, strings: Strings<'_>) -> Result<Profile, Error> {
@@ -128,6 +151,8 @@ struct Reader<'a> {
     locations: Ids<(LocationId, Fate)>,
     label_sets: HashMap<Vec<schema::Label>, LabelsId, RandomState>,
     no_stack: Option<LocationId>,
+    /// The samples that have any, each with its stack. The loader gives no handle of that yet.
+    with_history: Vec<(Vec<LocationId>, LabelsId, Vec<i64>)>,
 }
 
 impl Reader<'_> {
@@ -232,6 +257,11 @@ impl Reader<'_> {
             path.extend(self.no_stack);
         }
         let labels = self.labels(&entry.labels)?;
+        if !entry.history.is_empty() {
+            // The history is held twice for a while.
+            (self.loader).make_room(64 + 4 * path.len() + 24 * entry.history.len())?;
+            (self.with_history).push((path.clone(), labels, entry.history.clone()));
+        }
         self.loader.add_sample(path, labels, &entry.values)
     }
 

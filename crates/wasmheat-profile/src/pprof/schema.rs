@@ -45,6 +45,18 @@ pub(super) struct Profile {
     pub default_sample_type: i64,
     #[prost(message, repeated, tag = "1000")]
     pub codes: Vec<Code>,
+    #[prost(message, repeated, tag = "1001")]
+    pub slices: Vec<Slice>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(super) struct Slice {
+    #[prost(int64, tag = "1")]
+    pub end_nanos: i64,
+    #[prost(int64, optional, tag = "2")]
+    pub live_bytes: Option<i64>,
+    #[prost(int64, optional, tag = "3")]
+    pub linear_memory: Option<i64>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -64,6 +76,9 @@ pub(super) struct Sample {
     pub values: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     pub labels: Vec<Label>,
+    /// For each of its parts in the history: the position of the slice, and then the values.
+    #[prost(sint64, repeated, tag = "1000")]
+    pub history: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, prost::Message)]

@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
+use super::history::{Parts, slice_message};
 use super::{FORMAT_VERSION, VERSION_COMMENT, schema};
 use crate::{Code, Label, LabelValue, Location, Profile, Sample, StackId, ValueType};
 
@@ -23,12 +24,13 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     // Protobuf messages that follow one another read as one message with their fields joined.
     let mut path = Path::new(profile);
     let mut message = schema::Sample::default();
-    let mut encoded = Vec::new();
+    let (mut encoded, parts) = (Vec::new(), Parts::of(profile));
     for sample in in_tree_order(profile) {
         message.clear();
         message.values.extend_from_slice(sample.values);
         let labels = profile.labels(sample.labels).iter();
         (message.labels).extend(labels.map(|label| strings.label(label)));
+        parts.encode(&sample, &mut message.history);
         encode_sample(path.move_to(sample.stack), &message, &mut encoded);
         if encoded.len() >= BYTES_PER_WRITE {
             out.write_all(&encoded)?;
@@ -147,6 +149,7 @@ fn tables<'a>(profile: &'a Profile, version: &'a str, mut strings: Strings<'a>) 
         codes: (profile.codes())
             .map(|(handle, entry)| code(id(handle.index()), entry, &mut strings))
             .collect(),
+        slices: profile.history.iter().map(slice_message).collect(),
         drop_frames: 0,
         keep_frames: 0,
         time_nanos: since_epoch.map_or(0, nanoseconds),

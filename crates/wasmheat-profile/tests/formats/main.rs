@@ -1,6 +1,7 @@
 //! Profiles to and from files.
 
 mod exports;
+mod history;
 mod limits;
 mod memory;
 mod others;

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use wasmheat_profile::{Profile, printable};
+use wasmheat_profile::{LocationId, printable};
 
+use super::base_lines::BaseLines;
 use super::stacks::Stacks;
 use super::write_data;
-use crate::listing::{Pane, Row};
-use crate::tally::Cost;
-use crate::{Listings, json};
+use crate::listing::{Line, Pane, Part, Row};
+use crate::tally::{Cost, tally_each};
+use crate::{Listings, MyCode, json};
 
 /// How much wasm is printed, and at worst compiled, for the costliest functions.
 const MAX_CODE_BYTES: usize = 400_000;
@@ -24,11 +25,13 @@ const LEFT_OUT: &str = "left out to keep this page small; see wasmheat annotate"
 
 pub(super) fn write<'a>(
     listings: &mut Listings<'a>,
-    profile: &Profile,
+    my_code: &MyCode<'a>,
     columns: &[usize],
     stacks: &Stacks<'a>,
+    base: Option<BaseLines<'a>>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let profile = my_code.profile;
     let wholes = Vec::from_iter(
         columns
             .iter()
@@ -40,11 +43,19 @@ pub(super) fn write<'a>(
         let shares = (columns.iter().zip(&wholes)).map(|(at, whole)| size(costs[*at]) / whole);
         shares.fold(0.0, f64::max)
     };
-    let functions = listings.functions().enumerate();
-    let mut functions = Vec::from_iter(
-        functions
-            .filter_map(|(at, (key, costs))| Some((at, stacks.position_of(key)?, heat(costs)))),
-    );
+    // The page opens on the user's functions, with the cost of all else that they call.
+    let charged = my_code.is_known().then(|| my_code.charged());
+    let all = Vec::from_iter(0..profile.sample_types().len());
+    let charged = (charged.as_ref()).map(|it| tally_each(it, &all, |frame| frame.key));
+    let functions = listings
+        .functions()
+        .enumerate()
+        .filter_map(|(at, (key, costs))| {
+            let as_mine = charged.as_ref().and_then(|it| it.get(&key));
+            let heat = heat(costs).max(as_mine.map_or(0.0, |costs| heat(costs)));
+            Some((at, stacks.position_of(key)?, heat))
+        });
+    let mut functions = Vec::from_iter(functions);
     functions.sort_by(|a, b| b.2.total_cmp(&a.2));
     let mut listed = HashSet::new();
     functions.retain(|(_, on_page, _)| listed.insert(*on_page));
@@ -58,18 +69,18 @@ pub(super) fn write<'a>(
         if bytes > MAX_LISTING_BYTES {
             break;
         }
-        let listing = listings.listing(position, rank < loaded);
+        let mut listing = listings.listing(position, rank < loaded);
+        base.iter()
+            .for_each(|base| base.add_to(on_page, &mut listing));
         let panes = [listing.source, listing.wasm, listing.machine].map(|mut pane| {
             if pane.rows.is_empty() && pane.remarks.is_empty() {
                 pane.remark(LEFT_OUT);
             }
             if pane.rows.len() > WHOLE_ROWS[usize::from(heat >= HOT_SHARE)] {
-                pane.shorten(
-                    |costs| costs.iter().any(|at| *at != Cost::default()),
-                    CONTEXT_ROWS,
-                );
+                let is_hot = |line: &Line| !line.parts.is_empty() || !line.base_parts.is_empty();
+                pane.shorten(is_hot, CONTEXT_ROWS);
             }
-            pane_value(&pane, columns)
+            pane_value(&pane)
         });
         let text = json::text(&json!(panes));
         bytes += if known.contains_key(&text) {
@@ -88,15 +99,19 @@ pub(super) fn write<'a>(
         .try_for_each(|(at, text)| write_data(&format!("listing-{at}"), text, out))
 }
 
-/// A row is `[label, text, place, origin, costs]`, where a label of `null` makes a heading.
-fn pane_value(pane: &Pane, columns: &[usize]) -> Value {
-    let pairs = |costs: &[Cost]| {
-        let costs = columns.iter().filter_map(|at| costs.get(*at));
-        Vec::from_iter(costs.flat_map(|cost| [cost.own, cost.total]))
+/// A row is `[label, text, place, origin, parts, base parts]`, where a label of `null` makes a
+/// heading. A part is three times its location, plus its kind.
+fn pane_value(pane: &Pane) -> Value {
+    let numbers = |parts: &[(LocationId, Part)]| {
+        Vec::from_iter(
+            parts
+                .iter()
+                .map(|(id, part)| 3 * id.index() + *part as usize),
+        )
     };
     let rows = pane.rows.iter().map(|row| match row {
-        Row::Heading(text) => json!([null, text, 0, 0, []]),
-        Row::Gap(count, costs) => json!(["⋮", format!("{count} more"), 0, 0, pairs(costs)]),
+        Row::Heading(text) => json!([null, text, 0, 0, [], []]),
+        Row::Gap(count, _) => json!(["⋮", format!("{count} more"), 0, 0, [], []]),
         Row::Line(line) => {
             let place =
                 (line.place).map_or(0, |(file, line)| (file as u64) << 32 | u64::from(line));
@@ -105,7 +120,8 @@ fn pane_value(pane: &Pane, columns: &[usize]) -> Value {
                 line.text,
                 place,
                 line.origin,
-                pairs(&line.costs)
+                numbers(&line.parts),
+                numbers(&line.base_parts)
             ])
         }
     });

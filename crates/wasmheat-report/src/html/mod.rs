@@ -1,5 +1,6 @@
 //! The report as one page, which needs no other file and no network.
 
+mod base_lines;
 mod listings;
 mod stacks;
 
@@ -7,53 +8,90 @@ use std::io::{self, Write};
 
 use serde_json::json;
 use wasmheat_profile::internal::write_buffered;
-use wasmheat_profile::{Profile, ValueType, printable};
+use wasmheat_profile::{HeapSummary, Profile, ValueType, printable};
 
+use self::base_lines::BaseLines;
 use self::stacks::Stacks;
-use crate::{Finder, Listings, json};
+use crate::{Corrections, Finder, Listings, MyCode, heap, json};
 
 const PAGE: &str = include_str!("../../page/page.html");
 const STYLE: &str = include_str!("../../page/page.css");
 /// Each comes after those that it imports.
-const SCRIPTS: [&str; 10] = [
+const SCRIPTS: [&str; 19] = [
     include_str!("../../page/dom.js"),
     include_str!("../../page/format.js"),
     include_str!("../../page/profile.js"),
+    include_str!("../../page/recording.js"),
+    include_str!("../../page/measure.js"),
+    include_str!("../../page/address.js"),
     include_str!("../../page/branches.js"),
     include_str!("../../page/rows.js"),
     include_str!("../../page/colors.js"),
     include_str!("../../page/flame.js"),
     include_str!("../../page/functions.js"),
+    include_str!("../../page/highlight.js"),
+    include_str!("../../page/costs.js"),
+    include_str!("../../page/pane.js"),
     include_str!("../../page/listing.js"),
+    include_str!("../../page/strip.js"),
+    include_str!("../../page/controls.js"),
+    include_str!("../../page/splitters.js"),
     include_str!("../../page/main.js"),
 ];
 
-/// Writes a page with a flame graph, a table of functions, and their listings.
+/// A page with a flame graph, a table of functions, and their listings.
 ///
-/// The page holds the source lines of the profile's functions, as far as `finder` may read them.
-/// `out` needs no buffer, and is flushed.
-pub fn write_html(profile: &Profile, finder: &Finder, out: impl Write) -> io::Result<()> {
-    write_buffered(out, |out| write(None, profile, finder, out))
+/// It holds the source lines of the profile's functions, as far as its finder may read them.
+#[non_exhaustive]
+pub struct Page<'a> {
+    /// With one, the page is coloured by what has changed since. It must have the profile's default
+    /// sample type.
+    pub base: Option<&'a Profile>,
+    /// What the user says of their code.
+    pub corrections: Corrections,
+    /// Whether it opens on the default sample type, even if another view of a heap says more.
+    pub keeps_sample_type: bool,
+    profile: &'a Profile,
+    finder: &'a Finder,
 }
 
-/// Writes the same page for `new`, coloured by what has changed since `base`.
-///
-/// Both must have the default sample type of `new`.
+impl<'a> Page<'a> {
+    /// The page of one profile.
+    pub fn new(profile: &'a Profile, finder: &'a Finder) -> Self {
+        Self {
+            base: None,
+            corrections: Corrections::default(),
+            keeps_sample_type: false,
+            profile,
+            finder,
+        }
+    }
+
+    /// `out` needs no buffer, and is flushed.
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        write_buffered(out, |out| write(self, out))
+    }
+}
+
+/// Writes the [`Page`] of a profile.
+pub fn write_html(profile: &Profile, finder: &Finder, out: impl Write) -> io::Result<()> {
+    Page::new(profile, finder).write(out)
+}
+
+/// Writes the [`Page`] of `new`, coloured by what has changed since `base`.
 pub fn write_html_diff(
     base: &Profile,
     new: &Profile,
     finder: &Finder,
     out: impl Write,
 ) -> io::Result<()> {
-    write_buffered(out, |out| write(Some(base), new, finder, out))
+    let mut page = Page::new(new, finder);
+    page.base = Some(base);
+    page.write(out)
 }
 
-fn write(
-    base: Option<&Profile>,
-    profile: &Profile,
-    finder: &Finder,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+fn write(page: &Page<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let (base, profile, finder) = (page.base, page.profile, page.finder);
     let all = profile.sample_types();
     let in_base = |ty: &ValueType| base?.sample_types().iter().position(|other| other == ty);
     let columns =
@@ -66,30 +104,55 @@ fn write(
         io::Error::other(format!("the base has no sample type {ty}"))
     })?;
 
+    let heap = HeapSummary::of(profile);
+    let pointer = heap.as_ref().filter(|_| base.is_none()).map(heap::pointer);
+    let is_free = !page.keeps_sample_type && all[columns[default]].name == "alloc_space";
+    let pointed = pointer
+        .as_ref()
+        .and_then(|(name, _)| profile.sample_type(name));
+
+    let my_code = MyCode::new(profile, &page.corrections);
     let mut stacks = Stacks::new(base, profile);
-    let tree = stacks.encode(profile, &columns);
+    let tree = stacks.encode(&my_code, &columns);
     let base_tree = base.map(|base| {
-        stacks.encode(
-            base,
-            &Vec::from_iter(columns.iter().filter_map(|at| in_base(&all[*at]))),
-        )
+        let in_base = Vec::from_iter(columns.iter().filter_map(|at| in_base(&all[*at])));
+        stacks.encode(&MyCode::new(base, &page.corrections), &in_base)
     });
     let mut listings = Listings::new(profile, finder);
     let base_notes = base.iter().flat_map(|base| &base.notes);
     let notes = (profile.notes.iter().cloned())
         .chain(base_notes.map(|note| format!("in the base, {note}")))
         .chain(listings.warnings());
-    let types = columns
-        .iter()
-        .map(|at| json!({ "name": printable(&all[*at].name), "unit": printable(&all[*at].unit) }));
+    let types = columns.iter().map(|at| {
+        let ValueType { name, unit, .. } = &all[*at];
+        let view = heap::VIEWS.iter().find(|it| it.0 == name);
+        json!({
+            "name": printable(name),
+            "unit": printable(unit),
+            "title": view.map(|it| it.1),
+            "explanation": view.map(|it| it.2),
+        })
+    });
+    let history = profile.history.iter().filter(|_| base.is_none());
+    let slices =
+        history.map(|it| json!([it.end.as_nanos() as f64, it.live_bytes, it.linear_memory]));
+    let folder = finder.folders.first().map(|folder| folder.as_path());
     let summary = json!({
         "title": printable(profile.title()),
         "nanoseconds": profile.duration.as_nanos() as f64,
         "notes": Vec::from_iter(notes.map(|note| printable(&note).into_owned())),
         "types": Vec::from_iter(types),
-        "defaultType": default,
-        "functions": stacks.functions(finder.folders.first().map(|folder| folder.as_path())),
+        "defaultType": pointed.filter(|_| is_free).unwrap_or(default),
+        "functions": stacks.functions(folder),
         "frames": stacks.frames(),
+        "labelSets": stacks.label_sets(),
+        "myCode": my_code.is_known().then(|| my_code.describe(folder)),
+        "slices": Vec::from_iter(slices),
+        "heap": heap.as_ref().zip(pointer).map(|(heap, (_, finding))| json!({
+            "finding": finding,
+            "view": pointed,
+            "totals": heap::totals(heap),
+        })),
     });
 
     let (head, body) = PAGE
@@ -102,7 +165,10 @@ fn write(
     write_data("summary", &json::text(&summary), out)?;
     write_data("stacks", &tree, out)?;
     base_tree.map_or(Ok(()), |tree| write_data("base-stacks", &tree, out))?;
-    listings::write(&mut listings, profile, &columns, &stacks, out)?;
+    let base_column = in_base(&all[columns[default]]);
+    let changes = (base.zip(base_column))
+        .map(|(base, column)| BaseLines::new([base, profile], [column, columns[default]], &stacks));
+    listings::write(&mut listings, &my_code, &columns, &stacks, changes, out)?;
     writeln!(out, "<script type=\"module\">")?;
     // The modules become one, as a page from a file may not import any.
     let lines = SCRIPTS.iter().flat_map(|script| script.lines());

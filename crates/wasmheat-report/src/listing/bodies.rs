@@ -9,9 +9,8 @@ use wasmheat_wasm::FileOffset;
 use super::excerpt::Excerpt;
 use super::finder::{Finder, Module, is_wasm};
 use super::index::{Address, Index, address};
-use super::instruction::{Costs, Flow, Instruction, add_costs, position_of};
+use super::instruction::{Instruction, add_costs, position_of};
 use super::machine;
-use crate::tally::Cost;
 
 /// Where a body starts, or its recorded code if its module is not at hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -22,8 +21,8 @@ pub(super) enum BodyKey {
 
 pub(super) struct Disassembly {
     pub instruction_set: InstructionSet,
-    /// Otherwise it was compiled for the listing.
-    pub is_recorded: bool,
+    /// `None` if it was compiled for the listing.
+    pub recorded: Option<CodeId>,
     pub instructions: Vec<Instruction>,
 }
 
@@ -211,14 +210,6 @@ impl<'a> Bodies<'a> {
                 lacking.filter(|(_, body)| lacks_code(body)).collect(),
             );
         }
-        for (start, body) in starts.iter().zip(&mut bodies) {
-            let Some(disassembly) = body.machine.first_mut() else {
-                continue;
-            };
-            let costs =
-                costs_in(*start).map(|((_, at), entry)| (*at, &entry.costs, &entry.in_code));
-            spread(costs, &mut disassembly.instructions);
-        }
         bodies
     }
 
@@ -237,7 +228,7 @@ impl<'a> Bodies<'a> {
             }
             instructions
         });
-        body.add_machine(code, true, disassembled);
+        body.add_machine(code, Some(id), disassembled);
     }
 
     fn add_compiled(&self, mapping: MappingId, bodies: BTreeMap<u32, &mut Body>) {
@@ -273,7 +264,7 @@ impl<'a> Bodies<'a> {
         match compiled {
             Ok(codes) => {
                 for (body, code) in bodies.into_values().zip(codes) {
-                    body.add_machine(&code, false, machine::disassemble(&code, |_| None));
+                    body.add_machine(&code, None, machine::disassemble(&code, |_| None));
                 }
             }
             Err(cause) => (bodies.into_values()).for_each(|body| {
@@ -287,49 +278,16 @@ impl Body {
     fn add_machine(
         &mut self,
         code: &Code,
-        is_recorded: bool,
+        recorded: Option<CodeId>,
         disassembled: Result<Vec<Instruction>, String>,
     ) {
         match disassembled {
             Ok(instructions) => self.machine.push(Disassembly {
                 instruction_set: code.instruction_set,
-                is_recorded,
+                recorded,
                 instructions,
             }),
             Err(problem) => self.machine_problem = Some(problem),
         }
-    }
-}
-
-/// Puts the costs that are only known by wasm address on the machine code that came from there:
-/// those of callees on its call, and the rest on its first instruction.
-fn spread<'c>(
-    costs: impl Iterator<Item = (u32, &'c Costs, &'c Costs)>,
-    instructions: &mut [Instruction],
-) {
-    let (mut firsts, mut calls) = (BTreeMap::new(), HashMap::new());
-    for (position, instruction) in instructions.iter().enumerate() {
-        firsts.entry(instruction.origin).or_insert(position);
-        if instruction.flow == Flow::Call {
-            calls.entry(instruction.origin).or_insert(position);
-        }
-    }
-    for (address, costs, in_code) in costs {
-        // Much wasm, such as `local.get`, leaves no code of its own.
-        let nearest = (firsts.range(address..).next()).or(firsts.last_key_value());
-        let Some((_, &first)) = nearest else {
-            return;
-        };
-        let own = costs.iter().enumerate().map(|(column, cost)| {
-            let own = (cost.own).saturating_sub(in_code.get(column).map_or(0, |known| known.own));
-            Cost { own, total: own }
-        });
-        add_costs(&mut instructions[first].costs, &Vec::from_iter(own));
-        let callees = costs.iter().map(|cost| Cost {
-            own: 0,
-            total: cost.total.saturating_sub(cost.own),
-        });
-        let call = calls.get(&address).copied().unwrap_or(first);
-        add_costs(&mut instructions[call].costs, &Vec::from_iter(callees));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use wasmheat_profile::internal::FunctionKey;
-use wasmheat_profile::{CodeId, FrameKind, Location, MappingId, Profile};
+use wasmheat_profile::{CodeId, FrameKind, Location, LocationId, MappingId, Profile};
 
 use super::instruction::{Costs, add_costs};
 use crate::tally::{Cost, tally_each};
@@ -18,7 +18,8 @@ pub(crate) struct FunctionCosts<'a> {
     pub(super) kind: FrameKind,
     /// By file, then by line.
     pub(super) lines: BTreeMap<&'a str, BTreeMap<u32, Costs>>,
-    pub(super) locations: Vec<&'a Location>,
+    /// Each once, though the function may be inlined into itself there.
+    pub(super) locations: Vec<(LocationId, &'a Location)>,
 }
 
 pub(super) struct Index<'a> {
@@ -27,12 +28,12 @@ pub(super) struct Index<'a> {
     pub addresses: BTreeMap<Address, AddressCosts<'a>>,
     /// The samples of recorded code, by offset.
     pub machine: BTreeMap<(CodeId, u32), Costs>,
+    /// For each location, the samples that end there.
+    pub leaves: Vec<Costs>,
 }
 
 pub(super) struct AddressCosts<'a> {
     pub costs: Costs,
-    /// The part of them that lies at known instructions of recorded code.
-    pub in_code: Costs,
     pub codes: BTreeSet<CodeId>,
     pub location: &'a Location,
 }
@@ -44,6 +45,7 @@ impl<'a> Index<'a> {
             functions: functions(profile, &columns),
             addresses: BTreeMap::new(),
             machine: BTreeMap::new(),
+            leaves: vec![Costs::new(); profile.locations().len()],
         };
         let locations = profile.locations().map(|(_, location)| location);
         let located: HashMap<_, _> =
@@ -55,7 +57,6 @@ impl<'a> Index<'a> {
                 .extend(costs.into_iter().filter_map(|(address, costs)| {
                     let entry = AddressCosts {
                         costs,
-                        in_code: Costs::new(),
                         codes: BTreeSet::new(),
                         location: located[&address?],
                     };
@@ -63,14 +64,15 @@ impl<'a> Index<'a> {
                 }));
         }
         for sample in profile.samples() {
-            let location = profile.location(profile.stack(sample.stack).location);
+            let id = profile.stack(sample.stack).location;
+            let location = profile.location(id);
+            let costs = Vec::from_iter(sample.values.iter().map(|&own| Cost { own, total: own }));
+            add_costs(&mut index.leaves[id.index()], &costs);
             let Some(place) = location.machine else {
                 continue;
             };
-            let costs = Vec::from_iter(sample.values.iter().map(|&own| Cost { own, total: own }));
             add_costs(index.machine.entry(place).or_default(), &costs);
             if let Some(entry) = address(location).and_then(|at| index.addresses.get_mut(&at)) {
-                add_costs(&mut entry.in_code, &costs);
                 entry.codes.insert(place.0);
             }
         }
@@ -103,11 +105,17 @@ fn functions<'a>(
         (key, function)
     }))
     .collect();
-    for (_, location) in profile.locations() {
+    for (id, location) in profile.locations() {
         for frame in profile.frames(location) {
             if let Some(function) = functions.get_mut(&frame.key) {
                 function.kind = function.kind.min(frame.kind);
-                function.locations.push(location);
+                if function
+                    .locations
+                    .last()
+                    .is_none_or(|(last, _)| *last != id)
+                {
+                    function.locations.push((id, location));
+                }
             }
         }
     }

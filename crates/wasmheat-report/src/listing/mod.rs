@@ -10,6 +10,7 @@ mod opcodes;
 mod origins;
 mod pane;
 mod panes;
+mod placing;
 mod source;
 mod text;
 
@@ -18,14 +19,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use wasmheat_profile::internal::FunctionKey;
-use wasmheat_profile::{Location, Profile};
+use wasmheat_profile::{Location, LocationId, Profile};
 
 use self::bodies::{Bodies, BodyKey};
 pub use self::finder::{Finder, Toolchain};
 use self::index::Index;
 pub use self::opcodes::Opcodes;
 use self::origins::Origins;
-pub(crate) use self::pane::{Pane, Row};
+pub(crate) use self::pane::{Line, Pane, Part, Row};
 use self::source::Sources;
 pub use self::text::{Annotated, Style};
 use crate::tally::Cost;
@@ -107,10 +108,10 @@ impl<'a> Listings<'a> {
     }
 
     /// Each with the function's locations in it.
-    fn bodies_of(&self, function: usize) -> BTreeMap<BodyKey, Vec<&'a Location>> {
+    fn bodies_of(&self, function: usize) -> BTreeMap<BodyKey, Vec<(LocationId, &'a Location)>> {
         let mut bodies: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for location in &self.index.functions[function].locations {
-            if let Some(key) = self.bodies.key_of(location) {
+            if let Some(key) = self.bodies.key_of(location.1) {
                 bodies.entry(key).or_default().push(*location);
             }
         }

@@ -1,7 +1,7 @@
 //! One function in one language, as the terminal and the page both show it.
 
 use indexmap::IndexSet;
-use wasmheat_profile::printable;
+use wasmheat_profile::{LocationId, printable};
 
 use super::instruction::{Costs, add_costs};
 use crate::tally::Cost;
@@ -36,6 +36,21 @@ pub(crate) struct Line {
     /// The address of the wasm instruction, or 0.
     pub origin: u32,
     pub costs: Costs,
+    /// Where its costs come from, so that the page can work them out anew under any filter.
+    pub parts: Vec<(LocationId, Part)>,
+    /// In a diff, the same of the base.
+    pub base_parts: Vec<(LocationId, Part)>,
+}
+
+/// Which of the samples at a location a row has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// Those that end there.
+    Leaf,
+    /// Those that go on into a call.
+    Callees,
+    /// All, and none as its self: the function is inlined into itself, and this is an outer call.
+    Outer,
 }
 
 impl Pane {
@@ -69,10 +84,10 @@ impl Pane {
     }
 
     /// Keeps the hot rows, and `context` rows to either side of each.
-    pub fn shorten(&mut self, is_hot: impl Fn(&[Cost]) -> bool, context: usize) {
+    pub fn shorten(&mut self, is_hot: impl Fn(&Line) -> bool, context: usize) {
         let mut is_kept = vec![false; self.rows.len()];
         for (position, row) in self.rows.iter().enumerate() {
-            if matches!(row, Row::Line(line) if is_hot(&line.costs)) {
+            if matches!(row, Row::Line(line) if is_hot(line)) {
                 let end = (position + context + 1).min(self.rows.len());
                 is_kept[position.saturating_sub(context)..end].fill(true);
             }

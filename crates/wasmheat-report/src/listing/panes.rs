@@ -1,16 +1,17 @@
 //! Laying one function out in each language.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use wasmheat_profile::internal::FunctionKey;
-use wasmheat_profile::{FrameKind, Location};
+use wasmheat_profile::{FrameKind, Location, LocationId};
 
 use super::bodies::BodyKey;
 use super::instruction::{Costs, Instruction};
 use super::origins::Origins;
-use super::pane::{Line, Pane, Row, shown};
+use super::pane::{Line, Pane, Part, Row, shown};
+use super::placing::Placed;
 use super::{Listing, Listings};
 use crate::table::format_place;
 
@@ -69,7 +70,8 @@ impl<'a> Listings<'a> {
             self.add_body(function, *key, locations, bodies.len() > 1, listing);
         }
         let costs = &self.index.functions[function];
-        let problems = (costs.locations.iter()).filter_map(|at| self.bodies.module_problem(at));
+        let problems =
+            (costs.locations.iter()).filter_map(|(_, at)| self.bodies.module_problem(at));
         for problem in BTreeSet::from_iter(problems) {
             listing.wasm.remark(problem);
         }
@@ -92,14 +94,14 @@ impl<'a> Listings<'a> {
         &self,
         function: usize,
         key: BodyKey,
-        locations: &[&Location],
+        locations: &[(LocationId, &Location)],
         has_others: bool,
         listing: &mut Listing<'a>,
     ) {
         let (body, origins) = (self.bodies.get(key), &self.origins[&key]);
         let outermost = locations
             .iter()
-            .filter_map(|at| self.profile.frames(at).next());
+            .filter_map(|(_, at)| self.profile.frames(at).next());
         let hosts = BTreeSet::from_iter(outermost.map(|frame| frame.key));
         let is_whole = (hosts.iter()).any(|host| self.index.position_of(*host) == Some(function));
         let heading = hosts.first().filter(|_| has_others || !is_whole).map(
@@ -125,16 +127,29 @@ impl<'a> Listings<'a> {
                 .and_then(|at| places[*at]);
             place.or(is_whole.then_some(None))
         };
-        add_rows(&body.wasm, heading.as_ref(), place_of, &mut listing.wasm);
-        for disassembly in &body.machine {
+        if !body.wasm.is_empty() {
+            let placed = self.place_on_wasm(function, locations, &body.wasm);
+            add_rows(
+                &body.wasm,
+                heading.as_ref(),
+                place_of,
+                placed,
+                &mut listing.wasm,
+            );
+        }
+        for (position, disassembly) in body.machine.iter().enumerate() {
+            let is_own = |instruction: &Instruction| place_of(instruction).is_some();
+            let placed =
+                self.place_on_machine(function, locations, (disassembly, position == 0), is_own);
             listing.machine.title = disassembly.instruction_set.to_string();
             add_rows(
                 &disassembly.instructions,
                 heading.as_ref(),
                 place_of,
+                placed,
                 &mut listing.machine,
             );
-            if !disassembly.is_recorded {
+            if disassembly.recorded.is_none() {
                 listing.machine.remark(COMPILED);
             }
         }
@@ -154,6 +169,21 @@ impl<'a> Listings<'a> {
             costs,
         ) = (self.index.functions.get_index(function)).expect("the function comes from the index");
         let pane = &mut listing.source;
+        let mut parts: HashMap<_, Vec<_>> = HashMap::new();
+        for (id, location) in &costs.locations {
+            let frames = self.profile.frames(location);
+            let own = Vec::from_iter(
+                frames.filter(|it| self.index.position_of(it.key) == Some(function)),
+            );
+            for (position, frame) in own.iter().enumerate() {
+                let file = listing.files.get_index_of(frame.function.file.as_str());
+                let parts = parts.entry((file, frame.line.line)).or_default();
+                match position + 1 == own.len() {
+                    true => parts.extend([(*id, Part::Leaf), (*id, Part::Callees)]),
+                    false => parts.push((*id, Part::Outer)),
+                }
+            }
+        }
         let line = |number: u32, file: usize, text: &str, costs: Option<&Costs>| {
             Row::Line(Line {
                 label: if number == 0 {
@@ -165,6 +195,11 @@ impl<'a> Listings<'a> {
                 place: (number != 0).then_some((file, number)),
                 origin: 0,
                 costs: costs.cloned().unwrap_or_default(),
+                parts: parts
+                    .get(&(Some(file), number))
+                    .cloned()
+                    .unwrap_or_default(),
+                base_parts: Vec::new(),
             })
         };
         if costs
@@ -187,7 +222,7 @@ impl<'a> Listings<'a> {
                 let folder = self.finder.folders.first().map(PathBuf::as_path);
                 pane.rows
                     .push(Row::Heading(shown(&format_place(file, 0, folder))));
-                let mapping = costs.locations.first().and_then(|at| at.mapping);
+                let mapping = costs.locations.first().and_then(|(_, at)| at.mapping);
                 let embedded =
                     mapping.and_then(|at| Some((at, self.bodies.embedded_source(at, file)?)));
                 let source = self.sources.get(file, embedded);
@@ -232,29 +267,48 @@ fn add_rows(
     instructions: &[Instruction],
     heading: Option<&String>,
     place_of: impl Fn(&Instruction) -> Option<Option<(usize, u32)>>,
+    mut placed: Placed,
     pane: &mut Pane,
 ) {
-    let own = instructions.iter().enumerate();
-    let own = Vec::from_iter(own.filter_map(|(at, each)| Some((at, each, place_of(each)?))));
-    let Some(shallowest) = own.iter().map(|(_, each, _)| each.depth).min() else {
+    // A sample in a spill counts as the instruction before, and so may lie among another's.
+    let own = instructions.iter().enumerate().filter_map(|(at, each)| {
+        let place = place_of(each).or(placed.contains_key(&Some(at)).then_some(None));
+        Some((at, each, place?))
+    });
+    let own = Vec::from_iter(own);
+    let elsewhere = placed.remove(&None);
+    let elsewhere = elsewhere.filter(|(costs, _)| costs.iter().any(|it| it.total != 0));
+    if own.is_empty() && elsewhere.is_none() {
         return;
-    };
+    }
     pane.rows.extend(heading.cloned().map(Row::Heading));
-    let mut next = own[0].0;
+    let shallowest = own.iter().map(|(_, each, _)| each.depth).min().unwrap_or(0);
+    let mut next = own.first().map_or(0, |(position, ..)| *position);
     for (position, instruction, place) in own {
         if position > next {
             pane.skip(position - next, &[]);
         }
         next = position + 1;
         let indent = " ".repeat((instruction.depth - shallowest).min(MAX_INDENT));
+        let (costs, parts) = placed.remove(&Some(position)).unwrap_or_default();
         pane.rows.push(Row::Line(Line {
             label: format!("{:x}", instruction.offset),
             text: indent + &shown(&instruction.text),
             place,
             origin: instruction.origin,
-            costs: instruction.costs.clone(),
+            costs,
+            parts,
+            base_parts: Vec::new(),
         }));
     }
+    pane.rows.extend(elsewhere.map(|(costs, parts)| {
+        Row::Line(Line {
+            text: "[no instruction of its own]".to_owned(),
+            costs,
+            parts,
+            ..Line::default()
+        })
+    }));
 }
 
 /// A function's last lines may have left no code. They are those that are indented deeper than its

@@ -10,8 +10,9 @@ use wasmheat_profile::printable;
 
 use super::pane::{Line, Pane, Row};
 use super::{Language, Listing, Listings};
+use crate::my_code::{Corrections, MyCode};
 use crate::table::cut;
-use crate::tally::Cost;
+use crate::tally::{Cost, tally};
 use crate::top::heading;
 use crate::units::{format_share, format_value};
 
@@ -40,6 +41,8 @@ pub struct Style {
     pub width: Option<usize>,
     /// Whether to use a terminal's colours.
     pub has_color: bool,
+    /// What the user says of their code, whose functions come first.
+    pub corrections: Corrections,
 }
 
 impl Style {
@@ -51,6 +54,7 @@ impl Style {
             languages: Vec::new(),
             width: None,
             has_color: false,
+            corrections: Corrections::default(),
         }
     }
 
@@ -75,7 +79,8 @@ pub struct Annotated {
 
 impl Listings<'_> {
     /// Lists the functions called `name` or, if there are none, those with that text in their name.
-    /// Without a name, it lists all whose own cost reaches the threshold.
+    /// Without a name, it lists all whose own cost reaches the threshold. The user's functions come
+    /// first, and their cost then includes that of the other people's code that they call.
     ///
     /// `None` if no function has such a name.
     pub fn annotate(&mut self, name: Option<&str>, style: &Style) -> Option<Annotated> {
@@ -84,18 +89,20 @@ impl Listings<'_> {
             (self.functions().enumerate())
                 .map(|(at, (key, costs))| (at, key.name, style.cost(costs))),
         );
+        let mine = self.charged_to_mine(style);
+        let charged = |position: &usize| mine.get(position).copied().unwrap_or(0);
         let is_exact = functions.iter().any(|(_, other, _)| Some(*other) == name);
-        functions.retain(|(_, other, cost)| match name {
+        functions.retain(|(position, other, cost)| match name {
             Some(name) if is_exact => *other == name,
             Some(name) => other.contains(name),
-            None => style.reaches(cost.own, whole),
+            None => style.reaches(cost.own, whole) || style.reaches(charged(position), whole),
         });
         if functions.is_empty() && name.is_some() {
             return None;
         }
-        functions.sort_by_key(|(_, name, cost)| {
+        functions.sort_by_key(|(position, name, cost)| {
             (
-                Reverse([cost.own, cost.total].map(i64::unsigned_abs)),
+                Reverse([charged(position), cost.own, cost.total].map(i64::unsigned_abs)),
                 *name,
             )
         });
@@ -144,6 +151,14 @@ impl Listings<'_> {
             text: printer.text,
             warnings: printer.warnings.into_iter().collect(),
         })
+    }
+
+    /// By position, the cost of each of the user's functions with the other people's code under it.
+    fn charged_to_mine(&self, style: &Style) -> HashMap<usize, i64> {
+        let my_code = MyCode::new(self.profile, &style.corrections);
+        let charged = self.profile.with_frames("", |frame| my_code.has(&frame));
+        let costs = tally(&charged, style.sample_type, |frame| frame.key).into_iter();
+        (costs.filter_map(|(key, cost)| Some((self.index.position_of(key)?, cost.own)))).collect()
     }
 }
 
@@ -204,8 +219,8 @@ impl Printer<'_> {
         self.warnings.extend(pane.remarks.iter().cloned());
         let (style, function) = (self.style, self.function);
         if pane.rows.len() > SHORT_ROWS && style.threshold > 0.0 {
-            let is_hot = |costs: &[Cost]| {
-                let cost = style.cost(costs);
+            let is_hot = |line: &Line| {
+                let cost = style.cost(&line.costs);
                 style.reaches(cost.own, function.own) || style.reaches(cost.total, function.total)
             };
             pane.shorten(is_hot, CONTEXT_ROWS);

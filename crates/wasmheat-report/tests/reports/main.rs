@@ -1,13 +1,38 @@
 //! Reports of made-up profiles.
 
+mod diffs;
 mod listings;
+mod my_code;
 
 use unicode_width::UnicodeWidthStr;
-use wasmheat_profile::{Function, LabelsId, Line, Location, Profile, ValueType};
+use wasmheat_profile::{Function, LabelsId, Line, Location, Mapping, Profile, ValueType};
 use wasmheat_report::{Grouping, Order, Top, Tree};
 
 fn collapsed(text: &str) -> Profile {
     Profile::from_bytes(text.as_bytes()).unwrap()
+}
+
+/// Stacks of frames such as `name @file #line:column:first line`. Python's are interpreted.
+fn located(stacks: &[(&str, i64)]) -> Profile {
+    let mut profile = Profile::new(vec![ValueType::new("fuel", "count")]);
+    for (frames, value) in stacks {
+        let stack = frames.split(';').fold(None, |caller, frame| {
+            let (name, place) = frame.split_once(" @").unwrap_or((frame, ""));
+            let (file, numbers) = place.split_once(" #").unwrap_or((place, "0"));
+            let mut numbers = numbers.split(':').map(|it| it.parse().unwrap());
+            let mut function = Function::new(name);
+            function.file = file.to_owned();
+            let [line, column, start_line] = [(); 3].map(|()| numbers.next().unwrap_or(0));
+            function.start_line = start_line;
+            let line = Line::new(profile.add_function(function), line, column);
+            let mapping =
+                (file.ends_with(".py")).then(|| profile.add_mapping(Mapping::new("[python]")));
+            let location = profile.add_location(Location::new(mapping, 0, vec![line]));
+            Some(profile.add_stack(caller, location))
+        });
+        profile.add_sample(stack.unwrap(), LabelsId::NONE, &[*value]);
+    }
+    profile
 }
 
 #[test]

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
+use wasmheat_core::heap::Levels;
 use wasmheat_core::raw::LabelSet;
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::wasm::Wasm;
@@ -74,6 +75,11 @@ pub trait Collector: Send + Sync {
     fn snapshot(&self) -> Recorded;
 
     fn stop(&self) -> Recorded;
+
+    /// How full the heap has been since these were last taken. They start afresh if `is_taken`.
+    fn levels(&self, _is_taken: bool) -> Option<Levels> {
+        None
+    }
 
     /// Tells a collector that stands by that something now exists which can start it.
     fn expect_start(&self) {}

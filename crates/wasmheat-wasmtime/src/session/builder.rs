@@ -156,6 +156,14 @@ impl Builder {
         self
     }
 
+    /// Keeps a profile's [`history`](wasmheat_profile::Profile::history), from which a report shows
+    /// any range of time. A thread then reads the totals now and then, in the long run for 1% of the
+    /// time at most. Memory stays bounded. [`Event::Calls`] has none.
+    pub fn history(mut self, kept: bool) -> Self {
+        self.0.has_history = kept;
+        self
+    }
+
     /// The epoch callback of a host that yields or interrupts its guests by epochs. Set the same
     /// one on each store, for the collectors that leave a store alone.
     ///

@@ -4,80 +4,29 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
-use std::time::{Instant, SystemTime};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::raw::LabelSet;
-use wasmheat_core::resolve::{Options, Recorded, resolve};
 use wasmheat_core::sync::lock;
 use wasmheat_profile::Profile;
 use wasmtime::Store;
 
 use super::setup::Setup;
-use super::subscription::{Source, Subscription};
+use super::started::{Start, Started, Unresolved};
+use super::subscription::Source;
 use crate::collect::{Extent, Observation, Work};
-use crate::engine::guests::RetainGuard;
 
 pub struct Recording {
     pub setup: Arc<Setup>,
     /// Outermost first.
     pub sources: Vec<Arc<Source>>,
-    started: Mutex<Option<(Start, Vec<Subscription>)>>,
-}
-
-/// When something began to be recorded. It keeps the guests that are removed later, for their names.
-#[derive(Clone)]
-pub struct Start {
-    pub time: SystemTime,
-    pub instant: Instant,
-    _guard: Arc<RetainGuard>,
-}
-
-/// What has been recorded up to some moment, and is yet to be named.
-pub struct Unresolved {
-    pub raw: Recorded,
-    pub start: Start,
-    pub end: Instant,
+    started: Mutex<Option<Started>>,
 }
 
 /// A store and its observations. They finish when this is dropped, also by a panic or with a future.
 struct Observed<'a, T: 'static> {
     store: &'a mut Store<T>,
     observations: Vec<Box<dyn Observation>>,
-}
-
-impl Start {
-    pub fn now(setup: &Setup) -> Self {
-        Self {
-            time: SystemTime::now(),
-            instant: Instant::now(),
-            _guard: Arc::new(setup.guests.retain()),
-        }
-    }
-}
-
-impl Unresolved {
-    fn of(start: Start, parts: impl Iterator<Item = Recorded>) -> Self {
-        let end = Instant::now();
-        let raw = parts.fold(Recorded::default(), |all, part| Recorded {
-            stacks: all.stacks.or(part.stacks),
-            heap: all.heap.or(part.heap),
-        });
-        Self { raw, start, end }
-    }
-
-    /// This can take a while, and holds up neither a collector nor the adding of a guest.
-    pub fn resolve(self, setup: &Setup, options: &Options) -> Profile {
-        let mut profile = resolve(&self.raw, &setup.guests.copy(), &setup.label_sets, options);
-        (profile.start_time, profile.duration) =
-            (Some(self.start.time), self.end - self.start.instant);
-        log::debug!(
-            "{} stacks were named in {:?}",
-            profile.stacks().len(),
-            self.end.elapsed()
-        );
-        profile
-    }
 }
 
 impl Recording {
@@ -162,15 +111,14 @@ impl Recording {
             return Err(Error::AlreadyStarted);
         }
         let own = self.sources.iter().filter(|source| !source.is_standby);
-        *started = Some((
-            Start::now(&self.setup),
-            own.map(Source::subscribe).collect::<Result<_, _>>()?,
-        ));
+        let start = Start::now(&self.setup);
+        let subscriptions = own.map(Source::subscribe).collect::<Result<_, _>>()?;
+        *started = Some(Started::new(&self.setup, start, subscriptions)?);
         Ok(())
     }
 
     pub fn snapshot(&self) -> Result<Profile, Error> {
-        let unresolved = self.read(|subscriptions| subscriptions)?;
+        let unresolved = self.read(Started::read)?;
         Ok(unresolved.resolve(&self.setup, &self.setup.options))
     }
 
@@ -180,22 +128,19 @@ impl Recording {
             self.setup.mode.has_heap(),
             "the heap's collector is the innermost"
         );
-        self.read(|subscriptions| &subscriptions[subscriptions.len() - 1..])
+        self.read(Started::read_innermost)
     }
 
-    fn read(&self, choose: fn(&[Subscription]) -> &[Subscription]) -> Result<Unresolved, Error> {
-        let started = lock(&self.started);
-        let (start, subscriptions) = started.as_ref().ok_or(Error::NotStarted)?;
-        Ok(Unresolved::of(
-            start.clone(),
-            choose(subscriptions).iter().map(Subscription::read),
-        ))
+    fn read(&self, read: fn(&Started) -> Unresolved) -> Result<Unresolved, Error> {
+        lock(&self.started)
+            .as_ref()
+            .map(read)
+            .ok_or(Error::NotStarted)
     }
 
     pub fn stop(&self) -> Result<Profile, Error> {
         let mut started = lock(&self.started);
-        let (start, subscriptions) = started.take().ok_or(Error::NotStarted)?;
-        let unresolved = Unresolved::of(start, subscriptions.into_iter().map(Subscription::close));
+        let unresolved = started.take().ok_or(Error::NotStarted)?.close();
         drop(started);
         let profile = unresolved.resolve(&self.setup, &self.setup.options);
         self.setup.forget_removed();

@@ -16,6 +16,7 @@ use crate::engine::guests::Guests;
 pub struct Settings {
     pub sampler: Option<Sampler>,
     pub with_heap: bool,
+    pub has_history: bool,
     pub common: CommonSettings,
     pub sampling: SamplerSettings,
     pub exact: ExactSettings,
@@ -28,6 +29,7 @@ pub struct Settings {
 pub struct Setup {
     pub mode: Mode,
     pub frequency: u32,
+    pub has_history: bool,
     pub options: Options,
     pub guests: Arc<Guests>,
     pub label_sets: LabelSets,
@@ -49,6 +51,7 @@ impl Default for Settings {
         Self {
             sampler: None,
             with_heap: false,
+            has_history: false,
             common: CommonSettings {
                 event: Event::default(),
                 max_depth: 4096,
@@ -84,6 +87,8 @@ impl Setup {
         Ok(Self {
             mode,
             frequency: settings.sampling.frequency,
+            // A reading would hold up the calls that are being timed.
+            has_history: settings.has_history && event != Event::Calls,
             collectors: settings.collectors(&guests)?,
             options: Options {
                 event,

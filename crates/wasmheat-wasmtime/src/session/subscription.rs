@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
+use wasmheat_core::heap::Levels;
 use wasmheat_core::raw::RawProfile;
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
@@ -86,6 +87,11 @@ impl Source {
 impl Subscription {
     pub fn read(&self) -> Recorded {
         self.own_part(self.source.as_ref().map(|it| it.collector.snapshot()))
+    }
+
+    /// See [`Collector::levels`].
+    pub fn levels(&self, is_taken: bool) -> Option<Levels> {
+        self.source.as_ref()?.collector.levels(is_taken)
     }
 
     /// Reads the stacks, and starts afresh with no gap.

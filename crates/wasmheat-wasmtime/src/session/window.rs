@@ -10,7 +10,7 @@ use wasmheat_core::resolve::Options;
 use wasmheat_profile::Profile;
 
 use super::profiler::Profiler;
-use super::recording::{Start, Unresolved};
+use super::started::{Start, Unresolved};
 use super::subscription::{Source, Subscription};
 
 pub struct Window {

@@ -1,7 +1,7 @@
 //! Stacks as Wasmtime itself reports them.
 
 use wasmheat_core::raw::{Marker, RawFrame};
-use wasmtime::FrameInfo;
+use wasmtime::{Engine, FrameInfo, WasmBacktrace};
 
 use crate::engine::guests::GuestTable;
 use crate::engine::store::StoreView;
@@ -11,11 +11,20 @@ const DEFAULT_MAX_FRAMES: usize = 20;
 
 /// The store's stack, innermost first.
 pub fn capture(store: &dyn StoreView, guests: &GuestTable, max_depth: usize) -> Vec<RawFrame> {
-    let engine_limit = match store.engine().get_wasm_backtrace_max_frames() {
+    frames(&store.backtrace(), store.engine(), guests, max_depth)
+}
+
+/// The frames of a backtrace that `engine` has taken, innermost first.
+pub fn frames(
+    backtrace: &WasmBacktrace,
+    engine: &Engine,
+    guests: &GuestTable,
+    max_depth: usize,
+) -> Vec<RawFrame> {
+    let engine_limit = match engine.get_wasm_backtrace_max_frames() {
         0 => DEFAULT_MAX_FRAMES,
         limit => limit,
     };
-    let backtrace = store.backtrace();
     let found = backtrace.frames();
     let mut frames = Vec::with_capacity(found.len().min(max_depth) + 2);
     let mut last_module: Option<(&wasmtime::Module, usize)> = None;

@@ -85,7 +85,7 @@ fn tasks_that_share_threads_are_never_mixed() {
             let step = "(call $inner (i32.const 700000)) (call $nap (i32.const 0))";
             runtime.spawn(profile(
                 guest(Profiler::builder().frequency(4000), name, step),
-                300,
+                1500,
             ))
         });
         for (name, task) in names.into_iter().zip(tasks) {

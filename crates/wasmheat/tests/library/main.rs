@@ -13,6 +13,7 @@ mod fuel;
 mod handler;
 mod heap;
 #[cfg(target_os = "linux")]
+mod history;
 mod lean;
 #[cfg(all(target_os = "linux", feature = "http"))]
 mod live;

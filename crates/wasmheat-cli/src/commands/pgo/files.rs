@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use wasmheat::profile;
 use wasmheat_wasm::input::{Input, decode_text};
 
-use crate::input::selection::file_start;
+use crate::input::stored::file_start;
 use crate::{output, terminal};
 
 const MAX_JSON_BYTES: u64 = 256 << 20;

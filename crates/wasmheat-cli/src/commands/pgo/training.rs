@@ -106,9 +106,10 @@ impl Arguments {
         let (read, stubs) = (attach(source, &mut guest), guest.stubs());
 
         destination.reserve_stdout()?;
-        let ending = supervise(self.timeout, move || guest.run(&profiler))?;
+        let observer = profiler.clone();
+        let ending = supervise(self.timeout, move || guest.run(&observer))?;
         let written = read().and_then(|counts| write(counts, &mut destination));
-        ending.exit(|| {
+        ending.exit(&profiler, || {
             if let Some(warning) = stubs.warning() {
                 terminal::warning(&warning);
             }

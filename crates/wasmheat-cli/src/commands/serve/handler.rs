@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 use wasmheat::Profiler;
 use wasmtime::Store;
@@ -18,8 +19,9 @@ use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, Scheme};
 use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
 
 use super::host::Host;
-use super::routes::Routes;
+use super::routes::{Route, Routes, Traffic};
 use super::scheduler::{self, Scheduler};
+use crate::runner::ending::with_source_backtrace;
 use crate::runner::guest::{link_component, world};
 use crate::runner::options::Options;
 use crate::terminal;
@@ -41,6 +43,7 @@ pub struct Policy {
 
 pub struct Handler {
     proxy: ProxyPre<Host>,
+    profiler: Profiler,
     options: Arc<Options>,
     /// `None` if no profile can ever be taken.
     routes: Option<Routes>,
@@ -66,6 +69,7 @@ impl Handler {
             .context("the component does not export wasi:http/incoming-handler; for a command, use `wasmheat run`")?;
         Ok(Self {
             proxy,
+            profiler: profiler.clone(),
             routes: (options.records() || options.live.is_wanted()).then(|| Routes::new(profiler)),
             options: options.clone(),
             policy,
@@ -81,6 +85,10 @@ impl Handler {
         let _ = self.turns.acquire_many(MAX_REQUESTS as u32).await;
     }
 
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.routes.as_ref().map_or_else(Vec::new, Routes::traffic)
+    }
+
     /// Ends the guests that are still running.
     pub fn close(&self) {
         self.is_closed.send_replace(true);
@@ -92,14 +100,21 @@ impl Handler {
         request: Request<Incoming>,
         abandoned: Arc<Notify>,
     ) -> Answer {
+        let arrival = Instant::now();
         let turn = self.turns.clone().acquire_owned().await;
         let (answer, answered) = oneshot::channel();
         // The guest goes on writing the body after it has given the head.
         let guest = tokio::spawn(async move {
             let (method, uri) = (request.method().clone(), request.uri().clone());
             let _turn = turn;
-            let (guest, end) = (self.clone().run(request, answer), self.end(&abandoned));
-            let result = self.scheduler.run(guest, end).await.flatten();
+            let route = (self.routes.as_ref()).map(|routes| routes.route(&method, uri.path()));
+            let guest = self.clone().run(request, answer, route.clone());
+            let result = self
+                .scheduler
+                .run(guest, self.end(&abandoned))
+                .await
+                .flatten();
+            route.inspect(|route| route.count(arrival.elapsed(), result.is_err()));
             result.map_err(|(status, error)| {
                 terminal::error(&error.context(format!("{method} {} failed", uri.path())));
                 status
@@ -147,10 +162,9 @@ impl Handler {
         self: Arc<Self>,
         request: Request<Incoming>,
         answer: oneshot::Sender<Result<Answer, ErrorCode>>,
+        route: Option<Arc<Route>>,
     ) -> Result<(), Failure> {
         let failed = |error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, error);
-        let profiler =
-            (self.routes.as_ref()).map(|it| it.profiler(request.method(), request.uri().path()));
         let mut store = self.store().map_err(failed)?;
         let request = (store
             .data_mut()
@@ -166,12 +180,19 @@ impl Handler {
                 .call_handle(store, request, answer)
                 .await
         };
-        let result = match profiler {
-            Some(profiler) => (profiler.observe_async(&mut store, call).await)
+        let result = match route {
+            Some(route) => (route.profiler.observe_async(&mut store, call).await)
                 .map_err(|error| failed(error.into()))?,
             None => call(&mut store).await,
         };
-        result.map_err(|error| failed(error.into()))
+        let Err(error) = result else {
+            return Ok(());
+        };
+        // The first backtrace loads the debug information, which other requests must not wait for.
+        let describe = move || with_source_backtrace(error, &self.profiler);
+        Err(failed(
+            spawn_blocking(describe).await.unwrap_or_else(Into::into),
+        ))
     }
 
     fn store(&self) -> Result<Store<Host>> {

@@ -6,6 +6,7 @@ mod handler;
 mod host;
 mod routes;
 mod scheduler;
+mod summary;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -128,10 +129,16 @@ pub fn run(
         handler.close();
         let _ = has_ended.recv_timeout(CLOSING_TIME);
     }
+    let profiler = session.profiler.clone();
     let outcome = session.finish(None)?;
     let ending = (signal.filter(|it| !signals::is_orderly(*it)))
         .map_or(Ending::Finished(Ok(())), Ending::Signalled);
-    ending.exit(|| outcome.report())
+    ending.exit(&profiler, || {
+        if !options.quiet {
+            terminal::say(&summary::render(&handler.traffic(), outcome.profile()));
+        }
+        outcome.report()
+    })
 }
 
 /// As Wasmtime does, instances come from a pool if there is address space for one.

@@ -1,11 +1,16 @@
 //! The labels of a request. Clients choose methods and paths, so only so many are told apart.
 
 use std::collections::BTreeMap;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Duration;
 
+use hdrhistogram::Histogram;
 use hyper::Method;
 use wasmheat::Profiler;
 
+pub const LABELS: [&str; 2] = ["method", "path"];
+/// Latencies are kept to this many decimal digits.
+const LATENCY_DIGITS: u8 = 2;
 const MAX_ROUTES: usize = 500;
 const MAX_PATH_BYTES: usize = 200;
 const OTHER: &str = "other";
@@ -15,39 +20,73 @@ const METHODS: [&str; 9] = [
 
 pub struct Routes {
     profiler: Profiler,
-    labelled: RwLock<BTreeMap<(&'static str, String), Profiler>>,
+    known: RwLock<BTreeMap<(&'static str, String), Arc<Route>>>,
+}
+
+pub struct Route {
+    /// Has the route's labels.
+    pub profiler: Profiler,
+    traffic: Mutex<Traffic>,
+}
+
+/// The requests of a route that have ended.
+#[derive(Clone)]
+pub struct Traffic {
+    pub method: &'static str,
+    pub path: String,
+    /// The nanoseconds from each request's arrival to the end of its guest.
+    pub latencies: Histogram<u64>,
+    pub failures: u64,
 }
 
 impl Routes {
     pub fn new(profiler: &Profiler) -> Self {
         Self {
             profiler: profiler.clone(),
-            labelled: RwLock::default(),
+            known: RwLock::default(),
         }
     }
 
-    pub fn profiler(&self, method: &Method, path: &str) -> Profiler {
+    pub fn route(&self, method: &Method, path: &str) -> Arc<Route> {
         let method = METHODS
             .into_iter()
             .find(|known| method == *known)
             .unwrap_or(OTHER);
-        let mut route = (method, pattern(path));
-        let labelled = self.labelled.read().unwrap_or_else(PoisonError::into_inner);
-        if labelled.len() >= MAX_ROUTES && !labelled.contains_key(&route) {
-            OTHER.clone_into(&mut route.1);
+        let mut key = (method, pattern(path));
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        if known.len() >= MAX_ROUTES && !known.contains_key(&key) {
+            OTHER.clone_into(&mut key.1);
         }
-        if let Some(profiler) = labelled.get(&route) {
-            return profiler.clone();
+        if let Some(route) = known.get(&key) {
+            return route.clone();
         }
-        drop(labelled);
-        let profiler = self
-            .profiler
-            .labelled(&[("method", method), ("path", &route.1)]);
-        let mut labelled = self
-            .labelled
-            .write()
-            .unwrap_or_else(PoisonError::into_inner);
-        labelled.entry(route).or_insert(profiler).clone()
+        drop(known);
+        let route = Route {
+            profiler: (self.profiler).labelled(&[(LABELS[0], method), (LABELS[1], &key.1)]),
+            traffic: Mutex::new(Traffic {
+                method,
+                path: key.1.clone(),
+                latencies: Histogram::new(LATENCY_DIGITS).expect("the digits are within 0 to 5"),
+                failures: 0,
+            }),
+        };
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        known.entry(key).or_insert(Arc::new(route)).clone()
+    }
+
+    pub fn traffic(&self) -> Vec<Traffic> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        let traffic = known.values().map(|route| route.traffic.lock());
+        (traffic.map(|it| it.unwrap_or_else(PoisonError::into_inner).clone())).collect()
+    }
+}
+
+impl Route {
+    pub fn count(&self, latency: Duration, has_failed: bool) {
+        let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
+        // The histogram grows to hold any time under a century.
+        let _ = traffic.latencies.record(latency.as_nanos() as u64);
+        traffic.failures += u64::from(has_failed);
     }
 }
 

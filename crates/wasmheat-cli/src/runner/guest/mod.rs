@@ -22,6 +22,7 @@ use self::module::ModuleProgram;
 pub use self::stubs::Stubs;
 pub use self::wasi::{Host, world};
 use crate::engine::with_progress;
+use crate::input::values::key_and_value;
 
 #[derive(Args)]
 #[group(skip)]
@@ -119,12 +120,6 @@ impl Arguments {
     pub fn module(&self) -> &Path {
         Path::new(&self.command[0])
     }
-}
-
-pub fn key_and_value(text: &str) -> Result<(String, String)> {
-    let (key, value) = text.split_once('=').context("it has no `=`")?;
-    ensure!(!key.is_empty(), "there is no name before the `=`");
-    Ok((key.to_owned(), value.to_owned()))
 }
 
 /// A guest that is compiled and has not run any code yet.

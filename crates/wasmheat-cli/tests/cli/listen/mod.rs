@@ -169,3 +169,47 @@ fn go_tool_pprof_fetches_live_profiles() {
         refused.stderr
     );
 }
+
+#[test]
+fn a_profile_can_be_a_url() {
+    let sandbox = Sandbox::with("busy.wat", BUSY);
+    let mut command = sandbox.command(&["run", "--listen", "0", "busy.wat"]);
+    let mut service = Service::start(command.env("WASMHEAT_LISTEN_TOKEN", "sesame"));
+    let address = service.address("profiles are at");
+    let url = format!("http://{address}/debug/pprof/profile?seconds=1");
+    let with_token = |arguments: &[&str]| {
+        finish(
+            sandbox
+                .command(arguments)
+                .env("WASMHEAT_FETCH_TOKEN", "sesame"),
+        )
+    };
+    for arguments in [
+        &["top", &url][..],
+        &["annotate", &url],
+        &["diff", &url, &url],
+    ] {
+        let finished = with_token(arguments);
+        assert!(finished.stdout.contains("spin"), "{}", finished.stderr);
+    }
+    assert_eq!(
+        with_token(&["merge", &url, &url, "-o", "wasmheat.pb.gz"]).status,
+        Some(0)
+    );
+    assert_share(&sandbox.profile(), &["main", "churn"], 0.8..=1.0);
+
+    sandbox.fail(&["top", &url], 1, "put it in WASMHEAT_FETCH_TOKEN");
+    let said = with_token(&["top", &format!("http://{address}/debug/pprof/heap")]).stderr;
+    assert!(
+        said.contains("answered 409") && said.contains("heap"),
+        "{said}"
+    );
+    let said = sandbox
+        .run(&["top", &format!("http://me:secret@{address}/")])
+        .stderr;
+    assert!(
+        said.contains("credentials") && !said.contains("secret"),
+        "{said}"
+    );
+    service.stop();
+}

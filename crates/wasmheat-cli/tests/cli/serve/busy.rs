@@ -111,7 +111,7 @@ fn a_request_that_yields_has_the_fuel_of_one_that_does_not() {
         assert_eq!(get(&address, path).0, 200);
     }
     let (status, said) = service.stop();
-    assert!(status == Some(0) && !said.contains("failed"), "{said}");
+    assert!(status == Some(0) && !said.contains("error"), "{said}");
     let fuel = by_route(&sandbox.profile(), "fuel", "work");
     let (once, each) = (fuel["GET /wa"], fuel["GET /wb"] - fuel["GET /wa"]);
     let expected = once + each * ((1 << 24) - 1);

@@ -212,3 +212,35 @@ fn fuel_is_exact_for_each_route() {
     );
     assert_eq!(under(&profile, 0, &["service::spin"]), 4);
 }
+
+#[test]
+fn the_summary_has_each_route_s_requests_latency_and_cost() {
+    let (sandbox, service, address, _) = serving_case(&["-e", "fuel", "--request-timeout", "2s"]);
+    for path in ["/wk", "/q/1", "/wk", "/q/2", "/wk", "/n"] {
+        get(&address, path);
+    }
+    let (_, said) = service.stop();
+    let row = |route: &str| {
+        let row = said.lines().find(|line| line.ends_with(route));
+        let cells = row
+            .unwrap_or_else(|| panic!("{said}"))
+            .split("  ")
+            .map(str::trim);
+        Vec::from_iter(cells.filter(|it| !it.is_empty()))
+    };
+    assert_eq!(
+        row(" route"),
+        ["requests", "failed", "median", "99%", "fuel each", "route"]
+    );
+    let each = by_route(&sandbox.profile(), "fuel", "")["GET /wk"] / 3;
+    let (work, quick, sleeper) = (row("GET /wk"), row("GET /q/:id"), row("GET /n"));
+    assert_eq!(
+        [work[0], work[1], &work[4].replace(',', "")],
+        ["3", "0", &each.to_string()]
+    );
+    assert_eq!(
+        (&quick[..2], &sleeper[..2]),
+        (&["2", "0"][..], &["1", "1"][..])
+    );
+    assert!(sleeper[2].ends_with(" s"), "{said}");
+}

@@ -6,7 +6,7 @@ mod rust_path;
 use wasmheat_rewrite::heap::{Allocator, Convention, Parameter};
 
 use self::rust_path::without_generics;
-use crate::filter::matches;
+use wasmheat_profile::internal::matches;
 
 /// Functions that free each other's blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

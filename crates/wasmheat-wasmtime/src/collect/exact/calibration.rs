@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use wasmheat_core::error::Error;
-use wasmheat_core::filter::Filter;
 use wasmheat_core::raw::RawFrame;
 use wasmheat_core::wasm::Wasm;
+use wasmheat_profile::internal::Filter;
 use wasmheat_rewrite::probes::abi::MEMORY_BYTES;
 use wasmtime::{Engine, Instance, Store};
 

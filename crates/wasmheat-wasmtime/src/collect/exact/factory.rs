@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
-use wasmheat_core::filter::Filter;
 use wasmheat_core::fuel::join_by_line;
 use wasmheat_core::guest::GuestId;
 use wasmheat_core::sync::lock;
 use wasmheat_core::wasm::Wasm;
+use wasmheat_profile::internal::Filter;
 use wasmheat_rewrite::probes::{self, Charge, Layout, Measure, ProbedModule};
 use wasmheat_wasm::FileOffset;
 use wasmtime::{Config, Engine};
@@ -184,9 +184,9 @@ impl ExactFactory {
         };
         let compiled = compile().map_err(failed)?;
 
-        let guest = self
-            .guests
-            .add(&compiled, wasm, image::text_only(&compiled));
+        let mut code = image::text_only(&compiled);
+        code.rewriting = Some(rewritten.offsets);
+        let guest = self.guests.add(&compiled, wasm, code);
         let has_adapters = wasm.is_component()
             && (compiled.functions())
                 .any(|function| function.module.as_u32() as usize >= probed.len());

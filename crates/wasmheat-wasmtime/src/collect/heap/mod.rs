@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::guest::GuestId;
-use wasmheat_core::heap::{HeapState, Rate, RawHeap, Totals, TrackedBlocks};
+use wasmheat_core::heap::{HeapState, Levels, Rate, RawHeap, Totals, TrackedBlocks};
 use wasmheat_core::raw::LabelSet;
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
@@ -66,8 +66,8 @@ impl HeapCollector {
             &guests,
         );
         Recorded {
-            stacks: None,
             heap: Some(heap),
+            ..Recorded::default()
         }
     }
 
@@ -108,6 +108,17 @@ impl Collector for HeapCollector {
     fn snapshot(&self) -> Recorded {
         let totals = lock(&self.state).as_ref().map(|it| it.totals.clone());
         self.export(totals)
+    }
+
+    fn levels(&self, is_taken: bool) -> Option<Levels> {
+        let state = &mut lock(&self.state);
+        (state.as_mut()).map(|it| {
+            if is_taken {
+                it.take_levels()
+            } else {
+                it.levels()
+            }
+        })
     }
 
     fn stop(&self) -> Recorded {

@@ -1,23 +1,17 @@
 //! One request to the server. No message from here holds credentials, or text that could.
 
-use std::error::Error;
-use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{StatusCode, Uri};
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use reqwest::{Response, Url, redirect};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use reqwest::Url;
 
 use super::Push;
-use super::quote::Quoter;
 use super::upload::Upload;
+use crate::http::client::{self, describe, proxy, start_of_body};
+use crate::http::quote::Quoter;
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
-/// How much of a refusal's body is read.
-const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 pub(super) struct Client {
     http: reqwest::Client,
@@ -31,26 +25,6 @@ pub(super) struct Failure {
     /// `None` if there was no answer.
     pub status: Option<StatusCode>,
     pub cause: String,
-}
-
-/// Whether it is plain HTTP to another machine, or through a proxy on one.
-pub(super) fn is_exposed(url: &str) -> bool {
-    let is_remote = |uri: &Uri| {
-        let host = uri.host().unwrap_or("").trim_matches(['[', ']']);
-        host != "localhost" && !host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
-    };
-    url.parse().is_ok_and(|uri: Uri| {
-        !is_https(&uri) && (is_remote(&uri) || proxy(&uri).is_some_and(|it| is_remote(it.uri())))
-    })
-}
-
-fn is_https(uri: &Uri) -> bool {
-    uri.scheme_str() == Some("https")
-}
-
-/// The proxy that the environment names. reqwest picks it in this very way.
-fn proxy(uri: &Uri) -> Option<Intercept> {
-    Matcher::from_system().intercept(uri)
 }
 
 impl Client {
@@ -72,13 +46,9 @@ impl Client {
         ));
 
         let proxy = proxy(&uri);
-        let needs_tls = is_https(&uri) || proxy.as_ref().is_some_and(|it| is_https(it.uri()));
-        let http = reqwest::Client::builder()
+        let http = client::builder(&uri)?
             .default_headers(headers(push)?)
-            .tls_backend_preconfigured(tls(needs_tls)?)
             .timeout(REQUEST_TIME)
-            // A redirect would take the credentials elsewhere.
-            .redirect(redirect::Policy::none())
             // A server may close a connection between two pushes, just as the second is sent.
             .pool_max_idle_per_host(0)
             .build();
@@ -120,10 +90,6 @@ fn headers(push: &Push) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     for (name, value) in [
         (header::CONTENT_TYPE, Some("application/octet-stream")),
-        (
-            header::USER_AGENT,
-            Some(concat!("wasmheat/", env!("CARGO_PKG_VERSION"))),
-        ),
         (header::AUTHORIZATION, push.authorization.as_deref()),
         (
             header::HeaderName::from_static("x-scope-orgid"),
@@ -138,42 +104,4 @@ fn headers(push: &Push) -> Result<HeaderMap, String> {
         }
     }
     Ok(headers)
-}
-
-/// It trusts the system's certificates, or those of `SSL_CERT_FILE`, and only reads them if needed.
-fn tls(is_needed: bool) -> Result<ClientConfig, String> {
-    let mut roots = RootCertStore::empty();
-    if is_needed {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        if roots.is_empty() {
-            return Err(
-                "no certificates were found to check the server by; set SSL_CERT_FILE".to_owned(),
-            );
-        }
-    }
-    #[allow(
-        deprecated,
-        reason = "it is the one that Wasmtime's own HTTP is built with"
-    )]
-    let config = ClientConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()));
-    let config = config
-        .with_safe_default_protocol_versions()
-        .map_err(|cause| cause.to_string())?;
-    Ok(config.with_root_certificates(roots).with_no_client_auth())
-}
-
-async fn start_of_body(mut answer: Response) -> String {
-    let mut body = Vec::new();
-    while body.len() < MAX_ANSWER_BYTES
-        && let Ok(Some(chunk)) = answer.chunk().await
-    {
-        body.extend_from_slice(&chunk);
-    }
-    String::from_utf8_lossy(&body).into_owned()
-}
-
-/// The innermost cause. Those around it only say that a request failed, and to which URL.
-fn describe(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.last().unwrap_or(error).to_string()
 }

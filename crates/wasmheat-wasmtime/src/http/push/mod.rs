@@ -2,7 +2,6 @@
 
 mod client;
 mod queue;
-mod quote;
 mod upload;
 
 use std::fmt;
@@ -107,7 +106,7 @@ impl Push {
 
     /// Whether credentials would cross a network unencrypted.
     pub fn exposes_credentials(&self) -> bool {
-        self.authorization.is_some() && client::is_exposed(&self.url)
+        self.authorization.is_some() && super::client::is_exposed(&self.url)
     }
 
     /// Pushes the profiler's event from now on, and its heap if it records one and is started.

@@ -1,5 +1,8 @@
 //! Patterns for the names of functions.
 
+/// The frame of a stack that has none that are shown.
+pub const SKIPPED_FRAME: &str = "[skipped functions]";
+
 /// Which functions a profile shows. In a pattern, `*` stands for any text.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -22,7 +25,8 @@ impl Filter {
     }
 }
 
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+/// Whether `name` is all of `pattern`, in which `*` stands for any text.
+pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((prefix, pattern)) = pattern.split_once('*') else {
         return pattern == name;
     };

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use wasmheat_profile::{Label, LabelValue, Profile};
-
-use super::RawHeap;
+use crate::{Label, LabelValue, Profile};
 
 /// On each sample of allocations: the power of two that their sizes round up to.
-pub(crate) const SIZE_LABEL: &str = "size_up_to";
+pub const SIZE_LABEL: &str = "size_up_to";
 const MEMORY_LABEL: &str = "linear_memory";
 const STACK_LABEL: &str = "shadow_stack";
 const RATE_LABEL: &str = "heap_rate";
@@ -93,19 +91,15 @@ impl HeapSummary {
 }
 
 /// pprof has no place for figures that do not add up, so they are labels of a sample of nothing.
-pub(crate) fn add_memory_sample(profile: &mut Profile, raw: &RawHeap) {
-    let figures = [
-        (MEMORY_LABEL, raw.memory_bytes),
-        (STACK_LABEL, raw.stack_bytes),
-        (RATE_LABEL, raw.rate),
-    ];
-    let labels = figures
+/// They are the bytes of linear memory, of the shadow stack, and between two samples.
+pub fn add_memory_sample(profile: &mut Profile, bytes: [u64; 3]) {
+    let figures = [MEMORY_LABEL, STACK_LABEL, RATE_LABEL]
         .into_iter()
-        .filter(|(_, bytes)| *bytes > 0)
-        .map(|(key, bytes)| {
-            let bytes = bytes.try_into().unwrap_or(i64::MAX);
-            Label::new(key, LabelValue::Number(bytes, "bytes".to_owned()))
-        });
+        .zip(bytes);
+    let labels = figures.filter(|(_, bytes)| *bytes > 0).map(|(key, bytes)| {
+        let bytes = bytes.try_into().unwrap_or(i64::MAX);
+        Label::new(key, LabelValue::Number(bytes, "bytes".to_owned()))
+    });
     let labels: Vec<_> = labels.collect();
     if !labels.is_empty() {
         let location = profile.add_named_location(MEMORY_FRAME);

@@ -1,44 +1,79 @@
-//! What `run` prints of the profile that it has made.
+//! A heap profile in plain words, for the terminal and the page alike.
 
 use std::fmt::Write;
 
-use wasmheat::{Allocations, HeapSummary, Profile};
-use wasmheat_report::{Grouping, Top, format_value};
+use wasmheat_profile::{Allocations, HeapSummary};
 
-use crate::terminal;
+use crate::units::format_value;
 
-const ROWS: usize = 15;
-const HEAP_ROWS: usize = 5;
 const BAR_WIDTH: usize = 24;
+/// Runtimes keep about this much for themselves, so less is no sign of a leak.
+const LEAK_BYTES: i64 = 64 << 10;
+const SPIKE_BYTES: i64 = 1 << 20;
 
-pub fn render(profile: &Profile) -> String {
-    let folder = std::env::current_dir().ok();
-    let table = |top: Top<'_>, rows: usize| {
-        let table = top.render(rows, terminal::stderr_width(), folder.as_deref());
-        format!("\n{table}")
-    };
-    let by_function = |column| table(Top::new(profile, column, Grouping::Function), ROWS);
-    let Some(heap) = HeapSummary::of(profile) else {
-        return by_function(profile.default_sample_type());
-    };
-    let columns = |names: &[&str]| {
-        let columns = names.iter().filter_map(|name| profile.sample_type(name));
-        Vec::from_iter(columns.filter(|column| profile.total(*column) != 0))
-    };
-    let mut text = String::new();
-    for column in columns(&["cpu", "wall"]) {
-        text += &by_function(column);
+/// Each is a sample type, its plain name, and what it shows.
+pub(crate) const VIEWS: [(&str, &str, &str); 6] = [
+    (
+        "inuse_space",
+        "Never freed",
+        "what was still in use at the end, such as leaks and caches",
+    ),
+    (
+        "peak_space",
+        "At the peak",
+        "what was in use at the moment when the most was",
+    ),
+    (
+        "alloc_space",
+        "All allocated",
+        "every byte that was asked for, freed or not",
+    ),
+    (
+        "grown_space",
+        "Growth",
+        "the calls that made linear memory grow, which never shrinks",
+    ),
+    (
+        "inuse_objects",
+        "Blocks never freed",
+        "how many blocks were still in use at the end",
+    ),
+    (
+        "alloc_objects",
+        "Blocks allocated",
+        "how many blocks were asked for, freed or not",
+    ),
+];
+
+/// The sample type to look at first, and why.
+pub(crate) fn pointer(heap: &HeapSummary) -> (&'static str, String) {
+    let allocated = heap.allocated.map_or(0, |it| it.bytes);
+    let (in_use, peak) = (heap.in_use.map_or(0, |it| it.bytes), heap.peak.unwrap_or(0));
+    if in_use >= peak / 2 && (in_use >= LEAK_BYTES || in_use > allocated / 2) {
+        ("inuse_space", format!("{} was never freed", bytes(in_use)))
+    } else if peak >= SPIKE_BYTES || peak > allocated / 10 {
+        let in_use = if in_use == 0 {
+            "nothing".to_owned()
+        } else {
+            bytes(in_use)
+        };
+        let peak = bytes(peak);
+        (
+            "peak_space",
+            format!("{peak} was in use at the peak, and {in_use} at the end"),
+        )
+    } else if allocated > 0 {
+        ("alloc_space", format!("{} was allocated", bytes(allocated)))
+    } else {
+        (
+            "grown_space",
+            format!("{} was added to linear memory", bytes(heap.grown)),
+        )
     }
-    for column in columns(&["alloc_space", "peak_space", "inuse_space", "grown_space"]) {
-        let mut top = Top::new(profile, column, Grouping::Line);
-        // These tables are short, and callers would fill them.
-        top.rows.retain(|row| row.own != 0);
-        text += &table(top, HEAP_ROWS);
-    }
-    text + &sizes(&heap) + &totals(&heap)
 }
 
-fn sizes(heap: &HeapSummary) -> String {
+/// A histogram of the sizes of blocks.
+pub(crate) fn sizes(heap: &HeapSummary) -> String {
     let Some(most) = heap.sizes.values().map(|blocks| blocks.objects).max() else {
         return String::new();
     };
@@ -63,7 +98,8 @@ fn sizes(heap: &HeapSummary) -> String {
     text
 }
 
-fn totals(heap: &HeapSummary) -> String {
+/// The figures that belong to no one stack, each with its name.
+pub(crate) fn totals(heap: &HeapSummary) -> Vec<(&'static str, String)> {
     let against_memory = |live: i64| match heap.linear_memory {
         Some(memory @ 1..) => format!(
             ", {:.1}% of linear memory",
@@ -108,13 +144,9 @@ fn totals(heap: &HeapSummary) -> String {
                 .map(|rate| format!("one sample in {}", bytes(rate))),
         ),
     ];
-    let mut text = String::from("\n");
-    for (name, figure) in rows {
-        if let Some(figure) = figure {
-            let _ = writeln!(text, "{name:<14}  {figure}");
-        }
-    }
-    text
+    let rows = rows.into_iter();
+    rows.filter_map(|(name, figure)| Some((name, figure?)))
+        .collect()
 }
 
 fn bytes(value: i64) -> String {

@@ -1,0 +1,43 @@
+//! What the user says of which code is theirs.
+
+use clap::Args;
+use wasmheat::Profile;
+use wasmheat_report::{Corrections, MyCode};
+
+use crate::terminal;
+
+#[derive(Args, Clone, Default)]
+pub struct Ownership {
+    /// Take this package, folder, file or function as your code too. * is any text. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    my_code: Vec<String>,
+
+    /// Do not take this package, folder, file or function as your code. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    not_my_code: Vec<String>,
+}
+
+impl Ownership {
+    pub fn is_corrected(&self) -> bool {
+        !self.my_code.is_empty() || !self.not_my_code.is_empty()
+    }
+
+    pub fn corrections(&self) -> Corrections {
+        let mut corrections = Corrections::default();
+        corrections.mine.clone_from(&self.my_code);
+        corrections.not_mine.clone_from(&self.not_my_code);
+        corrections
+    }
+
+    /// Warns of each pattern that matches nothing.
+    pub fn judge<'a>(&self, profile: &'a Profile) -> MyCode<'a> {
+        let my_code = MyCode::new(profile, &self.corrections());
+        for pattern in &my_code.unmatched {
+            terminal::warning(&format!(
+                "no package, file or function of the profile matches `{pattern}`; list them with \
+                 `wasmheat top --by package` or `--by file`"
+            ));
+        }
+        my_code
+    }
+}

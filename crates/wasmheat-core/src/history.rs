@@ -1,0 +1,211 @@
+//! What a recording has gathered in each stretch of time, in bounded memory.
+//!
+//! Collectors know nothing of this. Their totals are read now and then, and a slice is the difference
+//! of two readings. When there are too many slices, neighbours are joined.
+
+use std::time::Duration;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use crate::heap::{self, Levels};
+use crate::raw::{NodeId, RawProfile};
+use crate::resolve::Recorded;
+
+const FIRST_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_SLICES: usize = 160;
+/// In all slices together. A single slice may have more.
+const MAX_PARTS: usize = 300_000;
+
+/// A stack, and for allocations the limit of their size.
+type Key = (NodeId, Option<u64>);
+/// What has been added to one of a series' keys.
+type Part<const N: usize> = (u32, [i64; N]);
+
+/// The readings of one recording.
+#[derive(Clone)]
+pub struct History {
+    slices: Vec<(Duration, Option<Levels>)>,
+    stacks: Series<2>,
+    heap: Series<{ heap::COLUMNS }>,
+    interval: Duration,
+}
+
+/// The slices of one collector's totals.
+#[derive(Clone, Default)]
+struct Series<const N: usize> {
+    /// A reading may number its nodes anew, so they are looked up here.
+    tree: RawProfile,
+    /// As last read.
+    totals: IndexMap<Key, [i64; N], RandomState>,
+    slices: Vec<Vec<Part<N>>>,
+}
+
+/// One slice, in terms of the last reading.
+pub struct RawSlice {
+    pub(crate) end: Duration,
+    pub(crate) levels: Option<Levels>,
+    pub(crate) stacks: Vec<(Key, [i64; 2])>,
+    pub(crate) heap: Vec<(Key, [i64; heap::COLUMNS])>,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            slices: Vec::new(),
+            stacks: Series::default(),
+            heap: Series::default(),
+            interval: FIRST_INTERVAL,
+        }
+    }
+}
+
+impl History {
+    /// How long to wait until the next reading. It grows with the recording.
+    pub fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    /// Ends a slice at `end` after the start, when `recorded` was all that had been gathered.
+    pub fn add(&mut self, end: Duration, recorded: &Recorded, levels: Option<Levels>) {
+        self.read(end, recorded, levels);
+        while self.slices.len() > MAX_SLICES
+            || self.slices.len() > 1 && self.stacks.len() + self.heap.len() > MAX_PARTS
+        {
+            let pairs = self.slices.chunks(2).map(|pair| {
+                let levels = pair.iter().filter_map(|(_, levels)| *levels);
+                (pair[pair.len() - 1].0, levels.reduce(Levels::higher))
+            });
+            self.slices = pairs.collect();
+            self.stacks.join_pairs();
+            self.heap.join_pairs();
+            self.interval = self.interval.max(end / self.slices.len() as u32);
+        }
+    }
+
+    /// Adds the last slice, and gives `recorded` all of them.
+    pub fn finish(mut self, end: Duration, recorded: &mut Recorded, levels: Option<Levels>) {
+        let [stack_nodes, heap_nodes] = self.read(end, recorded, levels);
+        let stacks = self.stacks.finish(&stack_nodes, [true; 2]);
+        let heap = self.heap.finish(&heap_nodes, heap::ONLY_GROWS);
+        let slices = self.slices.into_iter().zip(stacks.zip(heap));
+        recorded.history = Vec::from_iter(slices.map(|((end, levels), (stacks, heap))| RawSlice {
+            end,
+            levels,
+            stacks,
+            heap,
+        }));
+    }
+
+    /// For each series, its node for each node of `recorded`.
+    fn read(
+        &mut self,
+        end: Duration,
+        recorded: &Recorded,
+        levels: Option<Levels>,
+    ) -> [Vec<NodeId>; 2] {
+        self.slices.push((end, levels));
+        let none = RawProfile::default();
+        let (stacks, heap) = (
+            recorded.stacks.as_ref().unwrap_or(&none),
+            recorded.heap.as_ref(),
+        );
+        let rows = stacks
+            .signed_values()
+            .map(|(node, values)| ((node, None), values));
+        let samples = heap.iter().flat_map(|heap| &heap.samples);
+        let samples = samples.map(|it| ((it.stack, it.size_limit), it.values));
+        [
+            self.stacks.read(stacks, rows),
+            self.heap.read(heap.map_or(&none, |it| &it.stacks), samples),
+        ]
+    }
+}
+
+impl<const N: usize> Series<N> {
+    fn len(&self) -> usize {
+        self.slices.iter().map(Vec::len).sum()
+    }
+
+    /// Returns our node for each of `tree`.
+    fn read(
+        &mut self,
+        tree: &RawProfile,
+        rows: impl Iterator<Item = (Key, [i64; N])>,
+    ) -> Vec<NodeId> {
+        let mut nodes = vec![NodeId::ROOT];
+        for (parent, frame) in tree.nodes() {
+            nodes.push(self.tree.child(nodes[parent.index()], frame));
+        }
+        let mut now = vec![[0; N]; self.totals.len()];
+        for ((node, size), values) in rows.filter(|(_, values)| *values != [0; N]) {
+            let entry = self.totals.entry((nodes[node.index()], size));
+            let key = entry.index();
+            entry.or_insert([0; N]);
+            now.resize(self.totals.len(), [0; N]);
+            add(&mut now[key], values);
+        }
+        let changes = (0..).zip(self.totals.values_mut().zip(now));
+        let changes = changes.filter(|(_, (before, now))| **before != *now);
+        self.slices
+            .push(Vec::from_iter(changes.map(|(key, (total, now))| {
+                let before = std::mem::replace(total, now);
+                (
+                    key,
+                    std::array::from_fn(|at| now[at].saturating_sub(before[at])),
+                )
+            })));
+        nodes
+    }
+
+    fn join_pairs(&mut self) {
+        let pairs = self.slices.chunks(2).map(|pair| {
+            let mut parts = pair.concat();
+            parts.sort_by_key(|(key, _)| *key);
+            parts.dedup_by(|(key, values), (kept, sums)| {
+                let is_same = key == kept;
+                if is_same {
+                    add(sums, *values);
+                }
+                is_same
+            });
+            parts.shrink_to_fit();
+            parts
+        });
+        self.slices = pairs.collect();
+    }
+
+    /// The slices, by the nodes of the last reading, for each of which `nodes` has ours.
+    ///
+    /// A reading of a running guest can hold a cost that a later one puts elsewhere. In a column that
+    /// `only_grows`, such a cost is taken back from the slices that had it.
+    fn finish(
+        mut self,
+        nodes: &[NodeId],
+        only_grows: [bool; N],
+    ) -> impl Iterator<Item = Vec<(Key, [i64; N])>> {
+        let mut debts = vec![[0_i64; N]; self.totals.len()];
+        for (key, values) in self.slices.iter_mut().rev().flatten() {
+            for column in (0..N).filter(|column| only_grows[*column]) {
+                let debt = &mut debts[*key as usize][column];
+                let net = values[column].saturating_add(*debt);
+                (values[column], *debt) = (net.max(0), net.min(0));
+            }
+        }
+        let mut theirs = vec![None; self.tree.values().len()];
+        for (node, ours) in NodeId::all().zip(nodes) {
+            theirs[ours.index()] = Some(node);
+        }
+        self.slices.into_iter().map(move |parts| {
+            let parts = parts.into_iter().filter_map(|(key, values)| {
+                let (&(node, size), _) = self.totals.get_index(key as usize)?;
+                Some(((theirs[node.index()]?, size), values))
+            });
+            parts.collect()
+        })
+    }
+}
+
+fn add<const N: usize>(sums: &mut [i64; N], values: [i64; N]) {
+    (sums.iter_mut().zip(values)).for_each(|(sum, value)| *sum = sum.saturating_add(value));
+}
