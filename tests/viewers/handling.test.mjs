@@ -22,7 +22,8 @@ testPage("a double click zooms where it was aimed, and inverting twice keeps the
 
 testPage("a long name can be read and copied whole, and panes can be resized", (open) =>
   open(small, async (page) => {
-    assert.ok(await page.$eval("#name", (name) => name.scrollWidth <= name.clientWidth && name.scrollHeight <= name.clientHeight + 1));
+    assert.equal(await text(page, "#name"), "app::Wrapper::run");
+    assert.ok(await page.$eval("#full-name", (name) => name.scrollWidth <= name.clientWidth && name.scrollHeight <= name.clientHeight + 1));
     await page.click("#copy");
     assert.equal(await page.evaluate(() => getSelection().toString().trim()), long);
 

@@ -65,7 +65,7 @@ pub mod internal {
     pub use crate::destination::write_buffered;
     pub use crate::frame::FunctionKey;
     pub use crate::heap_summary::{SIZE_LABEL, add_memory_sample};
-    pub use crate::namesakes::Namesakes;
+    pub use crate::namesakes::{Endings, Namesakes};
     pub use crate::pairs::Pairs;
     pub use crate::pattern::{Filter, SKIPPED_FRAME, matches};
     pub use crate::tree::{CallTree, Step};

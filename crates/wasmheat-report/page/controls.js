@@ -64,7 +64,7 @@ export class Controls {
     });
     byId("owned").textContent = summary.myCode ? `your code: ${summary.myCode}` : "";
 
-    const real = functions.slice(0, -1);
+    const real = functions.filter(({ kind }) => kind !== "marker");
     const choices = {
       file: real.map(({ file }) => file),
       package: real.map((it) => it.package),

@@ -8,6 +8,7 @@ import { Rows } from "./rows.js";
 /** @typedef {"own" | "total" | "name"} Column */
 
 const MAX_RELATIONS = 200;
+const MAX_HEADING_LENGTH = 100;
 
 /** The table of functions. */
 export class FunctionTable {
@@ -25,7 +26,7 @@ export class FunctionTable {
     /** @type {number[]} */
     this.order = [];
     this.chosen = -1;
-    /** Of the rows, the function with the most self. */
+    /** The function with the most self, of the matches if there are any. */
     this.costliest = -1;
     const list = byId("functions");
     this.rows = new Rows(list, 24, (index) => this.row(this.order[index]));
@@ -50,20 +51,21 @@ export class FunctionTable {
 
   update() {
     const { measure, column, matches } = this;
-    const owners = [...functions.keys()].filter((owner) => measure.has(owner) && (!matches || matches[owner]));
+    const owners = [...functions.keys()].filter((owner) => measure.has(owner));
     const [own, total] = [measure.own, measure.total].map((values) =>
       Float64Array.from(functions, (_, owner) => Math.abs(net(values.call(measure, owner)))),
     );
     /** @type {(first: Float64Array, second: Float64Array) => (a: number, b: number) => number} */
     const by = (first, second) => (a, b) => first[b] - first[a] || second[b] - second[a];
     owners.sort(by(own, total));
-    this.costliest = owners.find((owner) => functions[owner].kind !== "marker") ?? owners[0] ?? -1;
+    const real = owners.filter((owner) => functions[owner].kind !== "marker");
+    this.costliest = owners.find((owner) => matches?.[owner]) ?? real[0] ?? owners[0] ?? -1;
     if (column === "total") owners.sort(by(total, own));
     if (column === "name") {
       const collator = new Intl.Collator();
       owners.sort((a, b) => collator.compare(functions[a].brief, functions[b].brief));
     }
-    this.order = owners;
+    this.order = owners.filter((owner) => !matches || matches[owner]);
     if (this.isReversed) this.order.reverse();
     for (const heading of this.headings) {
       const arrow = (heading.column === "name") === this.isReversed ? " ↓" : " ↑";
@@ -125,8 +127,11 @@ function tagOf(owner) {
  * @param {(owner: number) => void} choose
  */
 export function showFunction(measure, owner, choose) {
-  const { name, place } = functions[owner];
-  byId("name").textContent = name;
+  const { name, path, place } = functions[owner];
+  // A function's own name comes last, where a long one would push it out of view.
+  const isLong = name.length > MAX_HEADING_LENGTH && path !== name;
+  byId("name").textContent = isLong ? path : name;
+  byId("full-name").textContent = isLong ? name : "";
   byId("kind").textContent = tagOf(owner);
   byId("place").textContent = place;
   const [own, total] = [measure.own(owner), measure.total(owner)].map((values) => formatAmount(values, measure));

@@ -66,7 +66,8 @@ function render(next, isFirst = false) {
   flame.show(measure, view.isInverted, view.isInverted ? view.invertedZoom : view.zoom);
   if (isSearched && flame.matches) flame.revealMatch();
 
-  const candidates = [view.chosen, table.costliest, table.chosen];
+  const isPlain = view.isMine && !view.labels.length && !view.range && !table.matches;
+  const candidates = [view.chosen, (isPlain ? summary.types[view.type].lead : null) ?? -1, table.costliest];
   const owner = candidates.find((owner) => owner >= 0 && measure.has(owner)) ?? -1;
   if (isFirst || isFiltered || owner !== table.chosen) {
     byId("detail").classList.toggle("blank", owner < 0);
@@ -115,7 +116,7 @@ function toggleTheme() {
 
 /** The name is selected too, for a browser that keeps the clipboard from a page. */
 function copyName() {
-  getSelection()?.selectAllChildren(byId("name"));
+  getSelection()?.selectAllChildren(byId(byId("full-name").textContent ? "full-name" : "name"));
   navigator.clipboard?.writeText(functions[table.chosen].name).catch(() => undefined);
 }
 

@@ -1,3 +1,4 @@
+import { formatValue } from "./format.js";
 import { NOT_MINE, functions, ownerOf, summary } from "./profile.js";
 import { FrameTree } from "./recording.js";
 /** @import { View } from "./address.js" */
@@ -32,9 +33,11 @@ function valuesIn(recording, { type, range }) {
   let level = 0;
   const readings = recording.series(inUse).map((change) => (level += change)).slice(first, end);
   const highest = first + readings.indexOf(Math.max(...readings));
+  const most = Math.max(...summary.slices.slice(first, end).map(([, live]) => live ?? 0));
+  const missed = `. Between readings it reached ${formatValue(most, "bytes")}: see All allocated for what came and went`;
   return {
     column: recording.column(inUse, [0, highest + 1]),
-    meaning: "what was in use at the highest reading in this range; between readings there may have been more",
+    meaning: `what was in use at the highest reading in this range${most > 1.05 * Math.max(...readings) ? missed : ""}`,
   };
 }
 

@@ -13,7 +13,8 @@ import { Rows } from "./rows.js";
  * @typedef {{place: number, origin: number}} Link
  */
 
-const ONLY_NEW = "costs are those of the new profile, as only lines can be matched between builds";
+/** Only lines can be matched between two builds. */
+const ONLY_NEW = "costs are those of the new profile";
 
 /** A function in one language. */
 export class Pane {
@@ -162,7 +163,7 @@ export class Pane {
   countUnseen() {
     const isUnseen = this.lines.map((_, index) => this.isUnseen(index));
     const sums = this.costs.map((costs) => costs.sum(1, (row) => (isUnseen[row] ? 0 : -1))[0]);
-    const what = this.isSource || !this.link.place ? "out of view" : "of this line out of view";
+    const what = this.isSource || !this.link.place ? "out of view" : "out of view, from this line";
     this.unseen.disabled = !isUnseen.includes(true);
     this.unseen.replaceChildren(...(this.unseen.disabled ? [] : [`${this.format(sums)} ${what} `, element("kbd", "", this.isSource ? "h" : "n")]));
   }

@@ -7,7 +7,8 @@ import { byId } from "./dom.js";
  * @property {string} title
  * @property {number} nanoseconds
  * @property {string[]} notes
- * @property {{name: string, unit: string, title: string | null, explanation: string | null}[]} types
+ * @property {{name: string, unit: string, title: string | null, explanation: string | null, lead: number | null}[]} types
+ *   `lead` is the function of the user's hottest line.
  * @property {number} defaultType
  * @property {[name: string, path: string | null, brief: string | null, file: string, line: number, package: string, isMine: number][]} functions
  * @property {[owner: number, kind: string][]} frames
@@ -36,6 +37,12 @@ export const functions = summary.functions.map(([name, path, brief, file, line, 
   isMine: Boolean(isMine),
   kind: "inlined",
 }));
+/** @type {Map<string, string | null>} The file of the functions of each brief name, if they have only one. */
+const fileOfBrief = new Map();
+for (const { brief, file } of functions) fileOfBrief.set(brief, !fileOfBrief.has(brief) || fileOfBrief.get(brief) === file ? file : null);
+for (const it of functions.filter(({ brief, file }) => file && fileOfBrief.get(brief) === null)) {
+  it.brief += ` (${it.file.split(/[/\\]/).at(-1)})`;
+}
 // A function that is called anywhere does not count as inlined.
 for (const [owner, kind] of summary.frames) {
   if (kind !== "inlined") functions[owner].kind = kind;

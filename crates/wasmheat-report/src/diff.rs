@@ -6,11 +6,14 @@ use std::path::Path;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use wasmheat_profile::internal::Endings;
 use wasmheat_profile::{Frame, Profile, ValueType, printable};
 
 use crate::line_match::LineMatcher;
+use crate::my_code::MyCode;
 use crate::names::shortened;
 use crate::noise::{Noise, is_within_chance};
+use crate::package::place;
 use crate::table::{MAX_NAME_WIDTH, Table};
 use crate::tally::{Grouping, cells, tally_each};
 use crate::units::format_value;
@@ -28,6 +31,8 @@ pub struct Change<'a> {
     pub file: &'a str,
     /// The source line: in the new profile, or in the base if it is gone. 0 unless grouping by line.
     pub line: u32,
+    /// Whether the line has no match in the new profile.
+    pub is_gone: bool,
     /// The value of the samples that end here.
     pub own: [i64; 2],
     /// The value of the samples that pass through here.
@@ -67,6 +72,12 @@ impl<'a> Diff<'a> {
         let column = |it: &Profile| it.sample_types().iter().position(|other| other == ty);
         let columns = [column(base)?, column(new)?];
         let lines = LineMatcher::new(profiles, (grouping == Grouping::Line).then_some(columns));
+        // Two builds may lie in different folders.
+        let mut files = Endings::default();
+        for profile in profiles.into_iter().filter(|_| grouping == Grouping::File) {
+            let frames = profile.locations().flat_map(|(_, it)| profile.frames(it));
+            files.add(frames.map(|frame| place(&frame).0).collect());
+        }
         let mut changes: IndexMap<_, (Change<'a>, f64), RandomState> = IndexMap::default();
         let (mut totals, mut variance) = ([0; 2], 0.0);
         for (side, (profile, column)) in profiles.into_iter().zip(columns).enumerate() {
@@ -76,10 +87,8 @@ impl<'a> Diff<'a> {
             variance += noise.variance(totals[side], profile.total(counts));
             // A line that is gone must not be taken for the one that has its number now.
             let key = |frame: Frame<'a>| match (lines.scope(&frame), &name_of) {
-                ((.., file_name), Some(_))
-                    if grouping == Grouping::File && !file_name.is_empty() =>
-                {
-                    ((file_name, "", ""), 0, false)
+                (_, Some(name_of)) if grouping == Grouping::File => {
+                    ((files.of(name_of(frame)), "", ""), 0, false)
                 }
                 (_, Some(name_of)) => ((name_of(frame), "", ""), 0, false),
                 ((name, file, _), None) if grouping != Grouping::Line => {
@@ -96,17 +105,18 @@ impl<'a> Diff<'a> {
             };
             for (key, costs) in tally_each(profile, &[column, counts], key) {
                 let (change, variance) = changes.entry(key).or_default();
-                (change.name, change.line) = (key.0.0, key.1);
+                (change.name, change.line, change.is_gone) = (key.0.0, key.1, key.2);
                 (change.own[side], change.total[side]) = (costs[0].own, costs[0].total);
                 *variance += noise.variance(costs[0].own, costs[1].own);
             }
             for frame in profile.locations().flat_map(|(_, at)| profile.frames(at)) {
-                let file = frame.function.file.as_str();
-                if !file.is_empty()
-                    && name_of.is_none()
-                    && let Some((change, _)) = changes.get_mut(&key(frame))
-                {
-                    change.file = file;
+                let Some((change, _)) = changes.get_mut(&key(frame)) else {
+                    continue;
+                };
+                match (&name_of, frame.function.file.as_str()) {
+                    (Some(name_of), _) => change.name = name_of(frame),
+                    (None, "") => {}
+                    (None, file) => change.file = file,
                 }
             }
         }
@@ -129,6 +139,18 @@ impl<'a> Diff<'a> {
             ty,
             grouping,
         })
+    }
+
+    /// Drops the rows of the functions that only lead to the user's code, and whose self is unchanged.
+    /// `my_code` is of the new profile.
+    pub fn leave_out_start_up(&mut self, my_code: &MyCode<'_>) {
+        let column = my_code
+            .profile
+            .sample_types()
+            .iter()
+            .position(|it| it == self.ty);
+        let start_up = column.map(|it| my_code.start_up(it)).unwrap_or_default();
+        (self.changes).retain(|it| growth(it.own) != 0 || !start_up.contains_key(it.name));
     }
 
     /// How much the total has grown.
@@ -186,12 +208,20 @@ impl<'a> Diff<'a> {
     }
 
     fn cells(&self, change: &Change<'_>, folder: Option<&Path>) -> [String; 2] {
-        cells(
+        let [name, place] = cells(
             self.grouping,
             change.name,
             (change.file, change.line),
             folder,
-        )
+        );
+        [
+            name,
+            if change.is_gone {
+                format!("was {place}")
+            } else {
+                place
+            },
+        ]
     }
 
     fn summary(&self) -> String {
@@ -262,6 +292,9 @@ fn relative(pair: [i64; 2]) -> String {
         [base, new] if base == new => "0%".to_owned(),
         [0, _] => "new".to_owned(),
         [_, 0] => "gone".to_owned(),
+        [base, new] if base > 0 && new / base >= 100 => {
+            format!("×{}", format_value(new / base, "count"))
+        }
         [base, _] => format!("{:+.2}%", 100.0 * growth(pair) as f64 / (base as f64).abs()),
     }
 }

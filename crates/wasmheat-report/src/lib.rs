@@ -33,6 +33,7 @@ pub use diff::{Change, Diff};
 pub use html::{Page, write_html, write_html_diff};
 pub use listing::{Annotated, Finder, Language, Listings, Opcodes, Style, Toolchain};
 pub use my_code::{Corrections, MyCode};
+pub use names::{functions_called, short_name};
 pub use summary::Summary;
 pub use tally::{Grouping, Row, by_label, label_text};
 pub use top::{Order, Top};

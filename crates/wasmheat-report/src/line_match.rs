@@ -143,12 +143,13 @@ fn align(base: &Function<'_>, new: &Function<'_>) -> Vec<(u32, u32)> {
             .range(..=line)
             .next_back()
             .map_or(start, |(_, shift)| *shift);
-        let after = anchors
-            .range(line..)
-            .next()
-            .map_or(before, |(_, shift)| *shift);
-        let moved = u32::try_from(i64::from(*line) + before).ok();
-        Some((*line, moved.filter(|_| before == after)?))
+        let after = anchors.range(line..).next().map(|(_, shift)| *shift);
+        let moved = u32::try_from(i64::from(*line) + before).ok()?;
+        // Past the last match, nothing else shows that the line is still there.
+        let is_there = after.map_or(anchors.is_empty() || new.lines.contains_key(&moved), |it| {
+            it == before
+        });
+        is_there.then_some((*line, moved))
     });
     pairs.collect()
 }
@@ -190,7 +191,8 @@ impl Traits<'_> {
             }
         }
         let ratio = self.cost.min(other.cost) / self.cost.max(other.cost).max(1.0);
-        0.5 + 2.0 * ratio
+        let only_one_calls = self.callees.is_empty() != other.callees.is_empty();
+        0.5 + 2.0 * ratio - if only_one_calls { 3.0 } else { 0.0 }
             + overlap(&self.callees, &other.callees, 3.0, -3.0)
             + overlap(&self.columns, &other.columns, 2.0, -1.0)
     }

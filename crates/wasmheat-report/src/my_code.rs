@@ -6,6 +6,7 @@ use std::path::Path;
 use wasmheat_profile::internal::{CallTree, Step, matches};
 use wasmheat_profile::{Frame, FrameKind, Profile, printable};
 
+use crate::names::is_called;
 use crate::package::{Package, first_of_path, home, package_of};
 use crate::table::format_place;
 
@@ -62,8 +63,8 @@ impl<'a> MyCode<'a> {
                 is_mine: is_local && !is_interpreter,
             })
         }));
-        if !is_interpreter && !verdicts.iter().flatten().any(|it| it.is_mine) {
-            claim_main_crate(profile, &mut verdicts);
+        if !verdicts.iter().flatten().any(|it| it.is_mine) {
+            claim_main(profile, &mut verdicts, is_interpreter);
         }
         let mut unmatched = Vec::new();
         for (patterns, is_mine) in [(&corrections.mine, true), (&corrections.not_mine, false)] {
@@ -118,7 +119,15 @@ impl<'a> MyCode<'a> {
             file if is_by_folder => {
                 let parent = file.rfind(['/', '\\']).map_or("", |end| &file[..end]);
                 let place = format_place(parent, 0, folder);
-                format!("{}/", if place.is_empty() { "." } else { &place })
+                let is_here = place.is_empty() && !(parent.is_empty() && file.starts_with('/'));
+                format!(
+                    "{}/",
+                    if is_here {
+                        "."
+                    } else {
+                        place.trim_end_matches('/')
+                    }
+                )
             }
             file => format_place(file, 0, folder),
         };
@@ -176,28 +185,39 @@ impl Verdict<'_> {
         ]
         .map(|it| matches(it, &file));
         matches(pattern, self.package)
-            || matches(pattern, &self.frame.function.name)
+            || is_called(&self.frame.function.name, pattern)
+            || first_of_path(&self.frame.function.name) == Some(&pattern.replace('-', "_"))
             || !file.is_empty() && paths.contains(&true)
     }
 }
 
-/// Rust's names have their crate even without debug information. The user's is the one that has
-/// `main`, or that the module is named after.
-fn claim_main_crate(profile: &Profile, verdicts: &mut [Option<Verdict<'_>>]) {
-    let names = verdicts
+/// Where no path is the user's, theirs is the package that has `main`, wherever it lies, or the script
+/// that was given as a string. Rust's names have their crate even without debug information, and there
+/// the module may be named after it.
+fn claim_main(profile: &Profile, verdicts: &mut [Option<Verdict<'_>>], is_interpreter: bool) {
+    let is_main = |name: &str| {
+        let rest = first_of_path(name).map_or(name, |first| &name[first.len()..]);
+        matches!(rest, "main" | "::main")
+    };
+    let mains = verdicts
         .iter()
         .flatten()
-        .map(|it| it.frame.function.name.as_str());
-    let mains =
-        names.filter_map(|name| first_of_path(name).filter(|it| name[it.len()..] == *"::main"));
+        .filter(|it| is_main(&it.frame.function.name));
     let stem = profile
         .title()
         .split('.')
         .next()
         .unwrap_or_default()
         .replace('-', "_");
-    let crates = HashSet::<String>::from_iter(mains.map(str::to_owned).chain([stem]));
+    let mut packages = HashSet::<&str>::from_iter(mains.map(|it| it.package));
+    packages.retain(|it| !["libc", "[unknown]", "[host]"].contains(it));
     for verdict in verdicts.iter_mut().flatten() {
-        verdict.is_mine = home(&verdict.frame).is_empty() && crates.contains(verdict.package);
+        let file = home(&verdict.frame);
+        verdict.is_mine = match is_interpreter {
+            true => file == "<string>",
+            false => {
+                packages.contains(verdict.package) || file.is_empty() && verdict.package == stem
+            }
+        };
     }
 }

@@ -10,6 +10,8 @@ use wasmheat_profile::internal::{CallTree, FunctionKey, Step};
 use wasmheat_profile::printable;
 
 use crate::my_code::MyCode;
+use crate::names::short_name;
+use crate::package::place;
 use crate::table::{Table, format_place};
 use crate::units::{format_share, format_value};
 
@@ -20,53 +22,65 @@ const CALLEE_SHARE: f64 = 0.05;
 struct LineCost<'a> {
     /// With all that it calls, up to the next of the user's functions.
     value: i64,
+    /// One line can hold a closure, and a template's instances.
+    functions: IndexMap<FunctionKey<'a>, i64, RandomState>,
     callees: IndexMap<&'a str, i64, RandomState>,
 }
 
-/// A function, and a file and a line in it.
-type Place<'a> = (FunctionKey<'a>, (&'a str, u32));
+/// A file and a line. Code with no line is told apart by its function.
+type Place<'a> = (&'a str, u32, &'a str);
 
 impl<'a> MyCode<'a> {
     /// The costliest first. Each has the cost of the other people's code that it calls.
     fn lines(&self, sample_type: usize) -> Vec<(Place<'a>, LineCost<'a>)> {
         let tree = CallTree::new(self.profile, |frame| {
-            let place = (frame.function.file.as_str(), frame.line.line);
-            (frame.key, self.has(&frame).then_some(place))
+            (frame.key, self.has(&frame).then(|| place(&frame)))
         });
-        let mut lines = IndexMap::<usize, LineCost<'_>, RandomState>::default();
-        // For each open node: the nearest of the user's lines, and what that has called.
-        let mut open: Vec<Option<(usize, Option<&str>)>> = Vec::new();
+        let mut lines = IndexMap::<Place<'a>, LineCost<'a>, RandomState>::default();
+        // For each open node: the nearest of the user's functions and lines, and what that has called.
+        let mut open: Vec<Option<(_, _, Option<&str>)>> = Vec::new();
         for step in tree.walk(|_| Some(())) {
             let Step::Enter(node) = step else {
                 open.pop();
                 continue;
             };
             let nearest = match tree.keys()[tree.key_of(node)] {
-                (_, Some(_)) => Some((tree.key_of(node), None)),
-                (function, None) => (open.last().copied().flatten())
-                    .map(|(line, callee)| (line, callee.or(Some(function.name)))),
+                (function, Some(place)) => Some((function, place, None)),
+                (other, None) => {
+                    (open.last().copied().flatten()).map(|(function, place, callee)| {
+                        (function, place, callee.or(Some(other.name)))
+                    })
+                }
             };
             open.push(nearest);
             let value = tree.own(node)[sample_type];
-            if let Some((line, callee)) = nearest.filter(|_| value != 0) {
-                let cost = lines.entry(line).or_default();
-                cost.value = cost.value.saturating_add(value);
-                if let Some(sum) = callee.map(|name| cost.callees.entry(name).or_default()) {
-                    *sum = sum.saturating_add(value);
-                }
+            if let Some((function, (file, line), callee)) = nearest.filter(|_| value != 0) {
+                let place = (file, line, if line == 0 { function.name } else { "" });
+                let cost = lines.entry(place).or_default();
+                let of_callee = callee.map(|name| cost.callees.entry(name).or_default());
+                let sums = [&mut cost.value, cost.functions.entry(function).or_default()];
+                (sums.into_iter().chain(of_callee))
+                    .for_each(|sum| *sum = sum.saturating_add(value));
             }
         }
-        let mut lines = Vec::from_iter(lines.into_iter().map(|(key, cost)| {
-            let (function, place) = tree.keys()[key];
-            ((function, place.unwrap_or_default()), cost)
-        }));
+        let mut lines = Vec::from_iter(lines);
         lines.sort_by_key(|(place, cost)| (Reverse(cost.value.unsigned_abs()), *place));
         lines
     }
 
+    /// The function that has most of the costliest line.
+    pub(crate) fn hottest_function(&self, sample_type: usize) -> Option<FunctionKey<'a>> {
+        let (_, cost) = self.lines(sample_type).into_iter().next()?;
+        let costliest = cost
+            .functions
+            .into_iter()
+            .max_by_key(|(_, value)| value.unsigned_abs());
+        costliest.map(|(function, _)| function)
+    }
+
     /// The costliest line and its share, if the profile has lines.
     pub(crate) fn hottest(&self, sample_type: usize, folder: Option<&Path>) -> Option<String> {
-        let ((_, (file, line @ 1..)), cost) = self.lines(sample_type).into_iter().next()? else {
+        let ((file, line @ 1.., _), cost) = self.lines(sample_type).into_iter().next()? else {
             return None;
         };
         let share = format_share(cost.value, self.profile.total(sample_type));
@@ -84,18 +98,30 @@ impl<'a> MyCode<'a> {
         width: Option<usize>,
         folder: Option<&Path>,
     ) -> Option<String> {
-        let mut lines = self.lines(sample_type);
+        let lines = self.lines(sample_type);
         let unit = &self.profile.sample_types()[sample_type].unit;
         let whole = self.profile.total(sample_type);
         let mut table = Table::new(&["cost", "%", "your function", "line"]);
-        for ((function, (file, line)), cost) in lines.iter_mut().take(limit) {
+        for ((file, line, _), cost) in lines.iter().take(limit) {
+            // A closure has the name of the function around it, and more.
+            let names = cost.functions.keys().map(|it| it.name);
+            let name = names.min_by_key(|name| (short_name(name).len(), *name));
             let numbers = vec![
                 format_value(cost.value, unit),
                 format_share(cost.value, whole),
             ];
-            table.push(numbers, function.name, &format_place(file, *line, folder));
-            (cost.callees).sort_by_cached_key(|name, value| (Reverse(value.unsigned_abs()), *name));
-            for (name, value) in cost.callees.iter().take(callees) {
+            table.push(
+                numbers,
+                name.unwrap_or_default(),
+                &format_place(file, *line, folder),
+            );
+            let mut sums = IndexMap::<String, i64, RandomState>::default();
+            for (name, value) in &cost.callees {
+                let sum = sums.entry(short_name(name)).or_default();
+                *sum = sum.saturating_add(*value);
+            }
+            sums.sort_by_cached_key(|name, value| (Reverse(value.unsigned_abs()), name.clone()));
+            for (name, value) in sums.iter().take(callees) {
                 if (*value as f64).abs() >= CALLEE_SHARE * (whole as f64).abs() {
                     table.push_detail(&format!("  {} in ", format_share(*value, whole)), name);
                 }

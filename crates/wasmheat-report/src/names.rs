@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use unicode_width::UnicodeWidthStr;
+use wasmheat_profile::Profile;
+use wasmheat_profile::internal::matches;
 
 /// How deep in `<<T as A>::B as C>` the type is looked for.
 const MAX_NESTING: usize = 8;
@@ -18,9 +20,45 @@ pub(crate) fn shortened(name: &str, room: usize) -> Cow<'_, str> {
     if name.width() <= room {
         return name.into();
     }
+    // One that could not be demangled has no parts to keep.
+    if name.starts_with("_Z") {
+        return String::from_iter(name.chars().take(room.saturating_sub(1)).chain(['…'])).into();
+    }
     let path = NamePath::of(name);
     let fits = (0..path.own_part()).find(|first| path.width_from(*first, room) <= room);
     path.from(fits.unwrap_or(path.own_part())).into()
+}
+
+/// A function's name without its template arguments, parameters and traits, as tables show it.
+pub fn short_name(name: &str) -> String {
+    NamePath::of(name).from(0)
+}
+
+/// Whether a name or its short form is all of `pattern`, in which `*` stands for any text.
+pub(crate) fn is_called(name: &str, pattern: &str) -> bool {
+    matches(pattern, name) || matches(pattern, &short_name(name))
+}
+
+/// For each function of a profile, whether the user means it by `pattern`.
+///
+/// That is a name or its short form, in which `*` is any text. If no function has it, it may be the
+/// end of a short form, such as a type and its method.
+pub fn functions_called(profile: &Profile, pattern: &str) -> Vec<bool> {
+    let names = || {
+        profile
+            .functions()
+            .map(|(_, function)| function.name.as_str())
+    };
+    let whole = Vec::from_iter(names().map(|name| is_called(name, pattern)));
+    if whole.contains(&true) {
+        return whole;
+    }
+    let ends = ["::", "."].map(|separator| format!("*{separator}{pattern}"));
+    Vec::from_iter(
+        names()
+            .map(short_name)
+            .map(|name| ends.iter().any(|end| matches(end, &name))),
+    )
 }
 
 impl<'a> NamePath<'a> {

@@ -15,9 +15,6 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("/cargo/registry/*/$", ""),
     ("git/checkouts/$", ""),
     ("build/$/out", ""),
-    // Python
-    ("site-packages/$", ""),
-    ("dist-packages/$", ""),
     // C and C++, from wasi-sdk, a distribution, Emscripten or Zig
     ("c++/v1", "libc++"),
     ("include/c++", "libc++"),
@@ -38,8 +35,6 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("/emsdk", "libc"),
     ("/usr/include", "libc"),
     // Zig
-    ("lib/std", "std"),
-    ("zig/std", "std"),
     ("zig*/lib/*", "libc"),
     ("zig/p/$", ""),
     ("zig-pkg/$", ""),
@@ -54,13 +49,17 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("vcpkg*", "vcpkg"),
     (".conan*", "conan"),
 ];
-/// Where an interpreted function's file is of its language's library. componentize-py has the last three.
-const PYTHON_LIBRARY: [&str; 5] = [
-    "lib/python3*",
-    "python3*.zip",
-    "/python",
-    "/world",
-    "/bundled",
+/// These come first, in a file of Zig.
+const ZIG_LIBRARIES: &[(&str, &str)] = &[("lib/std", "std"), ("zig/std", "std")];
+/// These come first, for an interpreted function. componentize-py has the last three.
+const PYTHON_LIBRARIES: &[(&str, &str)] = &[
+    ("site-packages/$", ""),
+    ("dist-packages/$", ""),
+    ("lib/python3*/$", ""),
+    ("python3*.zip/$", ""),
+    ("/python/$", ""),
+    ("/world/$", ""),
+    ("/bundled/$", ""),
 ];
 /// The first parts of the import paths of Go's own packages, and of TinyGo's.
 const GO_LIBRARY: &str = "archive bufio bytes cmp compress container context crypto database debug \
@@ -84,6 +83,14 @@ pub(crate) fn home<'a>(frame: &Frame<'a>) -> &'a str {
     }
 }
 
+/// A frame's file and line. Code with no line has whichever file came before it, so that is ignored.
+pub(crate) fn place<'a>(frame: &Frame<'a>) -> (&'a str, u32) {
+    match frame.line.line {
+        0 => (home(frame), 0),
+        line => (&frame.function.file, line),
+    }
+}
+
 pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
     let (name, file) = (frame.function.name.as_str(), home(frame));
     let foreign = |name| Package {
@@ -98,7 +105,12 @@ pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
     };
     let parts = file.split(['/', '\\']);
     let parts = Vec::from_iter(parts.filter(|part| !matches!(*part, "" | "." | "..")));
-    let library = LIBRARIES.iter().find_map(|(run, name)| {
+    let of_language = match file {
+        _ if is_interpreted => PYTHON_LIBRARIES,
+        file if file.ends_with(".zig") => ZIG_LIBRARIES,
+        _ => &[],
+    };
+    let library = of_language.iter().chain(LIBRARIES).find_map(|(run, name)| {
         let found = find_run(run, &parts)?;
         Some(if name.is_empty() {
             without_version(found)
@@ -113,7 +125,8 @@ pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
     }
     match library {
         Some(name) => foreign(name),
-        None if is_interpreted && is_python_library(file, &parts) => foreign("python"),
+        // Frozen modules, and the code that a library such as `dataclasses` writes.
+        None if is_interpreted && file.starts_with('<') && file != "<stdin>" => foreign("python"),
         None if parts.is_empty() => foreign(first_of_path(name).unwrap_or("[unknown]")),
         None => Package {
             name: project_of(&parts),
@@ -146,13 +159,6 @@ fn without_version(folder: &str) -> &str {
     end.map_or(folder.strip_suffix(".py").unwrap_or(folder), |end| {
         &folder[..end]
     })
-}
-
-fn is_python_library(file: &str, parts: &[&str]) -> bool {
-    file.starts_with("<frozen")
-        || PYTHON_LIBRARY
-            .iter()
-            .any(|run| find_run(run, parts).is_some())
 }
 
 /// Go's names start with the import path. Those of its assembly and its wrappers may have none.

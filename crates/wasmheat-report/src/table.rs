@@ -152,6 +152,7 @@ pub(crate) fn format_place(file: &str, line: u32, folder: Option<&Path>) -> Stri
             let last: std::path::PathBuf = parts[parts.len() - SHOWN_PATH_PARTS..].iter().collect();
             format!("…/{}", last.display())
         }
+        None if file.starts_with("//") => file[1..].to_owned(),
         None => file.strip_prefix("./").unwrap_or(file).to_owned(),
     };
     if line == 0 {

@@ -10,6 +10,7 @@ use wasmheat_profile::internal::{CallTree, Step};
 use wasmheat_profile::{Frame, FrameKind, LabelValue, Profile};
 
 use crate::my_code::{Corrections, MyCode};
+use crate::package::place;
 use crate::table::format_place;
 
 /// What makes a row.
@@ -44,7 +45,7 @@ impl Grouping {
         let packages =
             (self == Self::Package).then(|| MyCode::new(profile, &Corrections::default()));
         (!matches!(self, Self::Function | Self::Line)).then_some(move |frame: Frame<'a>| {
-            match (&packages, frame.function.file.as_str()) {
+            match (&packages, place(&frame).0) {
                 (Some(packages), _) => packages.package(&frame),
                 _ if self == Self::Label || frame.kind == FrameKind::Marker => &frame.function.name,
                 (None, _) if frame.kind == FrameKind::Host => "[host]",

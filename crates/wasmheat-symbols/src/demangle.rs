@@ -2,8 +2,13 @@
 
 use std::fmt::{self, Write};
 
+use cpp_demangle::DemangleOptions;
+
 /// A short mangled name can stand for an enormous one. Such a name stays mangled.
 const MAX_NAME_BYTES: usize = 16 * 1024;
+/// For a C++ name that cannot be read whole.
+const MAX_RETRIES: usize = 32;
+const MAX_RETRIED_BYTES: usize = 2048;
 
 /// The name as its source spells it, without Rust's hash.
 pub fn demangle(name: &str) -> String {
@@ -53,11 +58,30 @@ fn cpp(name: &str) -> Option<String> {
     if !name.starts_with("_Z") {
         return None;
     }
-    let symbol = cpp_demangle::Symbol::new(name).ok()?;
+    let options = DemangleOptions::new().no_return_type();
+    whole_cpp(name, &options).or_else(|| start_of_cpp(name, &options.no_params()))
+}
+
+fn whole_cpp(name: &str, options: &DemangleOptions) -> Option<String> {
     let mut text = Bounded(String::new());
-    let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    symbol.structured_demangle(&mut text, &options).ok()?;
+    let symbol = cpp_demangle::Symbol::new(name).ok()?;
+    symbol.structured_demangle(&mut text, options).ok()?;
     Some(text.0)
+}
+
+/// Clang has forms of template arguments and attributes that `cpp_demangle` lacks. The function's path
+/// comes before them, so the name is ended at the last one before which it can be read.
+fn start_of_cpp(name: &str, options: &DemangleOptions) -> Option<String> {
+    let name = Some(name).filter(|it| it.starts_with("_ZN") && it.len() <= MAX_RETRIED_BYTES)?;
+    let mut ends = name.rmatch_indices(['I', 'U']).take(MAX_RETRIES);
+    ends.find_map(|(end, mark)| {
+        let (ending, unread) = if mark == "I" {
+            ("Ev", "<…>")
+        } else {
+            ("v", "(…)")
+        };
+        Some(whole_cpp(&format!("{}{ending}", &name[..end]), options)? + unread)
+    })
 }
 
 struct Bounded(String);
@@ -92,6 +116,14 @@ mod tests {
                 "shape::Circle::area(double) const",
             ),
             ("_Z3maxIiET_S0_S0_", "max<int>(int, int)"),
+            (
+                "_ZNK2db3RowIcE7compareIiTnNS_9enable_ifIT_E4typeELi0EEEiv",
+                "db::Row<char>::compare<…>",
+            ),
+            (
+                "_ZN2db4PairIiEaSEUa9enable_ifIL_ZNS_5valueEEEOS1_",
+                "db::Pair<int>::operator=(…)",
+            ),
         ] {
             assert_eq!(demangle(mangled), plain);
         }

@@ -32,7 +32,7 @@ impl Warnings {
         });
         let partial = self.partial_dwarf.iter().map(|(part, cause)| {
             format!(
-                "the DWARF of {file} is used, except for {part}, where the next best source is: \
+                "the DWARF of {file} is used, except for {part}, which may lack their lines: \
                  {cause}"
             )
         });

@@ -39,6 +39,10 @@ pub struct Arguments {
     #[arg(long)]
     pairs: bool,
 
+    /// Show names whole, with their templates' arguments and their paths
+    #[arg(long)]
+    full_names: bool,
+
     /// With `auto`, only for a terminal, and not if NO_COLOR is set
     #[arg(long, default_value = "auto", value_name = "WHEN")]
     color: ColorChoice,
@@ -72,6 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let finder = arguments.sources.finder();
     let mut listings = Listings::new(&profile, &finder);
     let mut style = Style::new(profile.default_sample_type());
+    style.has_full_names = arguments.full_names;
     style.threshold = arguments.threshold;
     style.corrections = arguments.selection.ownership.corrections();
     style.width = terminal::stdout_width();

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use wasmheat::profile::internal::FRACTION_UNIT;
-use wasmheat_report::Diff;
+use wasmheat_report::{Diff, MyCode};
 
 use crate::commands::top::View;
 use crate::input::selection::Selection;
@@ -99,6 +99,9 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
         )
     })?;
     diff.has_full_names = view.full_names;
+    if view.hides_start_up() {
+        diff.leave_out_start_up(&MyCode::new(&new, &view.selection.ownership.corrections()));
+    }
     let exceeded = match &arguments.fail_above {
         Some(limit) => limit.is_exceeded(&diff, &ty.unit)?.then_some(limit),
         None => None,

@@ -103,6 +103,11 @@ impl View {
         Ok(by_label(&profile, key))
     }
 
+    /// `-n 0` asks for every row.
+    pub fn hides_start_up(&self) -> bool {
+        self.limit != 0 && matches!(self.grouping(), Grouping::Function | Grouping::Line)
+    }
+
     pub fn limit(&self) -> usize {
         if self.limit == 0 {
             usize::MAX
@@ -149,8 +154,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 fn render(mut top: Top<'_>, whole: &Profile, view: &View, folder: Option<&Path>) -> String {
     let width = terminal::stdout_width();
     let my_code = MyCode::new(whole, &view.selection.ownership.corrections());
-    // `-n 0` asks for every row.
-    if view.limit != 0 && matches!(view.grouping(), Grouping::Function | Grouping::Line) {
+    if view.hides_start_up() {
         top.leave_out_start_up(&my_code);
     }
     if view.grouping() != Grouping::Function {

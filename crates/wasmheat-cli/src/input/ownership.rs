@@ -24,8 +24,21 @@ impl Ownership {
 
     pub fn corrections(&self) -> Corrections {
         let mut corrections = Corrections::default();
-        corrections.mine.clone_from(&self.my_code);
-        corrections.not_mine.clone_from(&self.not_my_code);
+        // A profile's paths know nothing of the working directory.
+        let resolve = |pattern: &String| {
+            let is_relative = matches!(pattern.as_str(), "." | "./") || pattern.starts_with("..");
+            let path = is_relative
+                .then(|| std::fs::canonicalize(pattern).ok())
+                .flatten();
+            path.map_or_else(
+                || pattern.clone(),
+                |it| it.to_string_lossy().replace('\\', "/"),
+            )
+        };
+        corrections.mine.extend(self.my_code.iter().map(resolve));
+        corrections
+            .not_mine
+            .extend(self.not_my_code.iter().map(resolve));
         corrections
     }
 

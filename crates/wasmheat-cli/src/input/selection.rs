@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use regex::Regex;
 use wasmheat::Profile;
-use wasmheat::profile::internal::{Filter, SKIPPED_FRAME, matches};
-use wasmheat::profile::{FrameKind, Label, printable};
-use wasmheat_report::{format_value, label_text};
+use wasmheat::profile::internal::{SKIPPED_FRAME, matches};
+use wasmheat::profile::{FrameKind, Function, Label, printable};
+use wasmheat_report::{format_value, functions_called, label_text, short_name};
 
 use crate::input::ownership::Ownership;
 use crate::input::sources::{Sources, Symbols};
@@ -101,7 +101,7 @@ impl Selection {
             );
         }
         if let Some(pattern) = &self.focus {
-            kept.focus(|function| pattern.is_match(&function.name));
+            kept.focus(matcher(pattern, &kept));
             ensure!(
                 kept.samples().len() > 0,
                 "`--focus {pattern}` matches no function in {}, {nothing}; see its functions with \
@@ -148,16 +148,14 @@ impl Selection {
     }
 
     fn hide_frames(&self, profile: Profile, path: &Path) -> Profile {
-        let (keep, skip) = (self.keep.clone(), self.skip.clone());
-        let filter = Filter { keep, skip };
-        if filter.shows_all() {
+        if self.keep.is_empty() && self.skip.is_empty() {
             return profile;
         }
-        for pattern in filter.keep.iter().chain(&filter.skip) {
-            if !profile
-                .functions()
-                .any(|(_, it)| matches(pattern, &it.name))
-            {
+        let mut is_shown = vec![self.keep.is_empty(); profile.functions().len()];
+        let keep = self.keep.iter().map(|pattern| (pattern, true));
+        for (pattern, is_kept) in keep.chain(self.skip.iter().map(|pattern| (pattern, false))) {
+            let named = is_shown.iter_mut().zip(functions_called(&profile, pattern));
+            if named.filter(|it| it.1).map(|it| *it.0 = is_kept).count() == 0 {
                 terminal::warning(&format!(
                     "no function in {} is called `{pattern}`; a pattern is a whole name, in which * \
                      is any text",
@@ -166,7 +164,7 @@ impl Selection {
             }
         }
         profile.with_frames(SKIPPED_FRAME, |frame| {
-            filter.shows(&frame.function.name) || frame.kind == FrameKind::Marker
+            is_shown[frame.line.function.index()] || frame.kind == FrameKind::Marker
         })
     }
 
@@ -201,11 +199,11 @@ impl Selection {
             profile.retain_labelled(|labels| self.wants(labels));
         }
         if let Some(pattern) = &self.focus {
-            profile.focus(|function| pattern.is_match(&function.name));
+            profile.focus(matcher(pattern, &profile));
             options.push(format!("--focus {pattern}"));
         }
         if let Some(pattern) = &self.ignore {
-            profile.ignore(|function| pattern.is_match(&function.name));
+            profile.ignore(matcher(pattern, &profile));
             options.push(format!("--ignore {pattern}"));
         }
         if !options.is_empty() {
@@ -216,6 +214,17 @@ impl Selection {
             profile.notes.push(note);
         }
         Ok(self.hide_frames(profile, path))
+    }
+}
+
+/// If no whole name matches, the user may have copied a short one from a table.
+fn matcher<'a>(pattern: &'a Regex, profile: &Profile) -> impl Fn(&Function) -> bool + use<'a> {
+    let is_whole = profile
+        .functions()
+        .any(|(_, it)| pattern.is_match(&it.name));
+    move |function| match is_whole {
+        true => pattern.is_match(&function.name),
+        false => pattern.is_match(&short_name(&function.name)),
     }
 }
 

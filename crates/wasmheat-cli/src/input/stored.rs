@@ -48,7 +48,7 @@ fn fetch(url: &str) -> Result<Profile> {
                 false => anyhow!(cause),
             },
         )
-        .with_context(|| format!("cannot fetch {shown}"))
+        .with_context(|| format!("cannot read {shown}"))
 }
 
 /// The first bytes of a regular file. Of a pipe there are none, as they would be missing afterwards.

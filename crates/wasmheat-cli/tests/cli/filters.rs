@@ -228,3 +228,26 @@ fn a_trap_s_backtrace_has_the_offsets_of_the_original_under_every_event() {
         "{backtraces:#?}"
     );
 }
+
+#[test]
+fn a_name_can_be_given_as_tables_show_it() {
+    let sandbox = Sandbox::with(
+        "wasmheat.pb.gz",
+        "main;<shop::Store<u8> as shop::Add>::add;copy 5\nmain;add_all 1\n",
+    );
+    for name in ["shop::Store::add", "Store::add", "shop::*"] {
+        let kept = folded(&sandbox, &["convert", "--keep", name]);
+        assert_eq!(
+            kept,
+            "<shop::Store<u8> as shop::Add>::add 5, [skipped functions] 1"
+        );
+    }
+    assert_eq!(
+        folded(&sandbox, &["convert", "--ignore", "Store::add"]),
+        "main;add_all 1"
+    );
+    let listing = sandbox
+        .succeed(&["annotate", "wasmheat.pb.gz", "Store::add"])
+        .stdout;
+    assert!(listing.contains("total 5 (83.3%)"), "{listing}");
+}

@@ -194,7 +194,7 @@ fn a_trap_has_the_same_names_and_lines_under_every_event() {
 #[ignore = "needs guests/build"]
 fn hiding_frames_afterwards_gives_what_hiding_them_while_recording_does() {
     let program = Program::rust();
-    for filter in [["--keep", "planted::*"], ["--skip", "core::*"]] {
+    for filter in [["--keep", "planted::*"], ["--skip", "*core::*"]] {
         for (event, types) in [
             ("fuel", ["fuel", "calls"]),
             ("heap", ["alloc_space", "inuse_space"]),

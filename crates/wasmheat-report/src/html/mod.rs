@@ -126,7 +126,9 @@ fn write(page: &Page<'_>, out: &mut dyn Write) -> io::Result<()> {
     let types = columns.iter().map(|at| {
         let ValueType { name, unit, .. } = &all[*at];
         let view = heap::VIEWS.iter().find(|it| it.0 == name);
+        let lead = (base.is_none() && my_code.is_known()).then(|| my_code.hottest_function(*at));
         json!({
+            "lead": lead.flatten().and_then(|key| stacks.position_of(key)),
             "name": printable(name),
             "unit": printable(unit),
             "title": view.map(|it| it.1),

@@ -77,10 +77,21 @@ impl Finder {
 
     /// An error says what is wrong and, after a semicolon, what to do.
     pub(super) fn source_path(&self, file: &str) -> Result<PathBuf, String> {
+        if file.is_empty() {
+            return Err("the debug information gives some lines no file".to_owned());
+        }
         let path = Path::new(file);
+        // A guest that was given a folder as `.` sees its files at the root.
+        let in_root = Path::new(file.trim_start_matches('/'));
         let candidates = (self.remapped(path))
             .chain(self.folders.iter().map(|folder| folder.join(path)))
-            .chain(path.is_absolute().then(|| path.to_owned()));
+            .chain(path.is_absolute().then(|| path.to_owned()))
+            .chain(
+                self.folders
+                    .iter()
+                    .filter(|_| !path.exists())
+                    .map(|it| it.join(in_root)),
+            );
         let found = Vec::from_iter(candidates.filter_map(|path| path.canonicalize().ok()));
         let Some(path) = found.iter().find(|path| self.may_read(path)) else {
             return Err(match found.is_empty() {

@@ -13,7 +13,8 @@ use super::origins::Origins;
 use super::pane::{Line, Pane, Part, Row, shown};
 use super::placing::Placed;
 use super::{Listing, Listings};
-use crate::table::format_place;
+use crate::names::shortened;
+use crate::table::{MAX_NAME_WIDTH, format_place};
 
 /// A declaration further above a function's first line than this lies in another file.
 const MAX_HEADER_LINES: u32 = 500;
@@ -106,8 +107,9 @@ impl<'a> Listings<'a> {
         let is_whole = (hosts.iter()).any(|host| self.index.position_of(*host) == Some(function));
         let heading = hosts.first().filter(|_| has_others || !is_whole).map(
             |FunctionKey { name, .. }| {
+                let name = shortened(name, MAX_NAME_WIDTH);
                 shown(&if is_whole {
-                    (*name).to_owned()
+                    name.into_owned()
                 } else {
                     format!("inlined in {name}")
                 })
@@ -120,13 +122,11 @@ impl<'a> Listings<'a> {
             let file = listing.files.get_index_of(site.file.as_str());
             Some(file.zip(Some(site.line).filter(|line| *line != 0)))
         }));
-        let place_of = |instruction: &Instruction| {
-            let place = origins
-                .chain_at
-                .get(&instruction.origin)
-                .and_then(|at| places[*at]);
+        let place_at = |origin: u32| {
+            let place = origins.chain_at.get(&origin).and_then(|at| places[*at]);
             place.or(is_whole.then_some(None))
         };
+        let place_of = |instruction: &Instruction| place_at(instruction.origin);
         if !body.wasm.is_empty() {
             let placed = self.place_on_wasm(function, locations, &body.wasm);
             add_rows(
@@ -138,9 +138,8 @@ impl<'a> Listings<'a> {
             );
         }
         for (position, disassembly) in body.machine.iter().enumerate() {
-            let is_own = |instruction: &Instruction| place_of(instruction).is_some();
             let placed =
-                self.place_on_machine(function, locations, (disassembly, position == 0), is_own);
+                self.place_on_machine(function, locations, (disassembly, position == 0), place_at);
             listing.machine.title = disassembly.instruction_set.to_string();
             add_rows(
                 &disassembly.instructions,

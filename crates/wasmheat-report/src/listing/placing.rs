@@ -14,6 +14,9 @@ use super::instruction::{Costs, Flow, Instruction, add_costs, position_of};
 use super::pane::Part;
 use crate::tally::Cost;
 
+/// How many wasm instructions to either side are searched for one of the same line.
+const NEAR: usize = 32;
+
 /// By the position of an instruction. `None` has what fits no instruction.
 pub(super) type Placed = BTreeMap<Option<usize>, (Costs, Vec<(LocationId, Part)>)>;
 
@@ -33,20 +36,21 @@ impl Listings<'_> {
     }
 
     /// Costs that are only known by wasm address go to the first of a body's disassemblies: those of
-    /// callees on its call, and the rest on its first instruction.
+    /// callees on its call, and the rest on its first instruction. `place_at` gives the line of a wasm
+    /// address, or `None` if it is another function's.
     pub(super) fn place_on_machine(
         &self,
         function: usize,
         locations: &[(LocationId, &Location)],
         (code, is_first): (&Disassembly, bool),
-        is_own: impl Fn(&Instruction) -> bool,
+        place_at: impl Fn(u32) -> Option<Option<(usize, u32)>>,
     ) -> Placed {
         let (mut firsts, mut calls) = (BTreeMap::new(), BTreeMap::new());
         for (position, instruction) in code
             .instructions
             .iter()
             .enumerate()
-            .filter(|it| is_own(it.1))
+            .filter(|it| place_at(it.1.origin).is_some())
         {
             firsts.entry(instruction.origin).or_insert(position);
             if instruction.flow == Flow::Call {
@@ -60,7 +64,10 @@ impl Listings<'_> {
             None => is_first.then(|| {
                 let origin = address(location).map_or(0, |(_, at)| at);
                 // Much wasm, such as `local.get`, leaves no code of its own.
-                let nearest = (firsts.range(origin..).next()).or(firsts.last_key_value());
+                let (after, before) = (firsts.range(origin..), firsts.range(..origin).rev());
+                let mut near = after.clone().take(NEAR).chain(before.clone().take(NEAR));
+                let on_its_line = near.find(|(other, _)| place_at(**other) == place_at(origin));
+                let nearest = on_its_line.or(after.chain(before).next());
                 let first = nearest.map(|(_, position)| *position);
                 [first, calls.get(&origin).copied().or(first)]
             }),

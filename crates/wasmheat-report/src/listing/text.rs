@@ -11,6 +11,7 @@ use wasmheat_profile::printable;
 use super::pane::{Line, Pane, Row};
 use super::{Language, Listing, Listings};
 use crate::my_code::{Corrections, MyCode};
+use crate::names::{short_name, shortened};
 use crate::table::cut;
 use crate::tally::{Cost, tally};
 use crate::top::heading;
@@ -19,6 +20,8 @@ use crate::units::{format_share, format_value};
 /// A listing of up to this many rows is shown whole.
 const SHORT_ROWS: usize = 60;
 const CONTEXT_ROWS: usize = 3;
+/// Where lines have no limit, a name is shortened to this all the same.
+const MAX_NAME_WIDTH: usize = 120;
 const MIN_TEXT_WIDTH: usize = 10;
 
 const BOLD: &str = "1";
@@ -41,6 +44,8 @@ pub struct Style {
     pub width: Option<usize>,
     /// Whether to use a terminal's colours.
     pub has_color: bool,
+    /// Whether long names are left as they are.
+    pub has_full_names: bool,
     /// What the user says of their code, whose functions come first.
     pub corrections: Corrections,
 }
@@ -54,6 +59,7 @@ impl Style {
             languages: Vec::new(),
             width: None,
             has_color: false,
+            has_full_names: false,
             corrections: Corrections::default(),
         }
     }
@@ -92,9 +98,11 @@ impl Listings<'_> {
         let mine = self.charged_to_mine(style);
         let charged = |position: &usize| mine.get(position).copied().unwrap_or(0);
         let is_exact = functions.iter().any(|(_, other, _)| Some(*other) == name);
+        let is_whole = name.is_some_and(|name| functions.iter().any(|it| it.1.contains(name)));
         functions.retain(|(position, other, cost)| match name {
             Some(name) if is_exact => *other == name,
-            Some(name) => other.contains(name),
+            Some(name) if is_whole => other.contains(name),
+            Some(name) => short_name(other).contains(name),
             None => style.reaches(cost.own, whole) || style.reaches(charged(position), whole),
         });
         if functions.is_empty() && name.is_some() {
@@ -134,15 +142,42 @@ impl Listings<'_> {
                 format_share(value, whole)
             )
         };
+        let (is_unasked, mut unread) = (name.is_none(), 0);
         for &(position, name, cost) in &functions {
             printer.function = cost;
             printer.line("", "");
-            printer.line(BOLD, &printable(name));
+            let (name, room) = (printable(name), style.width.unwrap_or(MAX_NAME_WIDTH));
+            printer.line(
+                BOLD,
+                &if style.has_full_names {
+                    name
+                } else {
+                    shortened(&name, room).into_owned().into()
+                },
+            );
             printer.line(
                 "",
                 &format!("self {}, total {}", amount(cost.own), amount(cost.total)),
             );
-            printer.listing(self.listing(position, true), languages);
+            let mut listing = self.listing(position, true);
+            // The source of libraries is rarely at hand, and each file would get a warning.
+            if is_unasked
+                && !mine.is_empty()
+                && !mine.contains_key(&position)
+                && listing
+                    .source
+                    .lines()
+                    .all(|it| it.text.is_empty() || it.place.is_none())
+            {
+                unread += usize::from(!listing.source.remarks.is_empty());
+                listing.source.remarks.clear();
+            }
+            printer.listing(listing, languages);
+        }
+        if unread > 0 {
+            printer.warnings.insert(format!(
+                "functions of libraries that are listed without their source: {unread}; name one to see why"
+            ));
         }
         if functions.is_empty() {
             printer.line("", &format!("No function reaches {}%.", style.threshold));

@@ -107,3 +107,44 @@ fn chance_explains_two_draws_of_the_same_work_and_not_a_real_change() {
     let exact = Diff::new(&base, &new, &new.sample_types()[0], Grouping::Function).unwrap();
     assert!(!exact.changes[0].is_within_chance);
 }
+
+#[test]
+fn a_line_that_is_gone_is_not_taken_for_another() {
+    let base = function(
+        6,
+        &[
+            (7, 3, "g", 16),
+            (8, 3, "g", 320),
+            (9, 9, "", 400),
+            (10, 9, "", 35),
+        ],
+    );
+    let new = function(8, &[(10, 3, "", 90), (11, 3, "g", 320), (12, 9, "", 400)]);
+    assert_eq!(
+        changes(&base, &new),
+        [(7, [16, 0]), (10, [0, 90]), (10, [35, 0])]
+    );
+    let diff = Diff::new(&base, &new, &new.sample_types()[0], Grouping::Line).unwrap();
+    assert_eq!(diff.render(9, None, None).matches("was a.c:").count(), 2);
+}
+
+#[test]
+fn files_of_one_name_stay_apart_and_follow_their_build_to_another_folder() {
+    let base = located(&[
+        ("a @/one/core/util.c #1", 10),
+        ("b @/one/net/util.c #1", 20),
+    ]);
+    let new = located(&[
+        ("a @/two/core/util.c #1", 42),
+        ("b @/two/net/util.c #1", 12),
+    ]);
+    let diff = Diff::new(&base, &new, &new.sample_types()[0], Grouping::File).unwrap();
+    let rows = Vec::from_iter(diff.changes.iter().map(|it| (it.name, it.own)));
+    assert_eq!(
+        rows,
+        [
+            ("/two/core/util.c", [10, 42]),
+            ("/two/net/util.c", [20, 12])
+        ]
+    );
+}

@@ -1,6 +1,6 @@
 //! Whose code a function is, by the paths that toolchains write.
 
-use wasmheat_report::{Corrections, Grouping, MyCode, Top};
+use wasmheat_report::{Corrections, Grouping, MyCode, Summary, Top};
 
 use crate::located;
 
@@ -27,7 +27,9 @@ const FRAMES: &[(&str, &str, bool)] = &[
     ("mem.sort @/opt/zig-0.15/lib/std/mem.zig", "std", false),
     ("no_file", "[unknown]", false),
     ("handle @/app/shop.py", "app", true),
-    ("loads @/python/lib/python3.11/json/__init__.py", "python", false),
+    ("loads @/python/lib/python3.11/json/__init__.py", "json", false),
+    ("mem.copy @/venv/lib/python3.11/site-packages/ziglang/lib/std/mem.zig", "std", false),
+    ("trim @/home/u/game/lib/std/util.c", "std", true),
     ("render @/venv/lib/python3.12/site-packages/jinja2/runtime.py", "jinja2", false),
 ];
 
@@ -104,4 +106,39 @@ fn a_long_name_keeps_its_method_and_the_columns() {
     }
     top.has_full_names = true;
     assert!(top.render(9, Some(80), None).contains(&name));
+}
+
+#[test]
+fn a_project_under_a_folder_of_libraries_is_known_by_its_main() {
+    let frames = "_start @/wasi-libc/crt1.c;main @/w/vendor/game/main.c;draw @/w/vendor/game/draw.c;png @/w/vendor/png/png.c";
+    assert_eq!(mine(frames, &Corrections::default()), "draw main");
+}
+
+#[test]
+fn a_line_is_one_row_with_its_closures_and_instances() {
+    let profile = located(&[
+        ("app::load @a.rs #1", 40),
+        (
+            "app::add::<u8> @a.rs #6;app::add::<u8>::{closure#0} @a.rs #6",
+            25,
+        ),
+        (
+            "app::add::<u8> @a.rs #6;std::sort::<u8> @library/std/src/a.rs",
+            15,
+        ),
+        (
+            "app::add::<u16> @a.rs #6;std::sort::<u16> @library/std/src/a.rs",
+            20,
+        ),
+    ]);
+    let my_code = MyCode::new(&profile, &Corrections::default());
+    let expected = "\
+fuel: 100
+cost      %  your function    line
+  60  60.0%  app::add::<u16>  a.rs:6
+               35.0% in std::sort
+  40  40.0%  app::load        a.rs:1
+
+";
+    assert_eq!(Summary::new(&my_code, None, None).lead(0), expected);
 }
