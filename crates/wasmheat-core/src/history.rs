@@ -10,15 +10,13 @@ use indexmap::IndexMap;
 
 use crate::heap::{self, Levels};
 use crate::raw::{NodeId, RawProfile};
-use crate::resolve::Recorded;
+use crate::resolve::{Key, RawSlice, Recorded};
 
 const FIRST_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_SLICES: usize = 160;
 /// In all slices together. A single slice may have more.
 const MAX_PARTS: usize = 300_000;
 
-/// A stack, and for allocations the limit of their size.
-type Key = (NodeId, Option<u64>);
 /// What has been added to one of a series' keys.
 type Part<const N: usize> = (u32, [i64; N]);
 
@@ -39,14 +37,6 @@ struct Series<const N: usize> {
     /// As last read.
     totals: IndexMap<Key, [i64; N], RandomState>,
     slices: Vec<Vec<Part<N>>>,
-}
-
-/// One slice, in terms of the last reading.
-pub struct RawSlice {
-    pub(crate) end: Duration,
-    pub(crate) levels: Option<Levels>,
-    pub(crate) stacks: Vec<(Key, [i64; 2])>,
-    pub(crate) heap: Vec<(Key, [i64; heap::COLUMNS])>,
 }
 
 impl Default for History {

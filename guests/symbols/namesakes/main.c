@@ -2,7 +2,7 @@
 void first(volatile int *counter);
 void second(volatile int *counter);
 
-int main(int argc, char **argv) {
+int main(void) {
   volatile int counter = 0;
   first(&counter);
 #line 100 "elsewhere.inc"

@@ -5,9 +5,9 @@ use wasmheat_profile::{Profile, StackId, ValueType};
 
 use super::labels::Labeller;
 use super::plumbing::Trimmer;
+use super::recorded::RawSlice;
 use super::stacks::ResolvedStack;
 use crate::heap::RawHeap;
-use crate::history::RawSlice;
 use crate::raw::Marker;
 
 /// Less growth than this share outside the allocators is their own set-up, or a stack's.

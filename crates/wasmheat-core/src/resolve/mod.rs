@@ -6,6 +6,7 @@ mod labels;
 mod locations;
 mod markers;
 mod plumbing;
+mod recorded;
 mod stacks;
 mod stored;
 
@@ -15,24 +16,14 @@ use wasmheat_profile::{Profile, Slice, ValueType};
 
 use self::labels::Labeller;
 use self::locations::Locations;
+pub(crate) use self::recorded::Key;
+pub use self::recorded::{RawSlice, Recorded};
 use self::stacks::{ResolvedStack, resolve_stacks};
 use crate::event::Event;
 use crate::guest::GuestMap;
 use crate::heap::RawHeap;
-use crate::history::RawSlice;
 use crate::raw::{LabelSets, Labels, Marker, RawProfile};
 use wasmheat_profile::internal::Filter;
-
-/// What the collectors of one recording yield.
-#[derive(Default)]
-pub struct Recorded {
-    /// The stacks of [`Options::event`].
-    pub stacks: Option<RawProfile>,
-    /// The heap, alone or beside those.
-    pub heap: Option<RawHeap>,
-    /// How those came about over time. It may be empty.
-    pub history: Vec<RawSlice>,
-}
 
 /// What was recorded, and how much of it a profile shows.
 #[derive(Clone, Debug, Default)]
@@ -51,15 +42,6 @@ pub struct Options {
     pub host_time: bool,
     /// Whether the machine code that was found running is kept. Bytecode always is.
     pub machine_code: bool,
-}
-
-impl From<RawProfile> for Recorded {
-    fn from(stacks: RawProfile) -> Self {
-        Self {
-            stacks: Some(stacks),
-            ..Self::default()
-        }
-    }
 }
 
 impl Options {

@@ -1,0 +1,37 @@
+//! What is handed in to be resolved.
+
+use std::time::Duration;
+
+use crate::heap::{self, Levels, RawHeap};
+use crate::raw::{NodeId, RawProfile};
+
+/// A stack, and for allocations the limit of their size.
+pub(crate) type Key = (NodeId, Option<u64>);
+
+/// What the collectors of one recording yield.
+#[derive(Default)]
+pub struct Recorded {
+    /// The stacks of [`Options::event`].
+    pub stacks: Option<RawProfile>,
+    /// The heap, alone or beside those.
+    pub heap: Option<RawHeap>,
+    /// How those came about over time. It may be empty.
+    pub history: Vec<RawSlice>,
+}
+
+/// One slice, in terms of the last reading.
+pub struct RawSlice {
+    pub(crate) end: Duration,
+    pub(crate) levels: Option<Levels>,
+    pub(crate) stacks: Vec<(Key, [i64; 2])>,
+    pub(crate) heap: Vec<(Key, [i64; heap::COLUMNS])>,
+}
+
+impl From<RawProfile> for Recorded {
+    fn from(stacks: RawProfile) -> Self {
+        Self {
+            stacks: Some(stacks),
+            ..Self::default()
+        }
+    }
+}
