@@ -10,6 +10,7 @@ use wasmheat_profile::internal::Endings;
 use wasmheat_profile::{Frame, Profile, ValueType, printable};
 
 use crate::line_match::LineMatcher;
+use crate::markdown::{markdown_code, markdown_text};
 use crate::my_code::MyCode;
 use crate::names::shortened;
 use crate::noise::{Noise, is_within_chance};
@@ -296,33 +297,5 @@ fn relative(pair: [i64; 2]) -> String {
             format!("×{}", format_value(new / base, "count"))
         }
         [base, _] => format!("{:+.2}%", 100.0 * growth(pair) as f64 / (base as f64).abs()),
-    }
-}
-
-/// A code span, in which no markup, link or mention takes effect.
-fn markdown_code(text: &str) -> String {
-    if text.is_empty() {
-        return String::new();
-    }
-    // In a table, a backslash before a bar would cancel the bar's own escape for some readers.
-    let text = printable(text).replace("\\|", "\\ |").replace('|', "\\|");
-    let longest_run = text
-        .split(|character| character != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or(0);
-    let fence = "`".repeat(longest_run + 1);
-    let padding = if longest_run > 0 { " " } else { "" };
-    format!("{fence}{padding}{text}{padding}{fence}")
-}
-
-fn markdown_text(text: &str) -> String {
-    let is_plain = text
-        .chars()
-        .all(|character| character.is_ascii_alphanumeric() || character == '_');
-    if is_plain {
-        text.to_owned()
-    } else {
-        markdown_code(text)
     }
 }

@@ -11,12 +11,14 @@
 //! # Ok::<(), wasmheat_profile::Error>(())
 //! ```
 
+mod budgets;
 mod diff;
 mod heap;
 mod html;
 mod json;
 mod line_match;
 mod listing;
+mod markdown;
 mod my_code;
 mod my_lines;
 mod names;
@@ -29,6 +31,7 @@ mod top;
 mod tree;
 mod units;
 
+pub use budgets::Budgets;
 pub use diff::{Change, Diff};
 pub use html::{Page, write_html, write_html_diff};
 pub use listing::{Annotated, Finder, Language, Listings, Opcodes, Style, Toolchain};

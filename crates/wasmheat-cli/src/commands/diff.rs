@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
-use wasmheat::profile::internal::FRACTION_UNIT;
 use wasmheat_report::{Diff, MyCode};
 
 use crate::commands::top::View;
+use crate::input::amount::Amount;
 use crate::input::selection::Selection;
 use crate::input::sources::{self, Sources};
 use crate::output::{self, Report};
 use crate::terminal;
 
 /// Status 1 says that the new profile costs too much, so a failure to compare has its own.
-const TROUBLE_STATUS: u8 = 2;
+pub const TROUBLE_STATUS: u8 = 2;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -29,8 +29,8 @@ pub struct Arguments {
     view: View,
 
     /// Exit with 1 if the total grew by more than this: 2%, 5000, 3ms or 1MiB
-    #[arg(long, value_name = "AMOUNT", value_parser = Limit::parse)]
-    fail_above: Option<Limit>,
+    #[arg(long, value_name = "AMOUNT", value_parser = Amount::parse)]
+    fail_above: Option<Amount>,
 
     /// Write a Markdown table, for a pull request
     #[arg(long)]
@@ -45,14 +45,6 @@ pub struct Arguments {
 
     #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::BASE_SYMBOLS_HELP)]
     base_symbols: Option<PathBuf>,
-}
-
-#[derive(Clone)]
-struct Limit {
-    text: String,
-    amount: f64,
-    /// `%`, the unit of a sample type, or empty for any unit.
-    unit: &'static str,
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {
@@ -103,7 +95,7 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
         diff.leave_out_start_up(&MyCode::new(&new, &view.selection.ownership.corrections()));
     }
     let exceeded = match &arguments.fail_above {
-        Some(limit) => limit.is_exceeded(&diff, &ty.unit)?.then_some(limit),
+        Some(limit) => (diff.growth() > limit.in_unit(&ty.unit, diff.totals[0])?).then_some(limit),
         None => None,
     };
 
@@ -130,51 +122,4 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
         limit.text
     ));
     Ok(ExitCode::FAILURE)
-}
-
-impl Limit {
-    fn parse(text: &str) -> Result<Self> {
-        let (number, suffix) = text.split_at(
-            text.find(|at: char| at.is_alphabetic() || at == '%')
-                .unwrap_or(text.len()),
-        );
-        let (scale, unit) = match suffix {
-            "" => (1.0, ""),
-            "%" => (1.0, "%"),
-            "ns" => (1.0, "nanoseconds"),
-            "us" | "µs" => (1e3, "nanoseconds"),
-            "ms" => (1e6, "nanoseconds"),
-            "s" => (1e9, "nanoseconds"),
-            "B" => (1.0, "bytes"),
-            "KiB" => (1024.0, "bytes"),
-            "MiB" => (1_048_576.0, "bytes"),
-            "GiB" => (1_073_741_824.0, "bytes"),
-            _ => bail!("`{suffix}` is no unit; use %, ns, us, ms, s, B, KiB, MiB, GiB or none"),
-        };
-        let amount: f64 = number
-            .trim()
-            .replace('_', "")
-            .parse()
-            .context("it does not start with a plain number, such as 2.5")?;
-        ensure!(amount >= 0.0, "it is negative");
-        Ok(Self {
-            text: text.to_owned(),
-            amount: amount * scale,
-            unit,
-        })
-    }
-
-    fn is_exceeded(&self, diff: &Diff<'_>, unit: &str) -> Result<bool> {
-        let growth = diff.growth() as f64;
-        if self.unit == "%" {
-            return Ok(100.0 * growth > self.amount * (diff.totals[0] as f64).abs());
-        }
-        ensure!(
-            self.unit.is_empty() || self.unit == unit,
-            "the limit {} does not fit a profile whose unit is {unit}; give a percentage, or a plain number",
-            self.text
-        );
-        let scale = if unit == FRACTION_UNIT { 1e6 } else { 1.0 };
-        Ok(growth > self.amount * scale)
-    }
 }

@@ -1,6 +1,7 @@
 //! The commands, a file or a folder each.
 
 mod annotate;
+mod check;
 mod completions;
 mod convert;
 mod diff;
@@ -42,6 +43,8 @@ enum Command {
     Convert(convert::Arguments),
     /// Show what grew and what shrank between two profiles
     Diff(diff::Arguments),
+    /// Hold a profile to limits on its fuel, time or memory
+    Check(check::Arguments),
     /// Add profiles up
     Merge(merge::Arguments),
     /// Make a module faster, by a profile of a training run
@@ -65,6 +68,7 @@ pub fn dispatch() -> anyhow::Result<ExitCode> {
         Command::View(arguments) => view::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
         Command::Diff(arguments) => Ok(diff::run(&arguments)),
+        Command::Check(arguments) => Ok(check::run(&arguments)),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Pgo(command) => pgo::run(*command),
         Command::Completions(arguments) => completions::run(&arguments, Cli::command()),

@@ -33,14 +33,25 @@ pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Resu
         &profiler,
         options.quiet,
     )?;
-    let stubs = guest.stubs();
+    let (remarks, is_recorded) = (guest.remarks.clone(), options.records());
 
     session.start()?;
+    let (observer, seen) = (profiler.clone(), remarks.clone());
+    let run = move || {
+        guest.run(&observer, || {
+            // The lock keeps a timeout from finding no recording.
+            let seen = &mut seen.lock();
+            if is_recorded {
+                seen.add_imports(&observer.stop()?);
+                observer.start()?;
+            }
+            Ok(())
+        })
+    };
     // A guest that could not even be linked leaves any earlier profile as it is.
-    let observer = profiler.clone();
-    let ending = supervise(options.timeout, move || guest.run(&observer))?;
+    let ending = supervise(options.timeout, run)?;
     // Before anything is printed, as a guest that is still running may be holding up stderr.
-    let outcome = session.finish(stubs.warning())?;
+    let outcome = session.finish(&remarks)?;
     let advice = (options.guest.advice_on_folders()).filter(|_| ending.is_failure());
     ending.exit(&profiler, || {
         let is_written = outcome.report();

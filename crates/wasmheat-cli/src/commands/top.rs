@@ -9,7 +9,7 @@ use wasmheat::Profile;
 use wasmheat_report::{Grouping, MyCode, Order, Summary, Top, Tree, by_label};
 
 use crate::input::selection::{self, Selection, print_notes};
-use crate::input::sources::{self, Sources};
+use crate::input::sources::Naming;
 use crate::input::{DEFAULT_PROFILE, stored};
 use crate::terminal;
 
@@ -33,11 +33,8 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
 
-    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::MODULE_HELP)]
-    module: Vec<PathBuf>,
-
-    #[arg(long, value_name = "FILE", value_parser = sources::file, help = sources::SYMBOLS_HELP)]
-    symbols: Option<PathBuf>,
+    #[command(flatten)]
+    naming: Naming,
 }
 
 /// What the commands that list rows have in common.
@@ -119,11 +116,7 @@ impl View {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let view = &arguments.view;
-    let sources = Sources {
-        module: arguments.module.clone(),
-        symbols: arguments.symbols.clone(),
-        ..Sources::default()
-    };
+    let sources = arguments.naming.sources();
     let (path, folder) = (&arguments.profile, std::env::current_dir().ok());
     let whole = view.selection.open_uncharged(path, &sources)?;
     let profile = view.arrange(view.selection.charge(whole.clone(), path)?, path)?;

@@ -1,5 +1,7 @@
 //! What the user names: stored profiles, their sources and symbols, and the values of options.
 
+pub mod amount;
+pub mod budget;
 pub mod ownership;
 pub mod selection;
 pub mod sources;

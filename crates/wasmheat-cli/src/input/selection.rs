@@ -61,10 +61,14 @@ impl Selection {
 
     /// The same, for a view that tells the user's code from the rest by itself.
     pub fn open_uncharged(&self, path: &Path, sources: &Sources) -> Result<Profile> {
+        self.select(Self::read(path, sources)?, path)
+    }
+
+    /// Reads a profile, and names its frames. It is not selected from yet.
+    pub fn read(path: &Path, sources: &Sources) -> Result<Profile> {
         let mut symbols = Symbols::new(sources);
         let profile = symbols.apply(read(path)?)?;
-        symbols.finish()?;
-        self.select(profile, path)
+        symbols.finish().map(|()| profile)
     }
 
     /// Reads a base and a new profile, and names their frames. They are not selected from yet.
@@ -171,18 +175,7 @@ impl Selection {
     /// The chosen sample type becomes the default one.
     pub fn select(&self, mut profile: Profile, path: &Path) -> Result<Profile> {
         if let Some(name) = &self.sample_type {
-            let position = profile.sample_type(name).with_context(|| {
-                let known =
-                    Vec::from_iter(profile.sample_types().iter().map(|ty| ty.name.as_str()));
-                format!(
-                    "{} has no sample type `{name}`, only: {}{}",
-                    path.display(),
-                    known.join(", "),
-                    event_of(name).map_or(String::new(), |event| format!(
-                        "; record it with -e {event}"
-                    ))
-                )
-            })?;
+            let position = column(&profile, name, path)?;
             profile.set_default_sample_type(position);
         }
 
@@ -226,6 +219,21 @@ fn matcher<'a>(pattern: &'a Regex, profile: &Profile) -> impl Fn(&Function) -> b
         true => pattern.is_match(&function.name),
         false => pattern.is_match(&short_name(&function.name)),
     }
+}
+
+/// The position of a sample type.
+pub fn column(profile: &Profile, name: &str, path: &Path) -> Result<usize> {
+    profile.sample_type(name).with_context(|| {
+        let known = Vec::from_iter(profile.sample_types().iter().map(|ty| ty.name.as_str()));
+        format!(
+            "{} has no sample type `{name}`, only: {}{}",
+            path.display(),
+            known.join(", "),
+            event_of(name).map_or(String::new(), |event| format!(
+                "; record it with -e {event}"
+            ))
+        )
+    })
 }
 
 fn warn_if_unlabelled(profile: &Profile, key: &str, pattern: &str, path: &Path) {

@@ -6,7 +6,9 @@ use crate::output;
 use crate::runner::options::{Event, Options};
 
 /// Too many programs have these for their sight to mean anything.
-const COMMON: [&str; 5] = ["quiet", "skip", "keep", "seed", "timeout"];
+const COMMON: [&str; 10] = [
+    "quiet", "skip", "keep", "seed", "timeout", "config", "repeat", "setup", "expect", "fresh",
+];
 
 /// `command` is the module and its arguments, with which our own command line ends.
 pub fn warning(command: &[String]) -> Option<String> {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use wasmheat::http::PushCounts;
 use wasmheat::profile::{self, Format};
 use wasmheat::{Builder, Mode, Profile, Profiler, Sampler};
-use wasmheat_report::Summary;
+use wasmheat_report::{Summary, format_value};
 use wasmtime::{Config, Engine};
 
 use crate::engine::{self, Backend};
@@ -12,6 +12,7 @@ use crate::input::DEFAULT_PROFILE;
 use crate::input::ownership::Ownership;
 use crate::input::sources::Sources;
 use crate::output::{self, Output, Report};
+use crate::runner::guest::{KERNEL_NAME, Remarks};
 use crate::runner::live::Live;
 use crate::runner::options::Options;
 use crate::terminal;
@@ -27,6 +28,10 @@ pub struct Session<'a> {
 /// All has been written and sent, and nothing said.
 pub struct Outcome {
     profile: Option<Profile>,
+    /// Those that there is no profile for.
+    notes: Vec<String>,
+    /// How often `--repeat` has made the calls.
+    rounds: u64,
     written: Vec<(Output, Result<(), profile::Error>)>,
     pushed: Option<PushCounts>,
     ownership: Ownership,
@@ -93,14 +98,26 @@ impl<'a> Session<'a> {
         self.live.start(&self.profiler, self.options)
     }
 
-    /// `note` is added to the profile's own.
-    pub fn finish(self, note: Option<String>) -> Result<Outcome> {
+    /// The remarks are added to the profile's notes.
+    pub fn finish(self, remarks: &Remarks) -> Result<Outcome> {
+        let (mut seen, guest) = (remarks.lock(), &self.options.guest);
         // Clients and the last push need the recording, so it ends after them.
         let profile = self.options.records().then(|| self.profiler.snapshot());
         let mut profile = profile.transpose()?;
-        let mut written = Vec::new();
+        let (mut written, mut notes) = (Vec::new(), seen.warnings());
+        let rounds = guest.repeat.map_or(0, |_| seen.rounds);
+        if let Some(profile) = profile
+            .as_ref()
+            .filter(|it| it.sample_type("fuel").is_some())
+        {
+            seen.add_imports(profile);
+            notes.extend(seen.unfixed(guest.fixed_clock, guest.seed.is_some()));
+        }
+        drop(seen);
         if let Some(profile) = &mut profile {
-            profile.notes.extend(note);
+            // The user can do nothing about our kernel, whose memory is not the plugin's heap.
+            profile.notes.retain(|note| !note.contains(KERNEL_NAME));
+            profile.notes.append(&mut notes);
             written.extend(self.outputs.into_iter().map(|output| {
                 let result = output.write(profile);
                 (output, result)
@@ -108,6 +125,8 @@ impl<'a> Session<'a> {
         }
         Ok(Outcome {
             profile,
+            notes,
+            rounds,
             written,
             pushed: self.live.finish(),
             ownership: self.options.ownership.clone(),
@@ -128,13 +147,14 @@ impl Outcome {
                 let (my_code, folder) =
                     (self.ownership.judge(profile), std::env::current_dir().ok());
                 let summary = Summary::new(&my_code, terminal::stderr_width(), folder.as_deref());
-                terminal::say(&summary.render());
+                terminal::say(&(summary.render() + &cost_of_one(profile, self.rounds)));
             }
             profile
                 .notes
                 .iter()
                 .for_each(|note| terminal::warning(note));
         }
+        self.notes.iter().for_each(|note| terminal::warning(note));
         match self.pushed {
             Some(PushCounts {
                 sent,
@@ -164,4 +184,36 @@ impl Outcome {
         }
         is_written
     }
+}
+
+/// The event's own cost, and beside it what was allocated.
+pub fn cost_columns(profile: &Profile) -> Vec<usize> {
+    let [cpu, wall, allocated] =
+        ["cpu", "wall", "alloc_space"].map(|name| profile.sample_type(name));
+    let mut columns = Vec::new();
+    for column in [cpu, wall, Some(profile.default_sample_type()), allocated]
+        .into_iter()
+        .flatten()
+    {
+        if !columns.contains(&column) {
+            columns.push(column);
+        }
+    }
+    columns
+}
+
+fn cost_of_one(profile: &Profile, rounds: u64) -> String {
+    if rounds == 0 {
+        return String::new();
+    }
+    let costs = cost_columns(profile).into_iter().map(|column| {
+        let ty = &profile.sample_types()[column];
+        let mean = (profile.total(column) as f64 / rounds as f64).round();
+        format!("{} {}", format_value(mean as i64, &ty.unit), ty.name)
+    });
+    let (costs, rounds) = (
+        Vec::from_iter(costs).join(", "),
+        format_value(rounds as i64, "count"),
+    );
+    format!("\none call: {costs}, as the mean of {rounds}\n")
 }

@@ -100,7 +100,7 @@ fn a_reactor_lists_what_can_be_invoked() {
     sandbox.fail(
         &["run", "--invoke", "handle(1)", "app.wat"],
         1,
-        "after the module",
+        "it takes 0 parameters, and got more",
     );
     sandbox.fail(&["run", "starts.wat"], 0, "only its start function ran");
 }

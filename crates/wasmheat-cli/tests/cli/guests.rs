@@ -190,7 +190,7 @@ fn preloaded_modules_are_profiled_and_stubs_are_reported() {
 }
 
 #[test]
-fn stubs_leave_a_component_s_wasi_alone_and_trap_for_the_rest() {
+fn stubs_leave_a_component_s_wasi_alone_and_stand_in_for_the_rest() {
     let invoke = |call, path| ["run", "--stub-imports", "--invoke", call, path];
     let [resources, random] =
         ["stub-resources.wat", "stub-shadows-wasi.wat"].map(crate::support::case);
@@ -229,10 +229,14 @@ fn stubs_leave_a_component_s_wasi_alone_and_trap_for_the_rest() {
     assert_eq!(sandbox.succeed(&invoke("go(0)", "app.wat")).stdout, "0\n");
     sandbox.fail(
         &invoke("go(1)", "app.wat"),
-        1,
-        "`wasi:random/random@0.2.3#newer`",
+        0,
+        "zeros: wasi:random/random@0.2.3#newer\n",
     );
-    sandbox.fail(&invoke("go(2)", "app.wat"), 1, "`demo:app/host@1.0.0#size`");
+    sandbox.fail(
+        &invoke("go(2)", "app.wat"),
+        0,
+        "zeros: demo:app/host@1.0.0#size\n",
+    );
     sandbox.fail(&invoke("go()", "module.wat"), 1, "stubs only stand in for");
 }
 

@@ -3,6 +3,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod advice;
+mod budgets;
 mod cases;
 mod compare;
 mod endings;
@@ -18,6 +19,7 @@ mod manual;
 mod namesakes;
 mod pgo;
 mod planted;
+mod plugins;
 #[cfg(target_os = "linux")]
 mod pulley;
 #[cfg(unix)]

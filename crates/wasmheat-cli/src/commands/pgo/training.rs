@@ -88,6 +88,10 @@ impl Arguments {
             self.timeout.is_none() || matches!(source, Source::Outside { .. }),
             "--timeout would lose the counts, as globals cannot be read until the guest ends"
         );
+        ensure!(
+            self.guest.repeat.is_none() || matches!(source, Source::Outside { .. }),
+            "--repeat could lose the counts, as globals go with their instance"
+        );
         self.guest.dir.append(&mut self.mapdir);
         let mut destination = self.destination()?;
         if self.inherit_env {
@@ -103,16 +107,18 @@ impl Arguments {
         let engine = engine::new(config, true, !self.no_cache)?;
         let profiler = builder.build()?;
         let mut guest = Guest::load(&self.guest, wasm, &engine, &profiler, self.quiet)?;
-        let (read, stubs) = (attach(source, &mut guest), guest.stubs());
+        let (read, remarks) = (attach(source, &mut guest), guest.remarks.clone());
 
         destination.reserve_stdout()?;
         let observer = profiler.clone();
-        let ending = supervise(self.timeout, move || guest.run(&observer))?;
+        let ending = supervise(self.timeout, move || guest.run(&observer, || Ok(())))?;
         let written = read().and_then(|counts| write(counts, &mut destination));
         ending.exit(&profiler, || {
-            if let Some(warning) = stubs.warning() {
-                terminal::warning(&warning);
-            }
+            remarks
+                .lock()
+                .warnings()
+                .iter()
+                .for_each(|it| terminal::warning(it));
             match &written {
                 Ok(()) if self.quiet => {}
                 Ok(()) => terminal::say(&destination.receipt()),

@@ -22,7 +22,7 @@ use super::host::Host;
 use super::routes::{Route, Routes, Traffic};
 use super::scheduler::{self, Scheduler};
 use crate::runner::ending::with_source_backtrace;
-use crate::runner::guest::{link_component, world};
+use crate::runner::guest::{Remarks, link_component, world};
 use crate::runner::options::Options;
 use crate::terminal;
 
@@ -43,6 +43,7 @@ pub struct Policy {
 
 pub struct Handler {
     proxy: ProxyPre<Host>,
+    pub remarks: Remarks,
     profiler: Profiler,
     options: Arc<Options>,
     /// `None` if no profile can ever be taken.
@@ -61,14 +62,16 @@ impl Handler {
         policy: Policy,
     ) -> Result<Self> {
         world(&options.guest)?;
+        let remarks = Remarks::default();
         let mut linker = Linker::new(component.engine());
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        let linked = link_component(linker, component, &options.guest)?;
+        let linked = link_component(linker, component, &options.guest, &remarks)?;
         let proxy = (ProxyPre::new(linked).map_err(anyhow::Error::from))
             .context("the component does not export wasi:http/incoming-handler; for a command, use `wasmheat run`")?;
         Ok(Self {
             proxy,
+            remarks,
             profiler: profiler.clone(),
             routes: (options.records() || options.live.is_wanted()).then(|| Routes::new(profiler)),
             options: options.clone(),

@@ -130,7 +130,7 @@ pub fn run(
         let _ = has_ended.recv_timeout(CLOSING_TIME);
     }
     let profiler = session.profiler.clone();
-    let outcome = session.finish(None)?;
+    let outcome = session.finish(&handler.remarks)?;
     let ending = (signal.filter(|it| !signals::is_orderly(*it)))
         .map_or(Ending::Finished(Ok(())), Ending::Signalled);
     ending.exit(&profiler, || {

@@ -9,6 +9,7 @@ use wasmheat::profile::printable;
 use wasmheat_report::{format_value, label_text};
 
 use super::routes::{LABELS, Traffic};
+use crate::runner::session::cost_columns;
 
 const ROWS: usize = 15;
 
@@ -61,19 +62,7 @@ pub fn render(traffic: &[Traffic], profile: Option<&Profile>) -> String {
     text
 }
 
-/// The event's own cost, and beside it what was allocated.
 fn costs(profile: &Profile) -> Vec<Costs<'_>> {
-    let timed = ["cpu", "wall"].map(|name| profile.sample_type(name));
-    let others = [
-        Some(profile.default_sample_type()),
-        profile.sample_type("alloc_space"),
-    ];
-    let mut columns = Vec::new();
-    for column in timed.into_iter().chain(others).flatten() {
-        if !columns.contains(&column) {
-            columns.push(column);
-        }
-    }
     let sum_up = |column: usize| {
         let mut sums = HashMap::new();
         for sample in profile.samples() {
@@ -95,7 +84,7 @@ fn costs(profile: &Profile) -> Vec<Costs<'_>> {
             sums,
         }
     };
-    columns.into_iter().map(sum_up).collect()
+    cost_columns(profile).into_iter().map(sum_up).collect()
 }
 
 impl Costs<'_> {

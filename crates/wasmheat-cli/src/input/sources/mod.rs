@@ -16,8 +16,8 @@ pub use self::symbols::Symbols;
 use crate::engine::Backend;
 
 const HEADING: &str = "Listing options";
-pub const MODULE_HELP: &str = "The module that was profiled, if it has moved. Repeatable";
-pub const SYMBOLS_HELP: &str = "Name the frames of a stripped module from its unstripped build, debug file, source map or symbol map";
+const MODULE_HELP: &str = "The module that was profiled, if it has moved. Repeatable";
+const SYMBOLS_HELP: &str = "Name the frames of a stripped module from its unstripped build, debug file, source map or symbol map";
 pub const BASE_SYMBOLS_HELP: &str = "The same as --symbols, for a base of another build";
 
 #[derive(Args, Clone, Default)]
@@ -30,6 +30,26 @@ pub struct Sources {
 
     #[arg(long, value_name = "FILE", value_parser = file, help = SYMBOLS_HELP)]
     pub symbols: Option<PathBuf>,
+}
+
+/// The same for a command that lists no source.
+#[derive(Args)]
+pub struct Naming {
+    #[arg(long, value_name = "FILE", value_parser = file, help = MODULE_HELP)]
+    module: Vec<PathBuf>,
+
+    #[arg(long, value_name = "FILE", value_parser = file, help = SYMBOLS_HELP)]
+    symbols: Option<PathBuf>,
+}
+
+impl Naming {
+    pub fn sources(&self) -> Sources {
+        Sources {
+            module: self.module.clone(),
+            symbols: self.symbols.clone(),
+            ..Sources::default()
+        }
+    }
 }
 
 #[derive(Args, Clone, Default)]

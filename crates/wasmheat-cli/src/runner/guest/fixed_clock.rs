@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use wasmtime::{Caller, Extern, Linker};
+use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock};
-
-use super::wasi::Host;
 
 /// Each reading is this much later, so that a guest that waits for the clock gets there.
 const STEP_NANOSECONDS: u64 = 1000;
@@ -25,9 +24,13 @@ impl FixedClock {
     }
 
     /// Makes a sleep move the clock. Otherwise a runtime that sleeps until a deadline never wakes.
-    pub fn follow_sleeps(&self, linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+    pub fn follow_sleeps<T: Send + 'static>(
+        &self,
+        linker: &mut Linker<T>,
+        wasi: fn(&mut T) -> &mut WasiP1Ctx,
+    ) -> wasmtime::Result<()> {
         let clock = self.clone();
-        let poll = move |mut caller: Caller<'_, Host>,
+        let poll = move |mut caller: Caller<'_, T>,
                          subscriptions: i32,
                          events: i32,
                          count: i32,
@@ -44,7 +47,7 @@ impl FixedClock {
             );
             let mut guest_memory = wiggle::GuestMemory::Unshared(bytes);
             let poll = wasmtime_wasi::p1::wasi_snapshot_preview1::poll_oneoff(
-                &mut host.wasi,
+                wasi(host),
                 &mut guest_memory,
                 subscriptions,
                 events,

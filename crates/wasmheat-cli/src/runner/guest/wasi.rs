@@ -3,25 +3,35 @@
 use anyhow::{Context, Result};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
+use wasmtime::component::{Instance, ResourceTable};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView};
 
-use super::Arguments;
+use super::arguments::{Arguments, host_and_guest};
 use super::fixed_clock::FixedClock;
+use super::stdin::ReplayedStdin;
 
 pub struct Host {
     pub wasi: WasiP1Ctx,
     pub fixed_clock: Option<FixedClock>,
+    /// The instances of the preloaded components.
+    pub providers: Vec<Instance>,
+    /// The resources of those, by the numbers under which their importers hold them.
+    pub resources: ResourceTable,
 }
 
 impl Host {
-    pub fn new(arguments: &Arguments) -> Result<Self> {
+    /// Without a `stdin`, the guest has ours.
+    pub fn new(arguments: &Arguments, stdin: Option<ReplayedStdin>) -> Result<Self> {
         let (mut builder, fixed_clock) = world(arguments)?;
         // File work then happens on the guest's thread, where the profile sees it.
         builder.inherit_stdin().allow_blocking_current_thread(true);
+        stdin.into_iter().for_each(|stdin| _ = builder.stdin(stdin));
         Ok(Self {
             fixed_clock,
             wasi: builder.build_p1(),
+            providers: Vec::new(),
+            resources: ResourceTable::new(),
         })
     }
 }
@@ -72,11 +82,6 @@ pub fn world(arguments: &Arguments) -> Result<(WasiCtxBuilder, Option<FixedClock
             .insecure_random_seed(seed.into());
     }
     Ok((builder, fixed_clock))
-}
-
-/// The two names of a folder that is given as `HOST[::GUEST]`.
-pub fn host_and_guest(folder: &str) -> (&str, &str) {
-    folder.split_once("::").unwrap_or((folder, folder))
 }
 
 impl WasiView for Host {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use wasmtime::{Linker, Module, Store};
 
-use super::listing;
-use super::wasi::Host;
+use crate::runner::guest::program::listing;
+use crate::runner::guest::wasi::Host;
 
 /// The modules and names of the imports that are missing. There is at least one.
 #[derive(Debug)]

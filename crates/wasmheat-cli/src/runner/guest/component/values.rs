@@ -1,0 +1,99 @@
+//! A component's values: from what the user writes, by default, and with their resources replaced.
+
+use anyhow::{Context, Result};
+use wasmtime::component::{ResourceAny, ResourceType, Type, Val};
+use wasmtime::format_err;
+
+use crate::runner::guest::call::Argument;
+
+/// A file is a `string` or a `list<u8>` as it stands. Any other type is written in WAVE.
+pub fn parse_value(ty: &Type, argument: &Argument) -> Result<Val> {
+    Ok(match (ty, argument.file()) {
+        (Type::String, Some(_)) => Val::String(argument.text()?),
+        (Type::List(list), Some(_)) if list.ty() == Type::U8 => {
+            Val::List(argument.raw()?.into_iter().map(Val::U8).collect())
+        }
+        (_, Some(path)) => (Val::from_wave(ty, &argument.text()?).map_err(anyhow::Error::from))
+            .with_context(|| {
+                format!(
+                    "{} does not hold a value of that type, in WAVE",
+                    path.display()
+                )
+            })?,
+        (_, None) => Val::from_wave(ty, &argument.text()?)?,
+    })
+}
+
+/// Zero, empty, `none`, `ok` or the first case. `resource` makes a resource of a type.
+pub fn default_value(
+    ty: &Type,
+    resource: &mut dyn FnMut(ResourceType) -> wasmtime::Result<ResourceAny>,
+) -> wasmtime::Result<Val> {
+    let mut payload = |ty: Option<Type>| {
+        ty.map(|ty| default_value(&ty, resource).map(Box::new))
+            .transpose()
+    };
+    let none = || format_err!("a stub has no default value of this type");
+    Ok(match ty {
+        Type::Bool => Val::Bool(false),
+        Type::S8 => Val::S8(0),
+        Type::U8 => Val::U8(0),
+        Type::S16 => Val::S16(0),
+        Type::U16 => Val::U16(0),
+        Type::S32 => Val::S32(0),
+        Type::U32 => Val::U32(0),
+        Type::S64 => Val::S64(0),
+        Type::U64 => Val::U64(0),
+        Type::Float32 => Val::Float32(0.0),
+        Type::Float64 => Val::Float64(0.0),
+        Type::Char => Val::Char('\0'),
+        Type::String => Val::String(String::new()),
+        Type::List(_) => Val::List(Vec::new()),
+        Type::Map(_) => Val::Map(Vec::new()),
+        Type::Flags(_) => Val::Flags(Vec::new()),
+        Type::Option(_) => Val::Option(None),
+        Type::Result(result) => Val::Result(Ok(payload(result.ok())?)),
+        Type::Enum(names) => Val::Enum(names.names().next().ok_or_else(none)?.to_owned()),
+        Type::Variant(variant) => {
+            let case = variant.cases().next().ok_or_else(none)?;
+            Val::Variant(case.name.to_owned(), payload(case.ty)?)
+        }
+        Type::Record(record) => {
+            let fields = record
+                .fields()
+                .map(|it| Ok((it.name.to_owned(), default_value(&it.ty, resource)?)));
+            Val::Record(fields.collect::<wasmtime::Result<_>>()?)
+        }
+        Type::Tuple(tuple) => Val::Tuple(
+            tuple
+                .types()
+                .map(|it| default_value(&it, resource))
+                .collect::<wasmtime::Result<_>>()?,
+        ),
+        Type::Own(ty) => Val::Resource(resource(*ty)?),
+        _ => return Err(none()),
+    })
+}
+
+/// Calls `visit` on each resource within a value.
+pub fn each_resource(
+    value: &mut Val,
+    visit: &mut dyn FnMut(&mut ResourceAny) -> wasmtime::Result<()>,
+) -> wasmtime::Result<()> {
+    match value {
+        Val::Resource(resource) => visit(resource),
+        Val::List(values) | Val::Tuple(values) | Val::FixedLengthList(values) => values
+            .iter_mut()
+            .try_for_each(|it| each_resource(it, visit)),
+        Val::Record(fields) => fields
+            .iter_mut()
+            .try_for_each(|(_, it)| each_resource(it, visit)),
+        Val::Map(pairs) => pairs
+            .iter_mut()
+            .try_for_each(|(_, it)| each_resource(it, visit)),
+        Val::Variant(_, Some(inner))
+        | Val::Option(Some(inner))
+        | Val::Result(Ok(Some(inner)) | Err(Some(inner))) => each_resource(inner, visit),
+        _ => Ok(()),
+    }
+}

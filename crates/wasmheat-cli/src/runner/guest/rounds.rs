@@ -1,0 +1,169 @@
+//! Making a guest's calls, once or again and again. A round is each call of `--invoke` once.
+
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::time::Instant;
+
+use anyhow::Result;
+use wasmheat::Profiler;
+use wasmtime::{Engine, Store, bail};
+use wasmtime_wasi::I32Exit;
+
+use super::arguments::{Arguments, Repeat};
+use super::program::{Program, Running, Stop};
+use super::remarks::{Remarks, quoted};
+use super::stdin::ReplayedStdin;
+use super::wasi::Host;
+use crate::terminal;
+
+pub struct Rounds<'a> {
+    program: &'a dyn Program,
+    arguments: &'a Arguments,
+    engine: &'a Engine,
+    profiler: &'a Profiler,
+    remarks: &'a Remarks,
+    stdin: Option<ReplayedStdin>,
+    start: Instant,
+    done: u64,
+}
+
+impl<'a> Rounds<'a> {
+    pub fn new(
+        program: &'a dyn Program,
+        arguments: &'a Arguments,
+        engine: &'a Engine,
+        profiler: &'a Profiler,
+        remarks: &'a Remarks,
+    ) -> Self {
+        Self {
+            program,
+            arguments,
+            engine,
+            profiler,
+            remarks,
+            stdin: arguments.repeat.map(|_| ReplayedStdin::default()),
+            start: Instant::now(),
+            done: 0,
+        }
+    }
+
+    pub fn run(mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
+        let is_renewed = self.arguments.fresh || self.program.is_command();
+        if self.arguments.setup.is_empty() && (is_renewed || self.arguments.repeat.is_none()) {
+            return self.on_new_instances();
+        }
+        if is_renewed && self.arguments.repeat.is_some() {
+            let problem =
+                "a command cannot run twice on one instance, so --setup cannot go with --repeat";
+            return Err(Stop::Unlinked(anyhow::anyhow!(problem)));
+        }
+        let (mut store, profiler, program) = (self.store()?, self.profiler, self.program);
+        let unlinked = |error: wasmheat::Error| Stop::Unlinked(error.into());
+        let instance = profiler.observe(&mut store, |store| program.instantiate(store));
+        let instance = instance.map_err(unlinked)??;
+        let set_up = profiler.observe(&mut store, |store| {
+            instance.initialize(store)?;
+            self.call(&*instance, 0..self.arguments.setup.len(), store)
+        });
+        let mut result = set_up.map_err(unlinked)?;
+        if result.is_ok() {
+            after_setup().map_err(Stop::Unlinked)?;
+            self.start = Instant::now();
+            let rounds = profiler.observe(&mut store, |store| {
+                while self.round(&*instance, store)? {}
+                Ok(())
+            });
+            result = rounds.map_err(unlinked)?;
+        }
+        instance.end(&mut store);
+        Ok(result?)
+    }
+
+    fn on_new_instances(&mut self) -> Result<(), Stop> {
+        let (profiler, program) = (self.profiler, self.program);
+        loop {
+            let mut store = self.store()?;
+            let goes_on = profiler.observe(&mut store, |store| {
+                let instance = program.instantiate(store)?;
+                let goes_on =
+                    (instance.initialize(store)).and_then(|()| self.round(&*instance, store));
+                instance.end(store);
+                Ok::<_, Stop>(goes_on?)
+            });
+            if !goes_on.map_err(|error| Stop::Unlinked(error.into()))?? {
+                return Ok(());
+            }
+            drop(ManuallyDrop::into_inner(store));
+        }
+    }
+
+    /// The last store is never dropped, as that would free the blocks that the guest has left.
+    fn store(&self) -> Result<ManuallyDrop<Store<Host>>, Stop> {
+        let host = Host::new(self.arguments, self.stdin.clone()).map_err(Stop::Unlinked)?;
+        let mut store = Store::new(self.engine, host);
+        if self.engine.get_consume_fuel() {
+            store.set_fuel(u64::MAX)?;
+        }
+        Ok(ManuallyDrop::new(store))
+    }
+
+    /// Returns whether another is wanted.
+    fn round(&mut self, instance: &dyn Running, store: &mut Store<Host>) -> wasmtime::Result<bool> {
+        self.stdin.iter().for_each(ReplayedStdin::rewind);
+        let calls = self.arguments.setup.len()..self.program.call_count();
+        match self.call(instance, calls, store) {
+            Err(error)
+                if self.program.is_command()
+                    && matches!(error.downcast_ref(), Some(I32Exit(0))) => {}
+            result => result?,
+        }
+        self.done += 1;
+        self.remarks.lock().rounds = self.done;
+        Ok(match self.arguments.repeat {
+            None => false,
+            Some(Repeat::Times(times)) => self.done < times,
+            Some(Repeat::For(time)) => self.start.elapsed() < time,
+        })
+    }
+
+    /// Only the first round's results are printed, but all are checked.
+    fn call(
+        &self,
+        instance: &dyn Running,
+        positions: Range<usize>,
+        store: &mut Store<Host>,
+    ) -> wasmtime::Result<()> {
+        for position in positions {
+            let returned = instance.call(position, store)?;
+            let is_printed = self.done == 0 && position >= self.arguments.setup.len();
+            let text = returned
+                .text
+                .filter(|_| is_printed || returned.is_unexpected);
+            let text = text.map_or_else(Vec::new, |text| text());
+            if is_printed {
+                let printed = terminal::write_result(&mut std::io::stdout().lock(), &text);
+                printed.map_err(wasmtime::Error::from_anyhow)?;
+            }
+            if returned.is_unexpected {
+                let found = returned.error.map_or_else(
+                    || String::from_utf8_lossy(&text).into_owned(),
+                    |it| format!("the error {it}"),
+                );
+                let (found, function) = (quoted(&found).replace('\n', " "), returned.function);
+                let expected = quoted(self.arguments.expect.as_deref().unwrap_or_default());
+                let when = self
+                    .arguments
+                    .repeat
+                    .map(|_| format!(" in call {}", self.done + 1));
+                bail!(
+                    "`{function}` returned {found}{}, where {expected} was expected",
+                    when.unwrap_or_default()
+                );
+            }
+            if let Some(error) = returned.error {
+                self.remarks.lock().add_error(returned.function, &error);
+            }
+        }
+        Ok(())
+    }
+}
