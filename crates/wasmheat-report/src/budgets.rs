@@ -100,7 +100,7 @@ impl<'a> Budgets<'a> {
         table.render(None)
     }
 
-    /// The same as a Markdown table, for a pull request.
+    /// The same as a Markdown table, for a pull request, with the profile's notes under it.
     pub fn markdown(&self) -> String {
         let headings = HEADINGS.join(" | ");
         let mut text = format!(
@@ -115,6 +115,9 @@ impl<'a> Budgets<'a> {
                 "| {} | {ty} | {function} |",
                 self.numbers(row).join(" | ")
             );
+        }
+        for note in &self.profile.notes {
+            let _ = writeln!(text, "\nWarning: {}", markdown_code(note));
         }
         text
     }

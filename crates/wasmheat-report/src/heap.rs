@@ -64,6 +64,11 @@ pub(crate) fn pointer(heap: &HeapSummary) -> (&'static str, String) {
         )
     } else if allocated > 0 {
         ("alloc_space", format!("{} was allocated", bytes(allocated)))
+    } else if heap.grown == 0 {
+        (
+            "grown_space",
+            "no allocation and no growth was seen".to_owned(),
+        )
     } else {
         (
             "grown_space",

@@ -109,7 +109,8 @@ impl<'a> Summary<'a> {
         let hottest = column.and_then(|column| self.my_code.hottest(column, self.folder));
         let place =
             hottest.map_or_else(String::new, |it| format!(" Look first at {it} of {first}."));
-        let _ = writeln!(text, "\n{finding}.{place}");
+        let (first, rest) = finding.split_at(1);
+        let _ = writeln!(text, "\n{}{rest}.{place}", first.to_uppercase());
         text
     }
 }

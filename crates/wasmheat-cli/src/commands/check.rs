@@ -60,7 +60,7 @@ fn check(arguments: &Arguments) -> Result<ExitCode> {
             let function = budget.function.as_deref();
             budgets.add(column, function, limit).with_context(|| {
                 format!(
-                    "{} has no function `{}`; see its functions with `wasmheat top -n 0 --full-names`",
+                    "{} has no function `{}`, or a filter has hidden it; see its functions with `wasmheat top -n 0 --full-names`",
                     path.display(),
                     function.unwrap_or_default()
                 )

@@ -14,7 +14,9 @@ use crate::runner::supervise::supervise;
 use crate::terminal;
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    if let Some(warning) = misplaced::warning(&options.guest.command) {
+    if let Some(warning) =
+        misplaced::warning(&options.guest.command, !options.guest.invoke.is_empty())
+    {
         terminal::warning(&warning);
     }
     let outputs = session::outputs(&options)?;

@@ -49,7 +49,7 @@ impl Amount {
             ),
         };
         let number: f64 = (number.trim().replace('_', "").parse())
-            .context("it does not start with a plain number, such as 2.5")?;
+            .context("it does not start with a plain number without commas, such as 2.5")?;
         ensure!(number >= 0.0, "it is negative");
         Ok(Self {
             text: text.to_owned(),

@@ -53,7 +53,7 @@ pub fn read(path: &Path) -> Result<Vec<Budget>> {
         format!("{}:{line}", path.display())
     };
     let table = DeTable::parse(&text).map_err(|error| {
-        let advice = "a limit with a unit needs quotes, as in fuel = \"11M\"";
+        let advice = "in TOML, a limit with a unit and a name with `::` need quotes";
         anyhow!(
             "{}: {}; {advice}",
             place(error.span().unwrap_or_default().start),

@@ -6,12 +6,12 @@ use crate::output;
 use crate::runner::options::{Event, Options};
 
 /// Too many programs have these for their sight to mean anything.
-const COMMON: [&str; 10] = [
-    "quiet", "skip", "keep", "seed", "timeout", "config", "repeat", "setup", "expect", "fresh",
-];
+const COMMON: [&str; 5] = ["quiet", "skip", "keep", "seed", "timeout"];
+/// The same, unless a function is invoked.
+const COMMON_IN_COMMANDS: [&str; 5] = ["config", "repeat", "setup", "expect", "fresh"];
 
 /// `command` is the module and its arguments, with which our own command line ends.
-pub fn warning(command: &[String]) -> Option<String> {
+pub fn warning(command: &[String], is_invoked: bool) -> Option<String> {
     let before_module = std::env::args_os().rev().nth(command.len());
     if before_module.is_some_and(|word| word == "--") {
         return None;
@@ -24,7 +24,8 @@ pub fn warning(command: &[String]) -> Option<String> {
             .map_or((word.as_str(), next), |(option, value)| {
                 (option, Some(value))
             });
-        is_ours(&ours, option, value).then_some(option)
+        let is_common = !is_invoked && COMMON_IN_COMMANDS.contains(&option.trim_start_matches('-'));
+        (!is_common && is_ours(&ours, option, value)).then_some(option)
     })?;
     Some(format!(
         "{option} follows {module}, so it goes to the guest; put wasmheat's options before the \

@@ -106,7 +106,7 @@ fn repeats_count_one_call_and_leave_set_up_out() {
     assert_eq!(sandbox.profile().total(1), 3 * cold);
     sandbox.refuses(
         "--stub-imports|--invoke|next|--repeat|3|--expect|1|app.wat",
-        "`next` returned 2 in call 2, where 1 was",
+        "`next` returned 2, where 1 was",
     );
 }
 
@@ -255,7 +255,7 @@ fn a_component_s_imports_come_from_another_with_their_resources() {
     sandbox.refuses("--invoke|order([], 1)|shop.wasm", "--preload FILE");
     sandbox.refuses(
         "--preload|other:name/x=store.wasm|--invoke|order([], 1)|shop.wasm",
-        "exports nothing that",
+        "exports nothing called `other:name/x`",
     );
 }
 
@@ -346,4 +346,78 @@ fn an_extism_plugin_does_the_same_on_our_kernel_and_on_extism_s() {
         );
     }
     assert!(fuel[0] > 0 && fuel[0] == fuel[1], "{fuel:?}");
+}
+
+#[test]
+fn a_run_that_ends_early_never_passes_for_a_cheap_one() {
+    let text = r#"(module (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+      (memory (export "memory") 1) (global $left (mut i32) (i32.const 3))
+      (func (export "quit") (result i32) (call $exit (i32.const 0)) (i32.const 7))
+      (func (export "boom") (result i32)
+        (global.set $left (i32.sub (global.get $left) (i32.const 1))) (i32.div_u (i32.const 2) (global.get $left))))"#;
+    let sandbox = Sandbox::with("app.wat", text);
+    sandbox.refuses(
+        "--invoke|quit|--expect|7|app.wat",
+        "never returned what was expected",
+    );
+    sandbox.refuses(
+        "--setup|quit|--invoke|boom|--expect|1|app.wat",
+        "never returned",
+    );
+    assert!(
+        sandbox
+            .prints("--invoke|quit|--repeat|5|app.wat", "")
+            .contains("the guest exited in call 1")
+    );
+    assert!(
+        sandbox
+            .prints("--invoke|boom|app.wat|--expect|9", "1\n")
+            .contains("--expect follows app.wat")
+    );
+
+    let finished = sandbox.call("-e|fuel|--invoke|boom|--repeat|5|app.wat");
+    assert!(
+        finished.status == Some(134) && !finished.stderr.contains("one call"),
+        "{}",
+        finished.stderr
+    );
+    let table = sandbox
+        .succeed(&["check", "--max", "fuel=1k", "--markdown"])
+        .stdout;
+    assert!(
+        table.contains("Warning: `the guest failed in call 3"),
+        "{table}"
+    );
+}
+
+#[test]
+fn extism_s_memory_is_used_again_and_is_zero_at_each_call() {
+    let text = r#"(module
+      (import "extism:host/env" "alloc" (func $alloc (param i64) (result i64)))
+      (import "extism:host/env" "free" (func $free (param i64)))
+      (import "extism:host/env" "load_u8" (func $load (param i64) (result i32)))
+      (import "extism:host/env" "store_u8" (func $store (param i64 i32)))
+      (import "extism:host/env" "output_set" (func $output (param i64 i64)))
+      (func (export "queue") (local $old i64) (local $new i64) (local $turn i32)
+        (loop
+          (local.set $new (call $alloc (i64.const 40000)))
+          (call $free (local.get $old))
+          (local.set $old (local.get $new))
+          (br_if 0 (i32.lt_u (local.tee $turn (i32.add (local.get $turn) (i32.const 1))) (i32.const 1000)))))
+      (func (export "bump") (local $block i64)
+        (local.set $block (call $alloc (i64.const 1)))
+        (call $store (local.get $block) (i32.add (call $load (local.get $block)) (i32.const 65)))
+        (call $output (local.get $block) (i64.const 1))))"#;
+    let sandbox = Sandbox::with("app.wat", text).and("line.txt", "A\n");
+    sandbox.prints("-e|heap|--invoke|queue|app.wat", "");
+    let profile = sandbox.profile();
+    assert_eq!(
+        profile.total(profile.sample_type("grown_space").unwrap()),
+        1 << 16
+    );
+    sandbox.prints("--invoke|bump|--repeat|3|--expect|A|app.wat", "A\n");
+    sandbox.refuses(
+        "--invoke|bump|--expect|@line.txt|app.wat",
+        r#"returned "A", where "A\n" was"#,
+    );
 }

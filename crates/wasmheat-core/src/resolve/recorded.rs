@@ -11,7 +11,7 @@ pub(crate) type Key = (NodeId, Option<u64>);
 /// What the collectors of one recording yield.
 #[derive(Default)]
 pub struct Recorded {
-    /// The stacks of [`Options::event`].
+    /// The stacks of [`Options::event`](super::Options::event).
     pub stacks: Option<RawProfile>,
     /// The heap, alone or beside those.
     pub heap: Option<RawHeap>,

@@ -4,7 +4,7 @@
 //! that it is asked for, and when they run out it hands the call to a *reporter*. That calls a
 //! copy of the allocator without probes, and gives the outcome to a [`Hook`].
 //!
-//! A copy that was inlined has no function to put a probe in. [`scan`] helps to find such code, and
+//! A copy that was inlined has no function to put a probe in. `scan` helps to find such code, and
 //! a [`Tripwire`] tells the host whether it ever runs.
 //!
 //! Probes import nothing. A hook is a function of the module that the host replaces once it is

@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(long, value_name = "CALL", help_heading = PLUGIN_HEADING)]
     pub invoke: Vec<String>,
 
-    /// Make this call first, and leave it and instantiation out of the profile. Repeatable
+    /// Make this call first, and leave it and instantiation out of `run`'s profile. Repeatable
     #[arg(long, value_name = "CALL", requires = "invoke", help_heading = PLUGIN_HEADING)]
     pub setup: Vec<String>,
 
@@ -45,7 +45,7 @@ pub struct Arguments {
     #[arg(long, requires = "repeat", conflicts_with = "setup", help_heading = PLUGIN_HEADING)]
     pub fresh: bool,
 
-    /// Fail unless the last call returns this, or what @FILE holds
+    /// Fail unless the last call returns this, or what @FILE holds, and no other returns an error
     #[arg(long, value_name = "VALUE", requires = "invoke", allow_hyphen_values = true, help_heading = PLUGIN_HEADING)]
     pub expect: Option<String>,
 

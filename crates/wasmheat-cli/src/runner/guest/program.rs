@@ -48,7 +48,8 @@ pub struct Returned<'a> {
     pub text: Option<Box<dyn FnOnce() -> Vec<u8>>>,
     /// The error that the function has returned, if it has.
     pub error: Option<String>,
-    pub is_unexpected: bool,
+    /// If it is not what `--expect` gives: what it is, and what that is.
+    pub mismatch: Option<[String; 2]>,
 }
 
 /// Names the functions that could be invoked.

@@ -19,7 +19,8 @@ pub struct Seen {
     pub stubs: BTreeSet<String>,
     /// How many calls have returned an error, and what the first said.
     errors: Option<(u64, String)>,
-    /// How often all calls have been made.
+    pub early_end: Option<String>,
+    /// How often the calls have been made. It stays 0 unless the last has ended too.
     pub rounds: u64,
     has_read_clock: bool,
     has_read_random: bool,
@@ -69,7 +70,11 @@ impl Seen {
             };
             format!("{first}{others}; this is the cost of failing, and --expect VALUE would fail the run")
         });
-        stubs.into_iter().chain(errors).collect()
+        stubs
+            .into_iter()
+            .chain(errors)
+            .chain(self.early_end.clone())
+            .collect()
     }
 
     /// For a run whose fuel should be the same each time.

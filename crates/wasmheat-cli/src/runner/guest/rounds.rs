@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use wasmheat::Profiler;
-use wasmtime::{Engine, Store, bail};
+use wasmtime::{Engine, Store, bail, format_err};
 use wasmtime_wasi::I32Exit;
 
 use super::arguments::{Arguments, Repeat};
@@ -48,6 +48,36 @@ impl<'a> Rounds<'a> {
     }
 
     pub fn run(mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
+        let mut result = self.all_rounds(after_setup);
+        let Err(Stop::Guest(error)) = &mut result else {
+            self.remarks.lock().rounds = self.done;
+            return result;
+        };
+        let Arguments {
+            expect,
+            repeat,
+            setup,
+            ..
+        } = self.arguments;
+        if expect.is_some() && matches!(error.downcast_ref(), Some(I32Exit(0))) {
+            *error = format_err!("the guest has exited, and so never returned what was expected");
+        }
+        // For a guest that is run once, to exit is an ordinary end.
+        if !error.is::<I32Exit>() || repeat.is_some() || !setup.is_empty() {
+            let how = if error.is::<I32Exit>() {
+                "exited"
+            } else {
+                "failed"
+            };
+            let when = repeat.map_or_else(String::new, |_| format!(" in call {}", self.done + 1));
+            self.remarks.lock().early_end = Some(format!(
+                "the guest {how}{when}, so the profile may lack the rest of its work"
+            ));
+        }
+        result
+    }
+
+    fn all_rounds(&mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
         let is_renewed = self.arguments.fresh || self.program.is_command();
         if self.arguments.setup.is_empty() && (is_renewed || self.arguments.repeat.is_none()) {
             return self.on_new_instances();
@@ -114,11 +144,11 @@ impl<'a> Rounds<'a> {
         match self.call(instance, calls, store) {
             Err(error)
                 if self.program.is_command()
+                    && self.arguments.expect.is_none()
                     && matches!(error.downcast_ref(), Some(I32Exit(0))) => {}
             result => result?,
         }
         self.done += 1;
-        self.remarks.lock().rounds = self.done;
         Ok(match self.arguments.repeat {
             None => false,
             Some(Repeat::Times(times)) => self.done < times,
@@ -136,32 +166,20 @@ impl<'a> Rounds<'a> {
         for position in positions {
             let returned = instance.call(position, store)?;
             let is_printed = self.done == 0 && position >= self.arguments.setup.len();
-            let text = returned
-                .text
-                .filter(|_| is_printed || returned.is_unexpected);
-            let text = text.map_or_else(Vec::new, |text| text());
-            if is_printed {
-                let printed = terminal::write_result(&mut std::io::stdout().lock(), &text);
+            if let Some(text) = returned.text.filter(|_| is_printed) {
+                let printed = terminal::write_result(&mut std::io::stdout().lock(), &text());
                 printed.map_err(wasmtime::Error::from_anyhow)?;
             }
-            if returned.is_unexpected {
-                let found = returned.error.map_or_else(
-                    || String::from_utf8_lossy(&text).into_owned(),
-                    |it| format!("the error {it}"),
-                );
-                let (found, function) = (quoted(&found).replace('\n', " "), returned.function);
-                let expected = quoted(self.arguments.expect.as_deref().unwrap_or_default());
-                let when = self
-                    .arguments
-                    .repeat
-                    .map(|_| format!(" in call {}", self.done + 1));
-                bail!(
-                    "`{function}` returned {found}{}, where {expected} was expected",
-                    when.unwrap_or_default()
-                );
-            }
-            if let Some(error) = returned.error {
-                self.remarks.lock().add_error(returned.function, &error);
+            match (returned.function, returned.error, returned.mismatch) {
+                (function, Some(error), _) if self.arguments.expect.is_some() => {
+                    bail!("`{function}` returned an error: {}", quoted(&error))
+                }
+                (function, Some(error), _) => self.remarks.lock().add_error(function, &error),
+                (function, None, Some(texts)) => {
+                    let [found, expected] = texts.map(|text| quoted(&text));
+                    bail!("`{function}` returned {found}, where {expected} was expected")
+                }
+                (_, None, None) => {}
             }
         }
         Ok(())

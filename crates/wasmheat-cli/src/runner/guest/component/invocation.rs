@@ -23,9 +23,8 @@ impl Invocation {
         let function = find_export(component, &call.name)?;
         let arguments = parse_arguments(&function, &call.arguments.unwrap_or_default());
         Ok(Self {
-            arguments: arguments.with_context(|| {
-                format!("cannot read the arguments in `{text}`; write them as in 'add(1, 2)'")
-            })?,
+            arguments: arguments
+                .with_context(|| format!("cannot read the arguments in `{text}`"))?,
             function,
             expected: None,
         })
@@ -48,10 +47,13 @@ impl Invocation {
         let mut results = vec![Val::Bool(false); self.function.ty.results().len()];
         export.call(store, &self.arguments, &mut results)?;
         let is_error = matches!(results.first(), Some(Val::Result(Err(_))));
-        let is_unexpected = self
+        let expected = self
             .expected
             .as_ref()
-            .is_some_and(|it| results.first() != Some(it));
+            .filter(|it| results.first() != Some(it));
+        let mismatch = expected.map(|it| {
+            [&results[..], std::slice::from_ref(it)].map(|it| DisplayFuncResults(it).to_string())
+        });
         Ok(Returned {
             function: &self.function.name,
             // The user has asked for an error that is expected.
@@ -60,7 +62,7 @@ impl Invocation {
             text: Some(Box::new(move || {
                 format!("{}\n", DisplayFuncResults(&results)).into_bytes()
             })),
-            is_unexpected,
+            mismatch,
         })
     }
 }

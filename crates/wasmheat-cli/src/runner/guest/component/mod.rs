@@ -149,10 +149,15 @@ fn link_all(
         }
         linkers.push(linker);
     }
-    for ((_, path), is_used) in arguments.preload.iter().zip(is_used) {
+    for ((name, path), is_used) in arguments.preload.iter().zip(is_used) {
+        let named = if name.is_empty() {
+            String::new()
+        } else {
+            format!(" called `{name}`")
+        };
         ensure!(
             is_used,
-            "{path} exports nothing that the components after it import"
+            "{path} exports nothing{named} that the components after it import"
         );
     }
     for (linker, component) in linkers.into_iter().zip(components) {

@@ -1,6 +1,7 @@
 //! A component's values: from what the user writes, by default, and with their resources replaced.
 
 use anyhow::{Context, Result};
+use wasmtime::component::wasm_wave::wasm::DisplayType;
 use wasmtime::component::{ResourceAny, ResourceType, Type, Val};
 use wasmtime::format_err;
 
@@ -13,14 +14,15 @@ pub fn parse_value(ty: &Type, argument: &Argument) -> Result<Val> {
         (Type::List(list), Some(_)) if list.ty() == Type::U8 => {
             Val::List(argument.raw()?.into_iter().map(Val::U8).collect())
         }
-        (_, Some(path)) => (Val::from_wave(ty, &argument.text()?).map_err(anyhow::Error::from))
-            .with_context(|| {
-                format!(
-                    "{} does not hold a value of that type, in WAVE",
-                    path.display()
-                )
-            })?,
-        (_, None) => Val::from_wave(ty, &argument.text()?)?,
+        (_, path) => {
+            let value = Val::from_wave(ty, &argument.text()?).map_err(anyhow::Error::from);
+            let holder = path.map_or("it is not".into(), |it| {
+                format!("{} does not hold", it.display())
+            });
+            value.with_context(|| {
+                format!("{holder} a value of type {}; values are written in WAVE, as in \"text\", [1, 2] or {{x: 1}}", DisplayType(ty))
+            })?
+        }
     })
 }
 

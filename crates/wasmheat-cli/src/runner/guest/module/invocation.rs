@@ -134,10 +134,12 @@ impl Invocation {
                 text.extend(format_results(&results).bytes());
             }
         }
-        let is_unexpected = self
-            .expected
-            .as_ref()
-            .is_some_and(|it| *it != text || error.is_some());
+        let expected = self.expected.as_ref().filter(|it| **it != text);
+        let mismatch = expected.map(|expected| match self.given {
+            Given::ExtismInput(_) => around_difference([&text, expected]),
+            Given::Parameters(..) => [&text, expected]
+                .map(|it| String::from_utf8_lossy(it).trim_end().replace('\n', ", ")),
+        });
         if text.last().is_some_and(|last| *last != b'\n') {
             text.push(b'\n');
         }
@@ -145,9 +147,31 @@ impl Invocation {
             function: &self.name,
             text: Some(Box::new(|| text)),
             error,
-            is_unexpected,
+            mismatch,
         })
     }
+}
+
+/// Two outputs in quotes, from shortly before the first byte in which they differ.
+fn around_difference(outputs: [&Vec<u8>; 2]) -> [String; 2] {
+    const BEFORE: usize = 20;
+    let same = outputs[0]
+        .iter()
+        .zip(outputs[1])
+        .take_while(|(a, b)| a == b)
+        .count();
+    let start = same.saturating_sub(BEFORE);
+    let cut = if start > 0 {
+        format!(" from byte {start} on")
+    } else {
+        String::new()
+    };
+    outputs.map(|bytes| {
+        format!(
+            "\"{}\"{cut}",
+            bytes[start..bytes.len().min(same + 2 * BEFORE)].escape_ascii()
+        )
+    })
 }
 
 /// As with Wasmtime, more words may follow those that a bare name takes.
@@ -172,7 +196,10 @@ fn parameters(ty: &FuncType, written: &[Argument], is_bare: bool) -> Result<Vec<
                 bail!("bytes go as a pointer and a length, and it has one parameter left")
             }
             [ty, ..] => {
-                parameters.push(Parameter::Number(parse_number(ty, &argument.text()?)?));
+                let number = parse_number(ty, &argument.text()?);
+                let advice =
+                    "an argument cannot be read; text goes in double quotes, and a file after @";
+                parameters.push(Parameter::Number(number.context(advice)?));
                 filled += 1;
             }
         }

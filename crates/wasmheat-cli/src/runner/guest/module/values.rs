@@ -5,14 +5,21 @@ use wasmtime::{Val, ValType};
 
 use crate::runner::guest::call::split;
 
+/// An integer may be signed or not.
 pub fn parse_number(ty: &ValType, text: &str) -> Result<Val> {
     let text = text.trim();
     let (digits, radix) =
         (text.strip_prefix("0x").or(text.strip_prefix("0X"))).map_or((text, 10), |hex| (hex, 16));
     let parse = || {
         Ok(match ty {
-            ValType::I32 => Val::I32(i32::from_str_radix(digits, radix)?),
-            ValType::I64 => Val::I64(i64::from_str_radix(digits, radix)?),
+            ValType::I32 => Val::I32(
+                i32::from_str_radix(digits, radix)
+                    .or_else(|_| u32::from_str_radix(digits, radix).map(u32::cast_signed))?,
+            ),
+            ValType::I64 => Val::I64(
+                i64::from_str_radix(digits, radix)
+                    .or_else(|_| u64::from_str_radix(digits, radix).map(u64::cast_signed))?,
+            ),
             ValType::F32 => text.parse::<f32>()?.into(),
             ValType::F64 => text.parse::<f64>()?.into(),
             _ => bail!("only numbers can be given on a command line"),

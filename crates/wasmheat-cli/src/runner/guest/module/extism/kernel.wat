@@ -1,31 +1,41 @@
 ;; The memory that an Extism plugin shares with its host. Blocks lie one after the other, and all go at
-;; the start of each call. A block follows a header of three words: the block before it, its length,
-;; and, while it is in use, its own offset inverted. Offset 0 stands for none.
+;; the start of each call. A block follows a header of four words: its capacity, its length, its own
+;; offset inverted while it is in use, and otherwise the header of the next free block. Offset 0 is none.
 (module
   (memory (export "memory") 1)
   (global $top (mut i64) (i64.const 16))
-  (global $last (mut i32) (i32.const 0))
   (global $input_offset (mut i64) (i64.const 0))
   (global $input_length (mut i64) (i64.const 0))
   (global $output_offset (mut i64) (i64.const 0))
   (global $output_length (mut i64) (i64.const 0))
   (global $error (mut i64) (i64.const 0))
 
+  ;; The list of free blocks starts at a header at address 0.
   (func $extism::alloc (export "alloc") (param $length i64) (result i64)
-    (local $header i32) (local $end i64) (local $pages i32)
+    (local $capacity i32) (local $header i32) (local $before i32) (local $end i64) (local $pages i32)
     (if (i64.ge_u (i64.sub (local.get $length) (i64.const 1)) (i64.const 0xf0000000)) (then (return (i64.const 0))))
-    (local.set $end (i64.and (i64.add (i64.add (global.get $top) (local.get $length)) (i64.const 23)) (i64.const -8)))
-    ;; The bytes to spare let a word be read at any offset below the top.
-    (local.set $pages (i32.sub (i32.wrap_i64 (i64.shr_u (i64.add (local.get $end) (i64.const 65544)) (i64.const 16))) (memory.size)))
-    (if (i32.gt_s (local.get $pages) (i32.const 0))
-      (then (if (i32.lt_s (memory.grow (local.get $pages)) (i32.const 0)) (then (return (i64.const 0))))))
-    (local.set $header (i32.wrap_i64 (global.get $top)))
-    (i32.store (local.get $header) (global.get $last))
-    (global.set $last (i32.add (local.get $header) (i32.const 16)))
+    (local.set $capacity (i32.and (i32.add (i32.wrap_i64 (local.get $length)) (i32.const 7)) (i32.const -8)))
+    (block $found
+      (loop $search
+        (if (local.tee $header (i32.load offset=12 (local.get $before)))
+          (then
+            ;; Blocks are never split, so one is only taken if under half of it would be wasted.
+            (if (i32.and (i32.ge_u (i32.load (local.get $header)) (local.get $capacity))
+                         (i32.le_u (i32.shr_u (i32.load (local.get $header)) (i32.const 1)) (local.get $capacity)))
+              (then (i32.store offset=12 (local.get $before) (i32.load offset=12 (local.get $header))) (br $found)))
+            (local.set $before (local.get $header))
+            (br $search))))
+      (local.set $end (i64.add (global.get $top) (i64.extend_i32_u (i32.add (local.get $capacity) (i32.const 16)))))
+      ;; The bytes to spare let a word be read at any offset below the top.
+      (local.set $pages (i32.sub (i32.wrap_i64 (i64.shr_u (i64.add (local.get $end) (i64.const 65544)) (i64.const 16))) (memory.size)))
+      (if (i32.gt_s (local.get $pages) (i32.const 0))
+        (then (if (i32.lt_s (memory.grow (local.get $pages)) (i32.const 0)) (then (return (i64.const 0))))))
+      (local.set $header (i32.wrap_i64 (global.get $top)))
+      (i32.store (local.get $header) (local.get $capacity))
+      (global.set $top (local.get $end)))
     (i64.store32 offset=4 (local.get $header) (local.get $length))
-    (i32.store offset=8 (local.get $header) (i32.xor (global.get $last) (i32.const -1)))
-    (global.set $top (local.get $end))
-    (i64.extend_i32_u (global.get $last)))
+    (i32.store offset=8 (local.get $header) (i32.xor (i32.add (local.get $header) (i32.const 16)) (i32.const -1)))
+    (i64.extend_i32_u (i32.add (local.get $header) (i32.const 16))))
 
   (func $extism::length (export "length") (export "length_unsafe") (param $block i64) (result i64) (local $header i32)
     (if (i32.or (i64.lt_u (local.get $block) (i64.const 32)) (i64.ge_u (local.get $block) (global.get $top)))
@@ -34,22 +44,18 @@
     (select (i64.load32_u offset=4 (local.get $header)) (i64.const 0)
       (i32.eq (i32.load offset=8 (local.get $header)) (i32.xor (i32.wrap_i64 (local.get $block)) (i32.const -1)))))
 
-  ;; Memory comes back once no block after it is in use. The input stays for the whole call.
+  ;; The input stays for the whole call.
   (func $extism::free (export "free") (param $block i64) (local $header i32)
     (if (i32.or (i64.eqz (call $extism::length (local.get $block))) (i64.eq (local.get $block) (global.get $input_offset)))
       (then (return)))
-    (i32.store (i32.sub (i32.wrap_i64 (local.get $block)) (i32.const 8)) (i32.const 0))
-    (loop $trim
-      (if (i32.eqz (global.get $last)) (then (return)))
-      (local.set $header (i32.sub (global.get $last) (i32.const 16)))
-      (if (i32.load offset=8 (local.get $header)) (then (return)))
-      (global.set $top (i64.extend_i32_u (local.get $header)))
-      (global.set $last (i32.load (local.get $header)))
-      (br $trim)))
+    (local.set $header (i32.sub (i32.wrap_i64 (local.get $block)) (i32.const 16)))
+    (i32.store offset=8 (local.get $header) (i32.const 0))
+    (i32.store offset=12 (local.get $header) (i32.load (i32.const 12)))
+    (i32.store (i32.const 12) (local.get $header)))
 
   (func $extism::reset (export "reset")
+    (memory.fill (i32.const 0) (i32.const 0) (i32.wrap_i64 (global.get $top)))
     (global.set $top (i64.const 16))
-    (global.set $last (i32.const 0))
     (call $extism::input_set (i64.const 0) (i64.const 0))
     (call $extism::output_set (i64.const 0) (i64.const 0))
     (global.set $error (i64.const 0)))
@@ -58,7 +64,7 @@
     (if (i64.ge_u (local.get $at) (global.get $top)) (then (return (i32.const 0))))
     (i32.load8_u (i32.wrap_i64 (local.get $at))))
   (func $extism::store_u8 (export "store_u8") (param $at i64) (param $value i32)
-    (if (i64.lt_u (local.get $at) (global.get $top))
+    (if (i32.and (i64.ge_u (local.get $at) (i64.const 32)) (i64.lt_u (local.get $at) (global.get $top)))
       (then (i32.store8 (i32.wrap_i64 (local.get $at)) (local.get $value)))))
   (func $extism::input_load_u8 (export "input_load_u8") (param $at i64) (result i32)
     (if (i64.gt_u (i64.add (local.get $at) (i64.const 1)) (global.get $input_length)) (then (return (i32.const 0))))
@@ -68,7 +74,7 @@
     (if (i64.ge_u (local.get $at) (global.get $top)) (then (return (i64.const 0))))
     (i64.load (i32.wrap_i64 (local.get $at))))
   (func $extism::store_u64 (export "store_u64") (param $at i64) (param $value i64)
-    (if (i64.lt_u (local.get $at) (global.get $top))
+    (if (i32.and (i64.ge_u (local.get $at) (i64.const 32)) (i64.lt_u (local.get $at) (global.get $top)))
       (then (i64.store (i32.wrap_i64 (local.get $at)) (local.get $value)))))
   (func $extism::input_load_u64 (export "input_load_u64") (param $at i64) (result i64)
     (if (i64.gt_u (i64.add (local.get $at) (i64.const 8)) (global.get $input_length)) (then (return (i64.const 0))))
