@@ -1,6 +1,8 @@
 // The report's filters, time and address, against what the command gives for the same profile.
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { promisify } from "node:util";
 import { names, point, testPage, text, texts } from "./browsers.mjs";
 import { convert, file, root, wasmheat } from "./support.mjs";
 
@@ -17,6 +19,13 @@ const recorded = new Set();
 /** The path of a report, beside which lies its profile. */
 function record(name, event, ...command) {
   if (!recorded.has(name)) wasmheat("run", "-q", "-e", event, "-o", file(`${name}.html`), "-o", file(`${name}.html.pprof`), ...command);
+  recorded.add(name);
+  return file(`${name}.html`);
+}
+/** The same, but several can run at once. */
+async function recordAside(name, event, ...command) {
+  const options = ["run", "-q", "-e", event, "-o", file(`${name}.html`)];
+  if (!recorded.has(name)) await promisify(execFile)(process.env.WASMHEAT, [...options, ...command], { cwd: root });
   recorded.add(name);
   return file(`${name}.html`);
 }
@@ -39,9 +48,11 @@ async function assertAsTop(page, report, ...options) {
 for (const [source, command] of Object.entries(PROGRAMS)) {
   testPage(`the first screen names the planted lines of ${source}`, async (open) => {
     const lines = readFileSync(`${root}/guests/planted/${source}`, "utf8").split("\n");
-    for (const mode of ["slow", "leak", "peak"]) {
+    const modes = ["slow", "leak", "peak"];
+    const reports = await Promise.all(modes.map((mode) => recordAside(`${source.slice(-3)}-${mode}`, mode === "slow" ? "cpu" : "heap", ...command, mode)));
+    for (const [at, mode] of modes.entries()) {
       const line = lines.findIndex((text) => text.endsWith(`planted: ${mode}`)) + 1;
-      await open(record(`${source.slice(-3)}-${mode}`, mode === "slow" ? "cpu" : "heap", ...command, mode), async (page) => {
+      await open(reports[at], async (page) => {
         // Go's frees cannot be seen, so the line that makes the most garbage comes first.
         if (source.endsWith(".go") && mode !== "slow") await page.click("#functions .row >> nth=1");
         assert.match(await text(page, "#hottest"), new RegExp(`${source}:${line} `));

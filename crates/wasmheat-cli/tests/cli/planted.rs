@@ -137,7 +137,7 @@ impl Program {
 #[test]
 #[ignore = "needs guests/build"]
 fn in_rust_with_link_time_optimization() {
-    Program::rust().assert_found("% in <[u32]>::sort", [0, 0]);
+    Program::rust().assert_found("% in [u32]::sort", [0, 0]);
 }
 
 #[test]

@@ -100,12 +100,12 @@ fn c_functions_appear_under_their_python_caller() {
         Profiler::builder(),
         Profiler::builder().sampler(Sampler::Epoch),
     ] {
-        let profile = Guest::new(builder, &module(&memory(14))).profile(100_000, 200);
+        let profile = Guest::new(builder, &module(&memory(14))).profile(1_000_000, 800);
         assert_share(&profile, "outer;größe;builtin_sum", 0.8..=1.0);
     }
 
     let native =
-        Guest::new(Profiler::builder().native(true), &module(&memory(14))).profile(100_000, 100);
+        Guest::new(Profiler::builder().native(true), &module(&memory(14))).profile(1_000_000, 800);
     assert_share(
         &native,
         "main;_PyEval_EvalFrameDefault;cfunction_vectorcall_O;builtin_sum",
