@@ -76,7 +76,8 @@ fn every_instruction_of_a_throw_has_a_whole_stack() {
     let text = r#"(module (tag $error) (func $throw (throw $error))
         (func (export "run") (block (try_table (catch $error 0) (call $throw)))))"#;
     let wasm = Wasm::from_bytes("throw.wat", text).unwrap();
-    let engine = Engine::new(Config::new().wasm_exceptions(true)).unwrap();
+    let engine =
+        Engine::new(Config::new().wasm_features(wasmtime::WasmFeatures::EXCEPTIONS, true)).unwrap();
     let module = Module::from_binary(&engine, wasm.bytes()).unwrap();
     let mut store = Store::new(&engine, ());
     let instance = Instance::new(&mut store, &module, &[]).unwrap();
