@@ -54,13 +54,7 @@ impl Wasm {
             name: name.clone(),
             reason,
         })?;
-        Ok(Self {
-            symbolizer: Arc::new(Mutex::new(Symbolizer::new(binary.clone(), path.as_deref()))),
-            name,
-            binary,
-            path,
-            build_id: Arc::default(),
-        })
+        Ok(Self::from_binary(name, path, binary))
     }
 
     /// Takes the symbols of a stripped build from another file: the unstripped build, its debug
@@ -86,6 +80,11 @@ impl Wasm {
         self.binary.is_component()
     }
 
+    /// Whether this is an async component, as those of WASI 0.3 are.
+    pub fn is_async(&self) -> bool {
+        self.binary.is_async()
+    }
+
     /// The language whose own stacks profiles show, such as `go` or `python`.
     pub fn language(&self) -> Option<&'static str> {
         Some(self.symbolizer().language()?.name())
@@ -103,6 +102,16 @@ impl Wasm {
 /// For wasmheat's other crates.
 #[doc(hidden)]
 impl Wasm {
+    pub fn from_binary(name: String, path: Option<PathBuf>, binary: Binary) -> Self {
+        Self {
+            symbolizer: Arc::new(Mutex::new(Symbolizer::new(binary.clone(), path.as_deref()))),
+            name,
+            binary,
+            path,
+            build_id: Arc::default(),
+        }
+    }
+
     /// What messages call it.
     pub fn name(&self) -> &str {
         &self.name
@@ -186,7 +195,7 @@ fn mistaken_for(source: &Path, head: &[u8]) -> Option<&'static str> {
     let ending = source.extension().and_then(|ending| ending.to_str());
     Some(match head {
         [0x7f, b'E', b'L', b'F', ..] if head.get(ELF_OS) == Some(&WASMTIME) => {
-            "it is precompiled; give the .wasm file that it was compiled from"
+            "it is precompiled; give the .wasm file that it was compiled from, or sample it with `run --allow-precompiled`"
         }
         [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', ..] | [0xcf, 0xfa, 0xed, 0xfe, ..] => {
             "it is a native program, not WebAssembly; build it for a target such as wasm32-wasip1"

@@ -15,6 +15,7 @@ use crate::offset::FileOffset;
 pub struct Binary {
     bytes: Arc<Vec<u8>>,
     pub(crate) index: Arc<Index>,
+    pub(crate) is_outline: bool,
 }
 
 impl Binary {
@@ -23,6 +24,7 @@ impl Binary {
         Ok(Self {
             index: Arc::new(Index::parse(&bytes)?),
             bytes: Arc::new(bytes),
+            is_outline: false,
         })
     }
 

@@ -30,7 +30,7 @@ pub enum Callee<'a> {
 impl Binary {
     /// What the instruction at `site` called, given that it ended up in the host.
     pub fn host_callee(&self, site: FileOffset) -> Callee<'_> {
-        let Some(module) = self.module_at(site) else {
+        let Some(module) = self.module_at(site).filter(|_| !self.is_outline) else {
             return Callee::Unknown;
         };
         let Some((_, body)) = module.function_at(site) else {

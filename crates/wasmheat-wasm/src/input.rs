@@ -27,6 +27,19 @@ impl Input {
         })
     }
 
+    /// Takes all that is left of stdin, even if that is a regular file.
+    pub fn stdin() -> io::Result<Self> {
+        #[cfg(unix)]
+        let own = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?;
+        #[cfg(windows)]
+        let own = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
+        Ok(Self {
+            file: own.into(),
+            length: None,
+            bytes: Vec::new(),
+        })
+    }
+
     /// Refuses all but regular files, as opening a pipe or reading a device might never end.
     pub fn regular(path: &Path) -> io::Result<Self> {
         match path.metadata()?.is_file() {

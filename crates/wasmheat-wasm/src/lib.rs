@@ -13,7 +13,9 @@ pub mod input;
 mod limits;
 mod module;
 mod offset;
+mod outline;
 mod strip;
+mod tasks;
 
 pub use binary::Binary;
 pub use calls::Callee;
@@ -21,6 +23,7 @@ pub use error::Error;
 pub use index::{Index, Part};
 pub use module::{CoreModule, Export, Global, Import, Section, constant, read_body};
 pub use offset::{CodeOffset, FileOffset};
+pub use outline::Outline;
 
 /// The first bytes of every module and component.
 pub const MAGIC: &[u8] = b"\0asm";

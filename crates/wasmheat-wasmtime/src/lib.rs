@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | none | The signal sampler, for modules that are already compiled | `runtime`, `std` |
 //! | `component-model` | Components | `component-model` |
+//! | `component-model-async` | Labels and waits for each task of an async component | `component-model-async`, `call-hook` |
 //! | `cranelift` | `Profiler::compile_module` | `cranelift` |
 //! | `epoch` | The epoch sampler, which is the only one outside Linux | `call-hook`, `async` |
 //! | `exact` | Exact fuel and calls | `cranelift`, `call-hook`, `async`, `pooling-allocator` |
@@ -17,7 +18,7 @@
 #![cfg_attr(
     not(all(
         signal_sampler,
-        feature = "component-model",
+        feature = "component-model-async",
         feature = "epoch",
         feature = "exact",
         feature = "heap",

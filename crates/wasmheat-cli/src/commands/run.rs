@@ -3,10 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use wasmheat::Wasm;
 
 use crate::output::Output;
-use crate::runner::guest::Guest;
+use crate::runner::guest::{Guest, GuestFile};
 use crate::runner::misplaced;
 use crate::runner::options::Options;
 use crate::runner::session::{self, Session};
@@ -20,21 +19,16 @@ pub fn run(options: Options) -> Result<ExitCode> {
         terminal::warning(&warning);
     }
     let outputs = session::outputs(&options)?;
-    let wasm = options.guest.read_wasm()?;
-    run_with(options, &wasm, outputs)
+    let file = options.guest.read_main()?;
+    run_with(options, &file, outputs)
 }
 
-pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Result<ExitCode> {
-    options.adapt(wasm, false);
-    let mut session = Session::new(&options, outputs, |builder, _| builder)?;
+pub fn run_with(mut options: Options, file: &GuestFile, outputs: Vec<Output>) -> Result<ExitCode> {
+    options.adapt(file, false)?;
+    let mut session = Session::new(&options, file, outputs, |builder, _| builder)?;
     let profiler = session.profiler.clone();
-    let guest = Guest::load(
-        &options.guest,
-        wasm,
-        &session.engine,
-        &profiler,
-        options.quiet,
-    )?;
+    let guest = Guest::load(&options.guest, file, session.loader())?;
+    let stack_bytes = guest.stack_bytes();
     let (remarks, is_recorded) = (guest.remarks.clone(), options.records());
 
     session.start()?;
@@ -51,7 +45,7 @@ pub fn run_with(mut options: Options, wasm: &Wasm, outputs: Vec<Output>) -> Resu
         })
     };
     // A guest that could not even be linked leaves any earlier profile as it is.
-    let ending = supervise(options.timeout, run)?;
+    let ending = supervise(options.guest.timeout(options.timeout), stack_bytes, run)?;
     // Before anything is printed, as a guest that is still running may be holding up stderr.
     let outcome = session.finish(&remarks)?;
     let advice = (options.guest.advice_on_folders()).filter(|_| ending.is_failure());

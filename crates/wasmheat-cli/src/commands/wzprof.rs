@@ -10,6 +10,7 @@ use wasmheat::Wasm;
 
 use crate::commands::run;
 use crate::output::Output;
+use crate::runner::guest::GuestFile;
 use crate::runner::options::Options;
 use crate::terminal;
 
@@ -100,7 +101,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
             module.display()
         ));
     }
-    run::run_with(options, &wasm, outputs)
+    run::run_with(options, &GuestFile::new(&flags.command[0], wasm), outputs)
 }
 
 /// The name of a flag with one dash or two, and what follows its `=`.

@@ -6,9 +6,12 @@ use crate::output;
 use crate::runner::options::{Event, Options};
 
 /// Too many programs have these for their sight to mean anything.
-const COMMON: [&str; 5] = ["quiet", "skip", "keep", "seed", "timeout"];
+const COMMON: [&str; 11] = [
+    "quiet", "skip", "keep", "seed", "timeout", "config", "target", "debug", "optimize", "record",
+    "wasm",
+];
 /// The same, unless a function is invoked.
-const COMMON_IN_COMMANDS: [&str; 5] = ["config", "repeat", "setup", "expect", "fresh"];
+const COMMON_IN_COMMANDS: [&str; 4] = ["repeat", "setup", "expect", "fresh"];
 
 /// `command` is the module and its arguments, with which our own command line ends.
 pub fn warning(command: &[String], is_invoked: bool) -> Option<String> {

@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use wasmheat::{Builder, Profiler, Wasm};
 
-use crate::engine::Backend;
+use crate::engine::{self, Backend};
 use crate::input::ownership::Ownership;
 use crate::input::values::{bytes, duration, key_and_value, ratio};
 use crate::input::{DEFAULT_PROFILE, sources};
 use crate::output;
-use crate::runner::guest;
+use crate::runner::guest::{self, GuestFile};
 
 const SERVICE_HEAP_RATE: u64 = 512 << 10;
 const SERVICE_FREQUENCY: u32 = 100;
@@ -161,10 +161,14 @@ impl LiveOptions {
 
 impl Options {
     /// Settles what depends on the guest, and on whether it is a service.
-    pub fn adapt(&mut self, wasm: &Wasm, is_service: bool) {
+    pub fn adapt(&mut self, file: &GuestFile, is_service: bool) -> Result<()> {
+        engine::settle_backend(&mut self.engine, &mut self.guest.wasmtime)?;
         self.native |= self.engine == Backend::Pulley;
         // Exact fuel would show only the interpreter.
-        if self.event == [Event::Fuel] && !self.native && wasm.is_interpreted() {
+        if self.event == [Event::Fuel]
+            && !self.native
+            && file.wasm().is_some_and(Wasm::is_interpreted)
+        {
             self.sampler.get_or_insert(Sampler::Epoch);
         }
         if (is_service || self.live.is_wanted()) && self.event.contains(&Event::Heap) {
@@ -173,6 +177,7 @@ impl Options {
         if is_service {
             self.frequency.get_or_insert(SERVICE_FREQUENCY);
         }
+        Ok(())
     }
 
     pub fn records(&self) -> bool {

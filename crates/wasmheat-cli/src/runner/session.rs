@@ -7,18 +7,19 @@ use wasmheat::{Builder, Mode, Profile, Profiler, Sampler};
 use wasmheat_report::{Summary, format_value};
 use wasmtime::{Config, Engine};
 
+use crate::engine::options::{Probes, refuse};
 use crate::engine::{self, Backend};
 use crate::input::DEFAULT_PROFILE;
 use crate::input::ownership::Ownership;
 use crate::input::sources::Sources;
 use crate::output::{self, Output, Report};
-use crate::runner::guest::{KERNEL_NAME, Remarks};
+use crate::runner::guest::{GuestFile, KERNEL_NAME, Loader, Remarks};
 use crate::runner::live::Live;
 use crate::runner::options::Options;
 use crate::terminal;
 
 pub struct Session<'a> {
-    pub engine: Engine,
+    engine: Engine,
     pub profiler: Profiler,
     options: &'a Options,
     outputs: Vec<Output>,
@@ -66,11 +67,15 @@ impl<'a> Session<'a> {
     /// All that can be refused is, before the work of compiling.
     pub fn new(
         options: &'a Options,
+        file: &GuestFile,
         outputs: Vec<Output>,
         adjust: impl FnOnce(Builder, &mut Config) -> Builder,
     ) -> Result<Self> {
         let writes = |format| outputs.iter().any(|output| output.format() == Some(format));
-        let builder = options.builder()?.machine_code(true);
+        let builder = options
+            .builder()?
+            .machine_code(true)
+            .tasks(file.may_be_async());
         let builder = builder.timeline(writes(Format::Firefox)).history(true);
         let mode = builder.mode();
         let has_bytecode =
@@ -79,16 +84,42 @@ impl<'a> Session<'a> {
             !writes(Format::Pulley) || has_bytecode,
             "a .data file needs --engine pulley, and cpu or wall with the signal sampler"
         );
-        let mut config = options.engine.config()?;
+        let probes = match mode {
+            Mode::Sampled(_) => Probes::None,
+            Mode::Exact => Probes::Exact,
+            _ => Probes::Heap,
+        };
+        if probes != Probes::None {
+            file.to_rewrite()?;
+        }
+        let uses_epochs = matches!(
+            mode,
+            Mode::Sampled(Sampler::Epoch) | Mode::SampledWithHeap(Sampler::Epoch)
+        );
+        let has_no_epochs = options.guest.wasmtime.wasm.epoch_interruption == Some(false);
+        refuse(&[(
+            uses_epochs && has_no_epochs,
+            "-W epoch-interruption=n",
+            "the epoch sampler needs those checks",
+        )])?;
+        let mut config = engine::config(&options.guest.wasmtime, probes, options.no_cache)?;
         let builder = adjust(builder, &mut config);
         builder.configure(&mut config);
         Ok(Self {
-            engine: engine::new(config, mode.has_probes(), !options.no_cache)?,
+            engine: Engine::new(&config)?,
             profiler: builder.build()?,
             live: Live::prepare(options)?,
             options,
             outputs,
         })
+    }
+
+    pub fn loader(&self) -> Loader<'_> {
+        Loader {
+            engine: &self.engine,
+            profiler: &self.profiler,
+            quiet: self.options.quiet,
+        }
     }
 
     pub fn start(&mut self) -> Result<()> {

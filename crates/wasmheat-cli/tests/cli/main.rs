@@ -33,7 +33,9 @@ mod service;
 mod shell;
 mod support;
 mod symbols;
+mod tasks;
 mod top;
+mod wasmtime_options;
 #[cfg(target_os = "linux")]
 mod writing;
 mod wzprof;

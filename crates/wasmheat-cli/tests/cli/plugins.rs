@@ -165,7 +165,10 @@ fn bytes_go_through_the_module_s_allocator() {
             "--invoke|next|--expect|one",
             "`one` is not a value of type i32",
         ),
-        ("--invoke|next|--config|a=b", "is for Extism's plugins"),
+        (
+            "--invoke|next|--extism-config|a=b",
+            "is for Extism's plugins",
+        ),
     ] {
         sandbox.refuses(&format!("--stub-imports|{options}|app.wat"), cause);
     }
@@ -307,7 +310,7 @@ fn an_extism_plugin_does_the_same_on_our_kernel_and_on_extism_s() {
             sandbox.prints(&format!("{kernel}|{options}|{plugin}"), expected)
         };
         let said = call(
-            "-e|fuel|--config|letters=qx|--invoke|count(@in.txt)|--invoke|calls|--repeat|3",
+            "-e|fuel|--extism-config|letters=qx|--invoke|count(@in.txt)|--invoke|calls|--repeat|3",
             "20002\n1\n",
         );
         assert_eq!(

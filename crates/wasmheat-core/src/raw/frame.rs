@@ -60,10 +60,12 @@ pub enum Marker {
     HeapProbes,
     /// The stack of the guest's language could not be followed.
     FailedWalk,
+    /// A task that waits for several things, of which some have ended without saying which.
+    Uncertain,
 }
 
 impl Marker {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Lost,
         Self::Truncated,
         Self::Broken,
@@ -75,6 +77,7 @@ impl Marker {
         Self::Instantiation,
         Self::HeapProbes,
         Self::FailedWalk,
+        Self::Uncertain,
     ];
 }
 

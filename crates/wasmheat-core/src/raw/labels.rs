@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -16,6 +17,23 @@ pub type Labels = BTreeMap<String, String>;
 /// One of a profiler's [`LabelSets`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LabelSet(pub(super) u32);
+
+/// Holds a [`LabelSet`] or none, for a signal handler to read.
+#[derive(Default)]
+pub struct LabelCell(AtomicU32);
+
+impl LabelCell {
+    /// What was set last.
+    #[inline]
+    pub fn get(&self) -> Option<LabelSet> {
+        self.0.load(Relaxed).checked_sub(1).map(LabelSet)
+    }
+
+    /// Replaces what it holds.
+    pub fn set(&self, labels: Option<LabelSet>) {
+        self.0.store(labels.map_or(0, |set| set.0 + 1), Relaxed);
+    }
+}
 
 /// Numbers the distinct sets of labels, so that a stack's root frame can stand for one.
 #[derive(Default)]

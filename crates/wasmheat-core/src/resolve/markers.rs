@@ -24,6 +24,7 @@ impl Marker {
             Self::Instantiation => "[instantiation]",
             Self::HeapProbes => "[heap probes]",
             Self::FailedWalk => "[failed walk]",
+            Self::Uncertain => "[uncertain wait]",
         }
     }
 
@@ -36,6 +37,9 @@ impl Marker {
             Self::Unregistered => "ran code that was never added to the profiler",
             Self::FailedWalk => "had a stack of the guest's language that could not be followed",
             Self::Suspended => "waited at a place that could not be seen",
+            Self::Uncertain => {
+                "are shared among all that a task had waited for, though some of that had ended"
+            }
             Self::Adapter
             | Self::Unsampled
             | Self::Folded

@@ -6,18 +6,12 @@ use crate::Error;
 
 /// Each of these moves between frames, or shares functions between threads, in ways that probes
 /// do not see.
-const UNSUPPORTED: [(WasmFeatures, &str); 4] = [
+const UNSUPPORTED: [(WasmFeatures, &str); 3] = [
     (WasmFeatures::LEGACY_EXCEPTIONS, "legacy exceptions"),
     (WasmFeatures::STACK_SWITCHING, "stack switching"),
     (
         WasmFeatures::SHARED_EVERYTHING_THREADS,
         "shared-everything threads",
-    ),
-    (
-        WasmFeatures::CM_ASYNC
-            .union(WasmFeatures::CM_ASYNC_STACKFUL)
-            .union(WasmFeatures::CM_THREADING),
-        "async components",
     ),
 ];
 

@@ -16,11 +16,15 @@ pub mod epoch;
 pub mod exact;
 #[cfg(feature = "heap")]
 pub mod heap;
+mod labels;
 mod schedule;
 mod scope;
 pub mod settings;
 #[cfg(signal_sampler)]
 pub mod signal;
+#[cfg_attr(not(feature = "component-model-async"), path = "tasks/absent.rs")]
+pub mod tasks;
+mod waits;
 mod worker;
 
 use std::sync::Arc;
@@ -28,14 +32,16 @@ use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::heap::Levels;
-use wasmheat_core::raw::LabelSet;
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::wasm::Wasm;
 use wasmtime::{Config, Engine};
 
+pub use self::labels::Labelling;
 pub use self::worker::Worker;
 use crate::engine::compiled::Compiled;
 use crate::engine::store::AnyStore;
+#[cfg(feature = "store-hooks")]
+use crate::engine::store::CallHook;
 
 pub trait CollectorFactory: Send + Sync {
     /// Turns on what the collectors need of an engine.
@@ -66,7 +72,7 @@ pub trait Collector: Send + Sync {
     fn observe(
         self: Arc<Self>,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Box<dyn Observation>, Error>;
 
     /// Begins with nothing recorded. The worker, if any, is dropped before `stop`.
@@ -91,6 +97,12 @@ pub type Work<'a> = &'a mut dyn FnMut(Option<&Waker>) -> Poll<()>;
 pub trait Observation: Send + Sync {
     /// Calls `work` once, on this thread, and passes it `waker` or one that wraps it.
     fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()>;
+
+    /// What it needs of the store's call hook. It is asked once, before the first `run`.
+    #[cfg(feature = "store-hooks")]
+    fn call_hooks(&self) -> Vec<CallHook> {
+        Vec::new()
+    }
 
     /// Undoes what `observe` did to the store. It is called however the work has ended.
     fn finish(&mut self, _store: &mut dyn AnyStore) {}

@@ -60,8 +60,15 @@ impl Guests {
     /// Adds a guest. Adding the same compiled code again only replaces its symbols.
     pub fn add(&self, compiled: &Compiled, wasm: &Wasm, code: CodeMap) -> GuestId {
         let (name, mut notes) = (wasm.name(), self_check::notes_on_code(compiled, &code));
+        let is_outline = wasm.binary().is_outline();
+        notes.extend(is_outline.then(|| {
+            format!(
+                "{name} has no lines, and its imports no names, as only its compiled code is known; \
+                 give the .wasm file that it was compiled from (--symbols FILE)"
+            )
+        }));
         // A language's memory is found from the native stack, where Pulley has no frames.
-        let language = (self.follows_languages && !compiled.engine().is_pulley())
+        let language = (self.follows_languages && !is_outline && !compiled.engine().is_pulley())
             .then(|| wasm.symbolizer().language());
         let runtime = language.flatten().and_then(|language| {
             log::debug!("{name} is a guest in {}", language.name());

@@ -2,6 +2,8 @@
 //!
 //! These files keep to Wasmtime's public API. All else that wasmheat assumes is in [`internals`].
 
+#[cfg(feature = "store-hooks")]
+pub mod calls;
 pub mod compiled;
 pub mod engines;
 pub mod guests;

@@ -6,10 +6,15 @@ use std::sync::{Arc, Mutex, Weak};
 
 use foldhash::fast::RandomState;
 use wasmheat_core::sync::lock;
+#[cfg(feature = "component-model-async")]
+use wasmtime::component::GuestTaskId;
 use wasmtime::{
-    AsContext, Engine, Func, FuncType, Store, StoreContext, UpdateDeadline, WasmBacktrace,
+    AsContext, AsContextMut, Engine, Func, FuncType, Store, StoreContext, StoreContextMut,
+    UpdateDeadline, WasmBacktrace,
 };
 
+#[cfg(feature = "store-hooks")]
+use super::calls::{OpenCalls, Transition};
 use super::internals::instances::StoreAddress;
 
 /// What can be read of a store, in its callbacks too.
@@ -26,9 +31,23 @@ pub trait StoreView {
     }
 }
 
+/// A store in its call hook.
+pub trait HookedStore: StoreView {
+    /// `None` outside the tasks of components.
+    #[cfg(feature = "component-model-async")]
+    fn task(&mut self) -> Option<Task>;
+}
+
+#[cfg(feature = "component-model-async")]
+pub struct Task {
+    pub running: GuestTaskId,
+    /// The same, unless it was started by another component.
+    pub started_by_host: GuestTaskId,
+}
+
 pub type EpochCallback = Box<dyn FnMut(&dyn StoreView) -> UpdateDeadline + Send + Sync>;
 #[cfg(feature = "store-hooks")]
-pub type CallHook = Box<dyn FnMut(&dyn StoreView, wasmtime::CallHook) + Send + Sync>;
+pub type CallHook = Box<dyn FnMut(&mut dyn HookedStore, &Transition) + Send + Sync>;
 
 /// What a collector may do to a store. A store has one of each hook, so setting one replaces it.
 pub trait AnyStore: StoreView {
@@ -36,11 +55,11 @@ pub trait AnyStore: StoreView {
 
     fn set_epoch_callback(&mut self, callback: EpochCallback);
 
+    /// They run in order. If there are none, the store keeps the hook that it has.
     #[cfg(feature = "store-hooks")]
-    fn set_call_hook(&mut self, hook: CallHook);
+    fn set_call_hooks(&mut self, hooks: Vec<CallHook>);
 
-    /// Has the store keep `value` until it is dropped, in a function of this type. That leaves its
-    /// hooks to the host.
+    /// See [`keep`].
     fn keep(&mut self, ty: FuncType, value: Arc<dyn Any + Send + Sync>);
 }
 
@@ -63,6 +82,22 @@ macro_rules! impl_store_view {
 }
 impl_store_view!(Store<T>);
 impl_store_view!(StoreContext<'_, T>);
+impl_store_view!(StoreContextMut<'_, T>);
+
+impl<T> HookedStore for StoreContextMut<'_, T> {
+    #[cfg(feature = "component-model-async")]
+    fn task(&mut self) -> Option<Task> {
+        if !self.engine().get_concurrency_support() {
+            return None;
+        }
+        let mut outwards = self.async_call_stack().ok()?;
+        let running = outwards.next()?;
+        Some(Task {
+            running,
+            started_by_host: outwards.last().unwrap_or(running),
+        })
+    }
+}
 
 impl<T> AnyStore for Store<T> {
     fn set_deadline(&mut self, ticks: u64) {
@@ -74,19 +109,32 @@ impl<T> AnyStore for Store<T> {
     }
 
     #[cfg(feature = "store-hooks")]
-    fn set_call_hook(&mut self, mut hook: CallHook) {
-        self.call_hook(move |store, transition| {
-            hook(&store.as_context(), transition);
+    fn set_call_hooks(&mut self, mut hooks: Vec<CallHook>) {
+        if hooks.is_empty() {
+            return;
+        }
+        let mut calls = OpenCalls::new(self.engine().get_concurrency_support());
+        self.call_hook(move |mut store, kind| {
+            let address = std::ptr::from_ref(&store).addr();
+            let is_under_guest = || !store.backtrace().frames().is_empty();
+            let transition = calls.follow(kind, address, is_under_guest);
+            (hooks.iter_mut()).for_each(|hook| hook(&mut store, &transition));
             Ok(())
         });
     }
 
     fn keep(&mut self, ty: FuncType, value: Arc<dyn Any + Send + Sync>) {
-        Func::new(self, ty, move |_, _, _| {
-            let _kept = &value;
-            Ok(())
-        });
+        keep(self, ty, value);
     }
+}
+
+/// Has the store keep `value` until it is dropped, in a function of this type. That leaves its hooks
+/// to the host.
+pub fn keep(store: impl AsContextMut, ty: FuncType, value: Arc<dyn Any + Send + Sync>) {
+    Func::new(store, ty, move |_, _, _| {
+        let _kept = &value;
+        Ok(())
+    });
 }
 
 /// Finds a store's value again. Something in the store must hold the value.

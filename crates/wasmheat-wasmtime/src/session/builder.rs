@@ -164,6 +164,15 @@ impl Builder {
         self
     }
 
+    /// Follows the tasks of async components, which take turns in one store. Each can then have
+    /// [labels of its own](Profiler::label_task), and in [`Event::Wall`] a task that waits lies under
+    /// what it waits for. This replaces the call hook of each store that is observed.
+    #[cfg(feature = "component-model-async")]
+    pub fn tasks(mut self, followed: bool) -> Self {
+        self.0.follows_tasks = followed;
+        self
+    }
+
     /// The epoch callback of a host that yields or interrupts its guests by epochs. Set the same
     /// one on each store, for the collectors that leave a store alone.
     ///

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use wasmheat_core::code_map::CodeMap;
 use wasmheat_core::error::Error;
 use wasmheat_core::raw::LabelSet;
 use wasmheat_core::wasm::Wasm;
@@ -72,7 +73,9 @@ impl Profiler {
                 let compiled = Compiled::new(engine, wasm.bytes());
                 let compiled = compiled
                     .map_err(|cause| wasm.error(format!("it does not compile: {cause:#}")))?;
-                self.add(&compiled, wasm).map(|()| compiled)
+                let code = image::plain_code_map(&compiled, wasm.binary());
+                self.add_unprobed(&compiled, wasm, Some(code))
+                    .map(|()| compiled)
             })
     }
 
@@ -83,6 +86,12 @@ impl Profiler {
     /// it does not know shows as `[unregistered code]`.
     pub fn add_module(&self, module: &Module, wasm: &Wasm) -> Result<(), Error> {
         self.add(&Compiled::Module(module.clone()), wasm)
+    }
+
+    /// Makes a module known whose wasm is not at hand. Profiles call it `name`, and have the names of
+    /// its functions but no lines.
+    pub fn add_precompiled_module(&self, module: &Module, name: &str) -> Result<(), Error> {
+        self.add_precompiled(&Compiled::Module(module.clone()), name)
     }
 
     /// Forgets a module that will not run again, and returns whether it was known.
@@ -100,15 +109,36 @@ impl Profiler {
     }
 
     fn add(&self, compiled: &Compiled, wasm: &Wasm) -> Result<(), Error> {
+        let code = image::plain_code_map(compiled, wasm.binary());
+        let fits = image::is_made_from(compiled, wasm.binary(), &code);
+        self.add_unprobed(compiled, wasm, fits.then_some(code))
+    }
+
+    fn add_precompiled(&self, compiled: &Compiled, name: &str) -> Result<(), Error> {
+        let (binary, code) = image::outline(compiled).map_err(|cause| Error::Wasm {
+            name: name.to_owned(),
+            reason: cause.to_string(),
+        })?;
+        self.add_unprobed(
+            compiled,
+            &Wasm::from_binary(name.to_owned(), None, binary),
+            Some(code),
+        )
+    }
+
+    /// There is no `code` if that was not compiled from `wasm`.
+    fn add_unprobed(
+        &self,
+        compiled: &Compiled,
+        wasm: &Wasm,
+        code: Option<CodeMap>,
+    ) -> Result<(), Error> {
         if self.setup().mode.has_probes() {
             return Err(wasm.error(
                 "an exact or heap profile needs probes in it; compile it with the profiler",
             ));
         }
-        let code = image::plain_code_map(compiled, wasm.binary());
-        let code = code.ok_or_else(|| {
-            wasm.error("the compiled code was not made from it; compile `Wasm::bytes`")
-        })?;
+        let code = code.ok_or_else(|| wasm.error("the compiled code was not made from it"))?;
         self.guests().add(compiled, wasm, code);
         Ok(())
     }
@@ -211,6 +241,33 @@ impl Profiler {
     /// Makes a component known, with every core module in it. See [`add_module`](Self::add_module).
     pub fn add_component(&self, component: &Component, wasm: &Wasm) -> Result<(), Error> {
         self.add(&Compiled::Component(component.clone()), wasm)
+    }
+
+    /// See [`add_precompiled_module`](Self::add_precompiled_module).
+    pub fn add_precompiled_component(
+        &self,
+        component: &Component,
+        name: &str,
+    ) -> Result<(), Error> {
+        self.add_precompiled(&Compiled::Component(component.clone()), name)
+    }
+
+    /// Gives this profiler's [labels](Self::labelled) to a task that has just been started with
+    /// `start_call_concurrent`, and to the tasks that it starts in turn.
+    ///
+    /// Wasmtime gives the id of a task that has ended to a later one, so do this for all tasks of
+    /// a store or for none. It fails without [`Builder::tasks`](crate::Builder::tasks).
+    #[cfg(feature = "component-model-async")]
+    pub fn label_task(
+        &self,
+        store: impl wasmtime::AsContextMut,
+        task: wasmtime::component::GuestTaskId,
+    ) -> Result<(), Error> {
+        let known = self.setup().task_labels.as_ref().ok_or_else(|| {
+            Error::Settings("labels for tasks need a profiler with Builder::tasks".to_owned())
+        })?;
+        crate::collect::tasks::TaskLabels::of(store, known).set(task, self.labels);
+        Ok(())
     }
 
     /// Forgets a component. See [`remove_module`](Self::remove_module).

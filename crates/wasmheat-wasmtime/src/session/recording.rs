@@ -14,7 +14,10 @@ use wasmtime::Store;
 use super::setup::Setup;
 use super::started::{Start, Started, Unresolved};
 use super::subscription::Source;
-use crate::collect::{Extent, Observation, Work};
+#[cfg(feature = "component-model-async")]
+use crate::collect::tasks::TaskLabels;
+use crate::collect::{Extent, Labelling, Observation, Work};
+use crate::engine::store::AnyStore;
 
 pub struct Recording {
     pub setup: Arc<Setup>,
@@ -92,8 +95,24 @@ impl Recording {
             store,
             observations: Vec::with_capacity(self.sources.len()),
         };
+        #[cfg(feature = "store-hooks")]
+        let mut hooks = Vec::new();
+        let mut labels = Labelling {
+            own: labels,
+            of_task: None,
+        };
+        #[cfg(feature = "component-model-async")]
+        if let Some(known) = &self.setup.task_labels {
+            let tasks = TaskLabels::of(&mut *observed.store, known);
+            labels.of_task = Some(tasks.running.clone());
+            hooks.push(tasks.call_hook());
+        }
         for source in &self.sources {
-            match source.collector.clone().observe(observed.store, labels) {
+            match source
+                .collector
+                .clone()
+                .observe(observed.store, labels.clone())
+            {
                 Ok(observation) => observed.observations.push(observation),
                 // An engine that it cannot sample must not keep the profiler's own event from working.
                 Err(cause) if source.is_standby => {
@@ -101,6 +120,11 @@ impl Recording {
                 }
                 Err(cause) => return Err(cause),
             }
+        }
+        #[cfg(feature = "store-hooks")]
+        {
+            hooks.extend(observed.observations.iter().flat_map(|it| it.call_hooks()));
+            observed.store.set_call_hooks(hooks);
         }
         Ok(observed)
     }

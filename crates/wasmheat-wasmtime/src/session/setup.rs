@@ -10,6 +10,7 @@ use super::mode::{Mode, Sampler};
 use crate::collect::settings::{CommonSettings, ExactSettings, HeapSettings, SamplerSettings};
 use crate::collect::{self, CollectorFactory};
 use crate::engine::guests::Guests;
+use crate::engine::store::PerStore;
 
 /// What a builder has been told, in groups by who needs it.
 #[derive(Clone)]
@@ -17,6 +18,7 @@ pub struct Settings {
     pub sampler: Option<Sampler>,
     pub with_heap: bool,
     pub has_history: bool,
+    pub follows_tasks: bool,
     pub common: CommonSettings,
     pub sampling: SamplerSettings,
     pub exact: ExactSettings,
@@ -33,6 +35,9 @@ pub struct Setup {
     pub options: Options,
     pub guests: Arc<Guests>,
     pub label_sets: LabelSets,
+    /// There if the profiler follows tasks.
+    #[cfg(feature = "component-model-async")]
+    pub task_labels: Option<PerStore<collect::tasks::TaskLabels>>,
     /// Outermost first, as their observations lie around a guest.
     pub collectors: Vec<ChosenCollector>,
 }
@@ -52,6 +57,7 @@ impl Default for Settings {
             sampler: None,
             with_heap: false,
             has_history: false,
+            follows_tasks: false,
             common: CommonSettings {
                 event: Event::default(),
                 max_depth: 4096,
@@ -97,6 +103,8 @@ impl Setup {
             },
             guests,
             label_sets: LabelSets::default(),
+            #[cfg(feature = "component-model-async")]
+            task_labels: settings.follows_tasks.then(PerStore::default),
         })
     }
 

@@ -63,6 +63,7 @@ fn raw_frame(frame: &FrameInfo, module_index: usize, guests: &GuestTable) -> Opt
             .binary()
             .function_start(module_index, frame.func_index())
     };
-    let offset = frame.module_offset().and_then(|at| guest.code.original(at));
+    let offset = (frame.module_offset()).filter(|_| !guest.wasm.binary().is_outline());
+    let offset = offset.and_then(|at| guest.code.original(at));
     Some(RawFrame::Wasm(id, offset.or_else(start)?))
 }

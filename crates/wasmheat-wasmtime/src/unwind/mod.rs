@@ -2,9 +2,12 @@
 //!
 //! The signal sampler walks a whole [`native`] stack, or that of [`pulley`]'s interpreter. The heap
 //! follows [`frame_pointers`] alone, and the epoch sampler asks for Wasmtime's own [`backtrace`].
+//! The waits of tasks need the stack at each `exit` to the host.
 //! Any of them may then put the stack of the guest's [`language`] in the place of the result.
 
 pub mod backtrace;
+#[cfg(feature = "component-model-async")]
+pub mod exit;
 pub mod frame_pointers;
 pub mod language;
 #[cfg(signal_sampler)]

@@ -38,6 +38,7 @@ fn it_has_no_compiler_and_no_hooks_and_samples_precompiled_code() {
     // An engine refuses code that was compiled with features that it lacks.
     config.gc_support(false).wasm_exceptions(false);
     config.wasm_threads(false).wasm_component_model(false);
+    config.concurrency_support(false);
     let compiled = Engine::new(&config).unwrap().precompile_module(&wasm);
     std::fs::write(&paths[0], wasm).unwrap();
     std::fs::write(&paths[1], compiled.unwrap()).unwrap();

@@ -167,7 +167,7 @@ async fn a_wall_window_sees_where_a_long_call_was_already_waiting() {
     };
     let window = async {
         is_waiting.notified().await;
-        service.profile("wall?seconds=0.1").await
+        service.profile("wall?seconds=1").await
     };
     let mut store = guest.store();
     tokio::select! {

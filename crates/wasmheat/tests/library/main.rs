@@ -27,6 +27,8 @@ mod soak;
 #[cfg(target_os = "linux")]
 mod stacks;
 mod support;
+#[cfg(feature = "component-model-async")]
+mod tasks;
 mod timeline;
 #[cfg(target_os = "linux")]
 mod weights;

@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use wasmheat::pgo::{FeedbackCounter, FeedbackCounters};
-use wasmtime::Config;
 
 use super::files::{Destination, is_json, read_json};
 use super::training::{self, Source, read_global};
@@ -40,7 +39,7 @@ pub fn run(Arguments { training }: Arguments) -> Result<()> {
         return write(merge(path, paths.skip(1))?, &mut destination);
     }
 
-    let wasm = training.guest.read_wasm()?;
+    let wasm = training.read_wasm()?;
     ensure!(!wasm.is_component(), "a component has no feedback counters");
     let source = Source::Instance(Box::new(|instance, store| {
         let counters = FeedbackCounters::from_instance(|name| read_global(instance, store, name))?;
@@ -50,7 +49,8 @@ pub fn run(Arguments { training }: Arguments) -> Result<()> {
         );
         Ok(counters)
     }));
-    training.run(&wasm, Config::new(), source, write)
+    let config = training.config(None)?;
+    training.run(&wasm, config, source, write)
 }
 
 fn merge<'a>(first: &Path, others: impl Iterator<Item = &'a Path>) -> Result<FeedbackCounters> {

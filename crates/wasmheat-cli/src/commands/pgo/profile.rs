@@ -14,6 +14,8 @@ use super::instrument::Strategy;
 use super::training::{self, Source, read_global};
 use crate::terminal;
 
+const PAGE_BYTES: u64 = 1 << 16;
+
 #[derive(Args)]
 pub struct Arguments {
     /// What to count [default: counters, or what an instrumented module has]
@@ -27,11 +29,16 @@ pub struct Arguments {
 pub fn run(Arguments { strategy, training }: Arguments) -> Result<()> {
     training.destination()?;
     let name = training.guest.module().display().to_string();
-    let wasm = training.guest.read_wasm()?;
+    let wasm = training.read_wasm()?;
     let (wasm, instrumentation) = instrumented(wasm, &name, strategy.map(Into::into))
         .with_context(|| format!("cannot profile {name}"))?;
 
-    let mut config = Config::new();
+    let pages = instrumentation
+        .memories()
+        .flatten()
+        .map(|(least, _)| least)
+        .max();
+    let mut config = training.config(pages.map(|pages| pages.saturating_mul(PAGE_BYTES)))?;
     let source = source(&instrumentation, &mut config)?;
     training.run(&wasm, config, source, |profile, destination| {
         let is_empty = profile.is_empty();

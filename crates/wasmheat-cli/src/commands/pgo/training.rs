@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use wasmheat::{Profiler, Wasm};
-use wasmtime::{Config, Instance, Linker, Store, Val};
+use wasmtime::{Config, Engine, Instance, Linker, Store, Val};
 
 use super::files::Destination;
+use crate::engine::options::Probes;
 use crate::input::values::duration;
-use crate::runner::guest::{self, Guest, Hooks, Host};
+use crate::runner::guest::{self, Guest, GuestFile, Hooks, Host, Loader};
 use crate::runner::supervise::supervise;
 use crate::{engine, terminal};
 
@@ -76,16 +77,27 @@ impl Arguments {
         Destination::new(self.output.as_deref(), &self.guest.input_files())
     }
 
+    pub fn read_wasm(&self) -> Result<Wasm> {
+        self.guest.read_main()?.to_rewrite().cloned()
+    }
+
+    /// `memory_bytes` is the size of the largest memory that the guest has for its counters.
+    pub fn config(&self, memory_bytes: Option<u64>) -> Result<Config> {
+        let probes = Probes::Training { memory_bytes };
+        engine::config(&self.guest.wasmtime, probes, self.no_cache)
+    }
+
     /// Runs `wasm` as `wasmheat run` would, passes its counts to `write`, and exits as it did.
     pub fn run<T: Send + 'static>(
         mut self,
         wasm: &Wasm,
-        config: Config,
+        mut config: Config,
         source: Source<T>,
         write: impl FnOnce(T, &mut Destination) -> Result<()>,
     ) -> Result<()> {
+        let timeout = self.guest.timeout(self.timeout);
         ensure!(
-            self.timeout.is_none() || matches!(source, Source::Outside { .. }),
+            timeout.is_none() || matches!(source, Source::Outside { .. }),
             "--timeout would lose the counts, as globals cannot be read until the guest ends"
         );
         ensure!(
@@ -102,16 +114,23 @@ impl Arguments {
             self.guest.env.splice(..0, texts);
         }
         // It is never started, and only serves to load the guest as `run` does.
-        let (builder, mut config) = (Profiler::builder(), config);
+        let builder = Profiler::builder();
         builder.configure(&mut config);
-        let engine = engine::new(config, true, !self.no_cache)?;
-        let profiler = builder.build()?;
-        let mut guest = Guest::load(&self.guest, wasm, &engine, &profiler, self.quiet)?;
+        let (engine, profiler) = (Engine::new(&config)?, builder.build()?);
+        let loader = Loader {
+            engine: &engine,
+            profiler: &profiler,
+            quiet: self.quiet,
+        };
+        let file = GuestFile::new(&self.guest.command[0], wasm.clone());
+        let mut guest = Guest::load(&self.guest, &file, loader)?;
         let (read, remarks) = (attach(source, &mut guest), guest.remarks.clone());
 
         destination.reserve_stdout()?;
         let observer = profiler.clone();
-        let ending = supervise(self.timeout, move || guest.run(&observer, || Ok(())))?;
+        let ending = supervise(timeout, guest.stack_bytes(), move || {
+            guest.run(&observer, || Ok(()))
+        })?;
         let written = read().and_then(|counts| write(counts, &mut destination));
         ending.exit(&profiler, || {
             remarks

@@ -1,57 +1,47 @@
-//! One request, in an instance of its own.
+//! One request, from its arrival to the end of its guest's work.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
-use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use wasmheat::Profiler;
 use wasmtime::Store;
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::Component;
 use wasmtime_wasi_http::WasiHttpView;
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, Scheme};
-use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
+use wasmtime_wasi_http::p3::bindings::ServicePre;
 
-use super::host::Host;
-use super::routes::{Route, Routes, Traffic};
-use super::scheduler::{self, Scheduler};
-use crate::runner::ending::with_source_backtrace;
-use crate::runner::guest::{Remarks, link_component, world};
+use super::context::{Answer, Context, Failure, MAX_REQUESTS, Policy, failed};
+use super::instances::{Instances, Reuse};
+use super::routes::{Routes, Traffic};
+use super::scheduler::Scheduler;
+use crate::runner::guest::{Host, Remarks, link_service, world};
 use crate::runner::options::Options;
 use crate::terminal;
 
-/// More wait their turn.
-pub const MAX_REQUESTS: usize = 500;
 /// A guest whose client has gone gets this long to end by itself.
 const ABANDONED_TIME: Duration = Duration::from_millis(100);
 
-type Answer = Response<HyperOutgoingBody>;
-type Failure = (StatusCode, anyhow::Error);
-
-/// What a request's guest may do.
-#[derive(Clone, Copy)]
-pub struct Policy {
-    pub timeout: Option<Duration>,
-    pub allows_outgoing: bool,
-}
-
 pub struct Handler {
-    proxy: ProxyPre<Host>,
+    service: Service,
     pub remarks: Remarks,
-    profiler: Profiler,
-    options: Arc<Options>,
+    context: Arc<Context>,
     /// `None` if no profile can ever be taken.
     routes: Option<Routes>,
-    policy: Policy,
     turns: Arc<Semaphore>,
-    scheduler: Scheduler,
-    is_closed: watch::Sender<bool>,
+}
+
+enum Service {
+    /// wasi:http 0.2, where each request has an instance of its own.
+    Proxy(ProxyPre<Host>),
+    /// wasi:http 0.3, where requests share them.
+    Shared(Arc<Instances>),
 }
 
 impl Handler {
@@ -60,32 +50,43 @@ impl Handler {
         profiler: &Profiler,
         options: &Arc<Options>,
         policy: Policy,
+        reuse: Reuse,
     ) -> Result<Self> {
         world(&options.guest)?;
-        let remarks = Remarks::default();
-        let mut linker = Linker::new(component.engine());
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        let linked = link_component(linker, component, &options.guest, &remarks)?;
-        let proxy = (ProxyPre::new(linked).map_err(anyhow::Error::from))
-            .context("the component does not export wasi:http/incoming-handler; for a command, use `wasmheat run`")?;
-        Ok(Self {
-            proxy,
-            remarks,
+        let (remarks, engine) = (Remarks::default(), component.engine());
+        let linked = link_service(component, &options.guest, &remarks)?;
+        let context = Arc::new(Context {
+            engine: engine.clone(),
             profiler: profiler.clone(),
-            routes: (options.records() || options.live.is_wanted()).then(|| Routes::new(profiler)),
             options: options.clone(),
             policy,
-            turns: Arc::new(Semaphore::new(MAX_REQUESTS)),
-            scheduler: Scheduler::start(component.engine().clone())
-                .context("cannot start the server")?,
+            scheduler: Scheduler::start(engine.clone()).context("cannot start the server")?,
             is_closed: watch::Sender::new(false),
+        });
+        let service = match ServicePre::new(linked.clone()) {
+            Ok(service) => Service::Shared(Instances::new(service, &context, reuse)),
+            Err(_) => {
+                let proxy = (ProxyPre::new(linked).map_err(anyhow::Error::from))
+                    .context("the component does not export wasi:http/incoming-handler or wasi:http/handler; for a command, use `wasmheat run`")?;
+                reuse.check_unused()?;
+                Service::Proxy(proxy)
+            }
+        };
+        Ok(Self {
+            service,
+            remarks,
+            routes: context.is_observed().then(|| Routes::new(profiler)),
+            context,
+            turns: Arc::new(Semaphore::new(MAX_REQUESTS)),
         })
     }
 
     /// Returns when no guest is running.
     pub async fn idle(&self) {
         let _ = self.turns.acquire_many(MAX_REQUESTS as u32).await;
+        if let Service::Shared(instances) = &self.service {
+            instances.retire_all().await;
+        }
     }
 
     pub fn traffic(&self) -> Vec<Traffic> {
@@ -94,7 +95,7 @@ impl Handler {
 
     /// Ends the guests that are still running.
     pub fn close(&self) {
-        self.is_closed.send_replace(true);
+        self.context.is_closed.send_replace(true);
     }
 
     /// `abandoned` is notified if the client leaves before it has all of the answer.
@@ -111,12 +112,26 @@ impl Handler {
             let (method, uri) = (request.method().clone(), request.uri().clone());
             let _turn = turn;
             let route = (self.routes.as_ref()).map(|routes| routes.route(&method, uri.path()));
-            let guest = self.clone().run(request, answer, route.clone());
-            let result = self
-                .scheduler
-                .run(guest, self.end(&abandoned))
-                .await
-                .flatten();
+            let (profiler, end) = (
+                route.as_ref().map(|it| it.profiler.clone()),
+                self.end(&abandoned),
+            );
+            let result = match &self.service {
+                Service::Proxy(proxy) => {
+                    let guest = run_proxy(
+                        proxy.clone(),
+                        self.context.clone(),
+                        request,
+                        answer,
+                        profiler,
+                    );
+                    self.context.scheduler.run(guest, end).await.flatten()
+                }
+                Service::Shared(instances) => {
+                    let answer = |it| drop(answer.send(Ok(it)));
+                    instances.handle(request, profiler, answer, end).await
+                }
+            };
             route.inspect(|route| route.count(arrival.elapsed(), result.is_err()));
             result.map_err(|(status, error)| {
                 terminal::error(&error.context(format!("{method} {} failed", uri.path())));
@@ -137,76 +152,44 @@ impl Handler {
 
     /// Is ready when the guest of a request that starts now must be ended.
     fn end(&self, abandoned: &Notify) -> impl Future<Output = Failure> {
-        let timeout = self.policy.timeout;
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let deadline = self.context.deadline();
         async move {
-            let mut is_closed = self.is_closed.subscribe();
             let given_up = async {
                 abandoned.notified().await;
                 sleep(ABANDONED_TIME).await;
             };
-            let timed_out = async {
-                sleep_until(deadline?).await;
-                Some(())
-            };
-            let unavailable = StatusCode::SERVICE_UNAVAILABLE;
             tokio::select! {
-                Some(()) = timed_out => {
-                    let timeout = humantime::format_duration(timeout.unwrap_or_default());
-                    (StatusCode::GATEWAY_TIMEOUT, anyhow!("it took over {timeout}"))
-                }
-                () = given_up => (unavailable, anyhow!("its client has gone")),
-                _ = is_closed.wait_for(|it| *it) => (unavailable, anyhow!("the server is ending")),
+                failure = deadline => failure,
+                () = given_up => (StatusCode::SERVICE_UNAVAILABLE, anyhow!("its client has gone")),
             }
         }
     }
+}
 
-    async fn run(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-        answer: oneshot::Sender<Result<Answer, ErrorCode>>,
-        route: Option<Arc<Route>>,
-    ) -> Result<(), Failure> {
-        let failed = |error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, error);
-        let mut store = self.store().map_err(failed)?;
-        let request = (store
-            .data_mut()
-            .http()
-            .new_incoming_request(Scheme::Http, request))
+/// `profiler` has the request's labels.
+async fn run_proxy(
+    proxy: ProxyPre<Host>,
+    context: Arc<Context>,
+    request: Request<Incoming>,
+    answer: oneshot::Sender<Result<Answer, ErrorCode>>,
+    profiler: Option<Profiler>,
+) -> Result<(), Failure> {
+    let mut store = context.store().map_err(failed)?;
+    let mut http = store.data_mut().http();
+    let request = (http.new_incoming_request(Scheme::Http, request))
         .map_err(|error| (StatusCode::BAD_REQUEST, error.into()))?;
-        let answer = (store.data_mut().http().new_response_outparam(answer))
-            .map_err(|it| failed(it.into()))?;
-        let call = async |store: &mut Store<Host>| {
-            let proxy = self.proxy.instantiate_async(&mut *store).await?;
-            proxy
-                .wasi_http_incoming_handler()
-                .call_handle(store, request, answer)
-                .await
-        };
-        let result = match route {
-            Some(route) => (route.profiler.observe_async(&mut store, call).await)
-                .map_err(|error| failed(error.into()))?,
-            None => call(&mut store).await,
-        };
-        let Err(error) = result else {
-            return Ok(());
-        };
-        // The first backtrace loads the debug information, which other requests must not wait for.
-        let describe = move || with_source_backtrace(error, &self.profiler);
-        Err(failed(
-            spawn_blocking(describe).await.unwrap_or_else(Into::into),
-        ))
-    }
-
-    fn store(&self) -> Result<Store<Host>> {
-        let wasi = world(&self.options.guest)?.0.build();
-        let host = Host::new(wasi, self.policy.allows_outgoing);
-        let mut store = Store::new(self.proxy.engine(), host);
-        if store.engine().get_consume_fuel() {
-            store.set_fuel(u64::MAX)?;
-        }
-        store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(|_| Ok(scheduler::on_epoch()));
-        Ok(store)
+    let answer = http.new_response_outparam(answer).map_err(failed)?;
+    let call = async |store: &mut Store<Host>| {
+        let proxy = proxy.instantiate_async(&mut *store).await?;
+        let handler = proxy.wasi_http_incoming_handler();
+        handler.call_handle(store, request, answer).await
+    };
+    let result = match profiler {
+        Some(profiler) => (profiler.observe_async(&mut store, call).await).map_err(failed)?,
+        None => call(&mut store).await,
+    };
+    match result {
+        Ok(()) => Ok(()),
+        Err(error) => Err(failed(context.describe(error).await)),
     }
 }

@@ -1,9 +1,10 @@
 //! `wasmheat serve`
 
 mod connection;
+mod context;
 mod cores;
 mod handler;
-mod host;
+mod instances;
 mod routes;
 mod scheduler;
 mod summary;
@@ -19,8 +20,10 @@ use tokio::sync::watch;
 use wasmheat::Mode;
 use wasmtime::{Config, Engine, PoolingAllocationConfig};
 
-use self::handler::{Handler, MAX_REQUESTS, Policy};
-use crate::engine::with_progress;
+use self::context::{MAX_REQUESTS, Policy};
+use self::handler::Handler;
+use self::instances::Reuse;
+use crate::engine::options::refuse;
 use crate::input::values::duration;
 use crate::runner::ending::Ending;
 use crate::runner::live;
@@ -51,6 +54,9 @@ pub struct Arguments {
     no_outgoing_http: bool,
 
     #[command(flatten)]
+    reuse: Reuse,
+
+    #[command(flatten)]
     options: Options,
 }
 
@@ -59,6 +65,7 @@ pub fn run(
         addr,
         request_timeout,
         no_outgoing_http,
+        reuse,
         mut options,
     }: Arguments,
 ) -> Result<ExitCode> {
@@ -66,13 +73,27 @@ pub fn run(
         bail!("serve takes no {option}; its own options go before the component");
     }
     let outputs = session::outputs(&options)?;
-    let wasm = options.guest.read_wasm()?;
-    let name = options.guest.command[0].clone();
+    let file = options.guest.read_main()?;
+    let name = &file.name;
     ensure!(
-        wasm.is_component(),
+        file.is_component(),
         "{name} is a core module, and serve takes a wasi:http component; use `wasmheat run`, or build for wasm32-wasip2"
     );
-    options.adapt(&wasm, true);
+    options.adapt(&file, true)?;
+    let wasmtime = &mut options.guest.wasmtime;
+    let has_no_http = wasmtime.wasi.http.replace(true) == Some(false);
+    refuse(&[(
+        has_no_http,
+        "-S http=n",
+        "a service gets its requests through wasi:http",
+    )])?;
+    // Precompiled code has epoch checks only if it was compiled with them.
+    (wasmtime.wasm.epoch_interruption).get_or_insert(!file.is_precompiled());
+    // A pool is the default, and any option for it makes it Wasmtime's own, with the sizes of that.
+    let has_pool_options = wasmtime.to_string().contains("-Opooling-");
+    if has_pool_options {
+        wasmtime.opts.pooling_allocator.get_or_insert(true);
+    }
     let listener = live::bind(&addr)?;
     let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
@@ -82,10 +103,9 @@ pub fn run(
     }
 
     let options = Arc::new(options);
-    let mut session = Session::new(&options, outputs, |builder, config| {
+    let mut session = Session::new(&options, &file, outputs, |builder, config| {
         let is_exact = builder.mode() == Mode::Exact;
-        config.epoch_interruption(true);
-        if let Some(pool) = pool().filter(|_| !is_exact) {
+        if let Some(pool) = (!is_exact && !has_pool_options).then(pool).flatten() {
             config.allocation_strategy(pool);
         }
         let builder = builder.epoch_callback(scheduler::on_epoch);
@@ -95,10 +115,9 @@ pub fn run(
             false => builder.skip(EPOCH_CHECK_FRAME),
         }
     })?;
-    let compile = || session.profiler.compile_component(&session.engine, &wasm);
-    let component = with_progress(&name, &wasm, options.quiet, compile)?;
+    let component = session.loader().component(&file)?;
     let policy = Policy {
-        timeout: request_timeout,
+        timeout: options.guest.timeout(request_timeout),
         allows_outgoing: !no_outgoing_http,
     };
     let handler = Arc::new(Handler::new(
@@ -106,6 +125,7 @@ pub fn run(
         &session.profiler,
         &options,
         policy,
+        reuse,
     )?);
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the server")?;
@@ -146,7 +166,7 @@ fn pool() -> Option<PoolingAllocationConfig> {
     let requests = MAX_REQUESTS as u32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(requests)
-        .total_stacks(requests)
+        .total_stacks(4 * requests)
         .total_gc_heaps(requests);
     pool.total_memories(4 * requests)
         .total_tables(8 * requests)

@@ -39,10 +39,15 @@ pub struct Scheduler {
 
 /// The epoch callback of every store.
 pub fn on_epoch() -> UpdateDeadline {
-    match SLICE_END.get() {
-        Some(end) if Instant::now() >= end => UpdateDeadline::Yield(1),
-        _ => UpdateDeadline::Continue(1),
+    match is_slice_over() {
+        true => UpdateDeadline::Yield(1),
+        false => UpdateDeadline::Continue(1),
     }
+}
+
+/// For the guest that this thread is polling.
+pub fn is_slice_over() -> bool {
+    SLICE_END.get().is_some_and(|end| Instant::now() >= end)
 }
 
 impl Scheduler {

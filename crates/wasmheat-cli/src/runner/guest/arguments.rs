@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
-use wasmheat::Wasm;
 
 use super::call::{Argument, Call};
+use super::file::GuestFile;
+use crate::engine::options::WasmtimeOptions;
 use crate::input::values::key_and_value;
 
 const PLUGIN_HEADING: &str = "Plugin options";
@@ -27,6 +28,14 @@ pub struct Arguments {
     /// Set a variable for the guest, or pass on ours. Repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<String>,
+
+    /// The program's name, as the guest sees it [default: that of MODULE's file]
+    #[arg(long, value_name = "NAME")]
+    pub argv0: Option<String>,
+
+    /// Run a .cwasm file of `wasmtime compile`. It is native code, so it must be one that you trust
+    #[arg(long)]
+    allow_precompiled: bool,
 
     /// Call this export, as in 'add(1, 2)' or 'parse(@input.json)'. A module's bare name takes its
     /// arguments from ARGS. Repeatable
@@ -59,7 +68,7 @@ pub struct Arguments {
 
     /// Give an Extism plugin this setting. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value, help_heading = PLUGIN_HEADING)]
-    pub config: Vec<(String, String)>,
+    pub extism_config: Vec<(String, String)>,
 
     /// Load another module for MODULE to import from as NAME, or another component. Repeatable
     #[arg(long, value_name = "[NAME=]FILE", value_parser = preload, help_heading = PLUGIN_HEADING)]
@@ -81,11 +90,15 @@ pub struct Arguments {
     #[arg(long, value_name = "NUMBER")]
     pub seed: Option<u64>,
 
-    /// Take names and lines from an unstripped build, a debug file or a source map
+    /// Take names and lines from an unstripped build, a debug file or a source map. For a
+    /// .cwasm, from the .wasm that it was compiled from
     #[arg(long, value_name = "FILE")]
     pub symbols: Option<PathBuf>,
 
-    /// The module or component (.wasm or .wat), then its own arguments
+    #[command(flatten)]
+    pub wasmtime: WasmtimeOptions,
+
+    /// The module or component (.wasm, .wat, or - for stdin), then its own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARGS"], num_args = 1.., value_hint = ValueHint::AnyPath, help_heading = None::<&str>)]
     pub command: Vec<String>,
 }
@@ -120,8 +133,15 @@ impl Arguments {
             .collect()
     }
 
+    /// The sooner of `-W timeout` and one of our own options that means the same.
+    pub fn timeout(&self, own: Option<Duration>) -> Option<Duration> {
+        own.into_iter().chain(self.wasmtime.wasm.timeout).min()
+    }
+
     pub fn has_stubs(&self) -> bool {
-        self.stub_imports || !self.stub.is_empty()
+        self.stub_imports
+            || !self.stub.is_empty()
+            || self.wasmtime.wasm.unknown_imports_default == Some(true)
     }
 
     /// For a guest that has failed, perhaps for want of a file.
@@ -140,7 +160,7 @@ impl Arguments {
         let given = [
             (!self.invoke.is_empty(), "--invoke"),
             (self.repeat.is_some(), "--repeat"),
-            (!self.config.is_empty(), "--config"),
+            (!self.extism_config.is_empty(), "--extism-config"),
             (self.allocate_with.is_some(), "--allocate-with"),
             (self.free_with.is_some(), "--free-with"),
             (!self.preload.is_empty(), "--preload"),
@@ -151,9 +171,16 @@ impl Arguments {
             .find_map(|(is_given, name)| is_given.then_some(name))
     }
 
-    pub fn read_wasm(&self) -> Result<Wasm> {
-        let wasm = Wasm::from_file(self.module())?;
-        Ok(self.symbols.iter().try_fold(wasm, Wasm::with_symbols)?)
+    pub fn read_main(&self) -> Result<GuestFile> {
+        GuestFile::read(
+            &self.command[0],
+            self.symbols.as_deref(),
+            self.allow_precompiled,
+        )
+    }
+
+    pub fn read_preload(&self, path: &str) -> Result<GuestFile> {
+        GuestFile::read(path, None, self.allow_precompiled)
     }
 
     pub fn module(&self) -> &Path {

@@ -3,8 +3,11 @@
 mod arguments;
 mod call;
 mod component;
+mod file;
 mod fixed_clock;
+mod interfaces;
 mod module;
+mod outgoing;
 mod program;
 mod remarks;
 mod rounds;
@@ -12,19 +15,19 @@ mod stdin;
 mod wasi;
 
 use anyhow::{Context, Result};
-use wasmheat::{Profiler, Wasm};
+use wasmheat::Profiler;
 use wasmtime::Engine;
 
 pub use self::arguments::Arguments;
 use self::component::ComponentProgram;
-pub use self::component::link_component;
+pub use self::component::link_service;
+pub use self::file::{GuestFile, Loader};
 use self::module::ModuleProgram;
 pub use self::module::{Hooks, KERNEL_NAME};
 use self::program::{Program, Stop};
 pub use self::remarks::Remarks;
 use self::rounds::Rounds;
-pub use self::wasi::{Host, world};
-use crate::engine::with_progress;
+pub use self::wasi::{Host, new_store, world};
 
 /// A guest that is compiled and has not run any code yet.
 pub struct Guest {
@@ -43,35 +46,25 @@ enum Kind {
 pub type Outcome = Result<wasmtime::Result<()>>;
 
 impl Guest {
-    pub fn load(
-        arguments: &Arguments,
-        wasm: &Wasm,
-        engine: &Engine,
-        profiler: &Profiler,
-        quiet: bool,
-    ) -> Result<Self> {
+    pub fn load(arguments: &Arguments, file: &GuestFile, loader: Loader<'_>) -> Result<Self> {
         // A folder that cannot be opened is found before the work of compiling.
         world(arguments)?;
         let remarks = Remarks::default();
-        let program = if wasm.is_component() {
-            let compile = |name: &str, wasm: &Wasm| {
-                with_progress(name, wasm, quiet, || {
-                    profiler.compile_component(engine, wasm)
-                })
-            };
-            Kind::Component(ComponentProgram::new(wasm, compile, arguments, &remarks)?)
-        } else {
-            let compile = |name: &str, wasm: &Wasm| {
-                with_progress(name, wasm, quiet, || profiler.compile_module(engine, wasm))
-            };
-            Kind::Module(ModuleProgram::new(wasm, compile, arguments, &remarks)?.into())
+        let program = match file.is_component() {
+            true => Kind::Component(ComponentProgram::new(file, loader, arguments, &remarks)?),
+            false => Kind::Module(ModuleProgram::new(file, loader, arguments, &remarks)?.into()),
         };
         Ok(Self {
             program,
             arguments: arguments.clone(),
-            engine: engine.clone(),
+            engine: loader.engine.clone(),
             remarks,
         })
+    }
+
+    /// How much of its thread's stack the guest itself may use.
+    pub fn stack_bytes(&self) -> usize {
+        self.engine.get_max_wasm_stack()
     }
 
     /// Has no effect on a component.
@@ -101,7 +94,8 @@ impl Guest {
             profiler,
             &self.remarks,
         );
-        let result = rounds.run(after_setup);
+        // Not by the runtime, inside which the blocking calls of WASI would panic.
+        let result = pollster::block_on(rounds.run(after_setup));
         // The process is about to end, and a thread that still reads stdin must not delay that.
         drop(entered);
         std::mem::forget(runtime);

@@ -1,6 +1,7 @@
 //! What modules and components have in common, as things to call.
 
 use wasmtime::Store;
+use wasmtime_wasi::async_trait;
 
 use super::wasi::Host;
 
@@ -18,23 +19,29 @@ impl From<wasmtime::Error> for Stop {
 }
 
 /// A compiled guest, with its calls: those of `--setup`, and then the others.
+#[async_trait(?Send)]
 pub trait Program: Send {
     fn call_count(&self) -> usize;
 
     /// Whether it is a command, of which an instance can run only once.
     fn is_command(&self) -> bool;
 
-    fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop>;
+    async fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop>;
 }
 
 /// An instance of a [`Program`].
+#[async_trait(?Send)]
 pub trait Running {
     /// Runs what must come before any call.
     fn initialize(&self, _store: &mut Store<Host>) -> wasmtime::Result<()> {
         Ok(())
     }
 
-    fn call(&self, position: usize, store: &mut Store<Host>) -> wasmtime::Result<Returned<'_>>;
+    async fn call(
+        &self,
+        position: usize,
+        store: &mut Store<Host>,
+    ) -> wasmtime::Result<Returned<'_>>;
 
     /// Follows its last call, however that has ended.
     fn end(&self, _store: &mut Store<Host>) {}

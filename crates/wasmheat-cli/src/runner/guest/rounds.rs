@@ -13,7 +13,7 @@ use super::arguments::{Arguments, Repeat};
 use super::program::{Program, Running, Stop};
 use super::remarks::{Remarks, quoted};
 use super::stdin::ReplayedStdin;
-use super::wasi::Host;
+use super::wasi::{Host, new_store};
 use crate::terminal;
 
 pub struct Rounds<'a> {
@@ -47,8 +47,8 @@ impl<'a> Rounds<'a> {
         }
     }
 
-    pub fn run(mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
-        let mut result = self.all_rounds(after_setup);
+    pub async fn run(mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
+        let mut result = self.all_rounds(after_setup).await;
         let Err(Stop::Guest(error)) = &mut result else {
             self.remarks.lock().rounds = self.done;
             return result;
@@ -77,10 +77,10 @@ impl<'a> Rounds<'a> {
         result
     }
 
-    fn all_rounds(&mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
+    async fn all_rounds(&mut self, after_setup: impl FnOnce() -> Result<()>) -> Result<(), Stop> {
         let is_renewed = self.arguments.fresh || self.program.is_command();
         if self.arguments.setup.is_empty() && (is_renewed || self.arguments.repeat.is_none()) {
-            return self.on_new_instances();
+            return self.on_new_instances().await;
         }
         if is_renewed && self.arguments.repeat.is_some() {
             let problem =
@@ -89,38 +89,49 @@ impl<'a> Rounds<'a> {
         }
         let (mut store, profiler, program) = (self.store()?, self.profiler, self.program);
         let unlinked = |error: wasmheat::Error| Stop::Unlinked(error.into());
-        let instance = profiler.observe(&mut store, |store| program.instantiate(store));
-        let instance = instance.map_err(unlinked)??;
-        let set_up = profiler.observe(&mut store, |store| {
+        let instance =
+            profiler.observe_async(&mut store, async |store| program.instantiate(store).await);
+        let instance = instance.await.map_err(unlinked)??;
+        let set_up = profiler.observe_async(&mut store, async |store| {
             instance.initialize(store)?;
             self.call(&*instance, 0..self.arguments.setup.len(), store)
+                .await
         });
-        let mut result = set_up.map_err(unlinked)?;
+        let mut result = set_up.await.map_err(unlinked)?;
         if result.is_ok() {
             after_setup().map_err(Stop::Unlinked)?;
             self.start = Instant::now();
-            let rounds = profiler.observe(&mut store, |store| {
-                while self.round(&*instance, store)? {}
+            let rounds = profiler.observe_async(&mut store, async |store| {
+                while self.round(&*instance, store).await? {
+                    if let Some(fuel) = self.arguments.wasmtime.wasm.fuel {
+                        store.set_fuel(fuel)?;
+                    }
+                }
                 Ok(())
             });
-            result = rounds.map_err(unlinked)?;
+            result = rounds.await.map_err(unlinked)?;
         }
         instance.end(&mut store);
         Ok(result?)
     }
 
-    fn on_new_instances(&mut self) -> Result<(), Stop> {
+    async fn on_new_instances(&mut self) -> Result<(), Stop> {
         let (profiler, program) = (self.profiler, self.program);
         loop {
             let mut store = self.store()?;
-            let goes_on = profiler.observe(&mut store, |store| {
-                let instance = program.instantiate(store)?;
-                let goes_on =
-                    (instance.initialize(store)).and_then(|()| self.round(&*instance, store));
+            let goes_on = profiler.observe_async(&mut store, async |store| {
+                let instance = program.instantiate(store).await?;
+                let goes_on = match instance.initialize(store) {
+                    Ok(()) => self.round(&*instance, store).await,
+                    Err(error) => Err(error),
+                };
                 instance.end(store);
                 Ok::<_, Stop>(goes_on?)
             });
-            if !goes_on.map_err(|error| Stop::Unlinked(error.into()))?? {
+            if !goes_on
+                .await
+                .map_err(|error| Stop::Unlinked(error.into()))??
+            {
                 return Ok(());
             }
             drop(ManuallyDrop::into_inner(store));
@@ -129,19 +140,27 @@ impl<'a> Rounds<'a> {
 
     /// The last store is never dropped, as that would free the blocks that the guest has left.
     fn store(&self) -> Result<ManuallyDrop<Store<Host>>, Stop> {
-        let host = Host::new(self.arguments, self.stdin.clone()).map_err(Stop::Unlinked)?;
-        let mut store = Store::new(self.engine, host);
-        if self.engine.get_consume_fuel() {
-            store.set_fuel(u64::MAX)?;
-        }
-        Ok(ManuallyDrop::new(store))
+        let store = new_store(self.engine, self.arguments, |world| {
+            // File work then happens on the guest's thread, where the profile sees it.
+            world.allow_blocking_current_thread(true);
+            match self.stdin.clone() {
+                _ if self.arguments.wasmtime.wasi.inherit_stdin == Some(false) => world,
+                Some(replayed) => world.stdin(replayed),
+                None => world.inherit_stdin(),
+            };
+        });
+        store.map(ManuallyDrop::new).map_err(Stop::Unlinked)
     }
 
     /// Returns whether another is wanted.
-    fn round(&mut self, instance: &dyn Running, store: &mut Store<Host>) -> wasmtime::Result<bool> {
+    async fn round(
+        &mut self,
+        instance: &dyn Running,
+        store: &mut Store<Host>,
+    ) -> wasmtime::Result<bool> {
         self.stdin.iter().for_each(ReplayedStdin::rewind);
         let calls = self.arguments.setup.len()..self.program.call_count();
-        match self.call(instance, calls, store) {
+        match self.call(instance, calls, store).await {
             Err(error)
                 if self.program.is_command()
                     && self.arguments.expect.is_none()
@@ -157,14 +176,14 @@ impl<'a> Rounds<'a> {
     }
 
     /// Only the first round's results are printed, but all are checked.
-    fn call(
+    async fn call(
         &self,
         instance: &dyn Running,
         positions: Range<usize>,
         store: &mut Store<Host>,
     ) -> wasmtime::Result<()> {
         for position in positions {
-            let returned = instance.call(position, store)?;
+            let returned = instance.call(position, store).await?;
             let is_printed = self.done == 0 && position >= self.arguments.setup.len();
             if let Some(text) = returned.text.filter(|_| is_printed) {
                 let printed = terminal::write_result(&mut std::io::stdout().lock(), &text());

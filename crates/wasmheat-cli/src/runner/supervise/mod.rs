@@ -14,11 +14,12 @@ use self::signals::{CHECK_INTERVAL, Signals};
 use crate::runner::ending::Ending;
 use crate::runner::guest::Outcome;
 
-/// As much as a main thread has, which is where other runners put the guest.
-const STACK_BYTES: usize = 8 << 20;
+/// What the host gets beside the guest's own stack: as much as a main thread has.
+const HOST_STACK_BYTES: usize = 8 << 20;
 
 pub fn supervise(
     timeout: Option<Duration>,
+    guest_stack_bytes: usize,
     guest: impl FnOnce() -> Outcome + Send + 'static,
 ) -> Result<Ending> {
     let signals = Signals::catch()?;
@@ -26,7 +27,7 @@ pub fn supervise(
     let (finish, finished) = mpsc::channel();
     let thread = std::thread::Builder::new()
         .name("guest".to_owned())
-        .stack_size(STACK_BYTES);
+        .stack_size(guest_stack_bytes + HOST_STACK_BYTES);
     (thread.spawn(move || finish.send(guest()))).context("cannot start the guest's thread")?;
 
     loop {

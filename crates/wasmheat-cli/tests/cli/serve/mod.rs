@@ -1,6 +1,7 @@
 //! `wasmheat serve`
 
 mod busy;
+mod shared;
 
 use std::collections::BTreeMap;
 use std::io::{BufReader, Write};

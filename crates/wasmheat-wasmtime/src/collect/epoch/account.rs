@@ -61,6 +61,8 @@ pub(super) struct Account {
     burnt: Arc<AtomicU64>,
     /// The reading up to which the weight has been booked, if known.
     booked: Option<u64>,
+    /// Whether the time that passes now is booked elsewhere, as the waits of tasks.
+    pub is_paused: bool,
     /// Samples that wait for the fuel figure to move, or for a yield to end.
     held: BTreeMap<NodeId, u64>,
 }
@@ -71,6 +73,7 @@ impl Account {
             event,
             burnt,
             booked: Some(if event == Event::Wall { now } else { 0 }),
+            is_paused: false,
             held: BTreeMap::new(),
         }
     }
@@ -82,6 +85,7 @@ impl Account {
             Event::Wall => Some(now),
             _ => None,
         };
+        self.is_paused = false;
         self.held.clear();
     }
 
@@ -146,6 +150,7 @@ impl Account {
     }
 
     fn take(&mut self, reading: u64) -> u64 {
-        (self.booked.replace(reading)).map_or(0, |booked| reading.saturating_sub(booked))
+        let booked = self.booked.replace(reading).filter(|_| !self.is_paused);
+        booked.map_or(0, |booked| reading.saturating_sub(booked))
     }
 }

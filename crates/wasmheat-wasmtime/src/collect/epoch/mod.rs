@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
-use wasmheat_core::raw::{LabelSet, RawProfile};
+use wasmheat_core::raw::{RawFrame, RawProfile};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
 use wasmtime::{Config, OperatorCost};
@@ -19,7 +19,8 @@ use self::account::{Account, Totals};
 use self::observation::EpochObservation;
 use super::schedule::Schedule;
 use super::settings::{CommonSettings, MAX_DEPTH, SamplerSettings};
-use super::{Collector, CollectorFactory, Extent, Observation, Worker};
+use super::waits::{WaitId, WaitRecorder, Waits};
+use super::{Collector, CollectorFactory, Extent, Labelling, Observation, Worker};
 use crate::engine::engines::EngineSet;
 use crate::engine::guests::Guests;
 use crate::engine::store::AnyStore;
@@ -47,6 +48,8 @@ struct State {
     totals: Option<Totals>,
     /// One for each observation that is under way.
     accounts: HashMap<usize, Account>,
+    /// Those of tasks.
+    waits: Waits,
 }
 
 impl CollectorFactory for EpochFactory {
@@ -87,13 +90,39 @@ impl EpochCollector {
         self.ticks.fetch_add(count, Relaxed);
         self.engines.for_each(|engine| engine.increment_epoch());
     }
+
+    /// The profile up to now, from the totals that `get` copies or takes.
+    fn read(&self, get: impl FnOnce(&mut Option<Totals>) -> Option<Totals>) -> Recorded {
+        let (state, now) = (&mut *lock(&self.state), self.now());
+        if let Some(totals) = &mut state.totals {
+            (state.waits).book(&mut totals.raw, now, self.settings.sampler.period());
+        }
+        let totals = get(&mut state.totals).unwrap_or_default();
+        totals.close(state.accounts.values(), now).into()
+    }
+}
+
+impl WaitRecorder for EpochCollector {
+    fn is_recording(&self) -> bool {
+        lock(&self.state).totals.is_some()
+    }
+
+    fn begin_wait(&self, stacks: Vec<Vec<RawFrame>>) -> WaitId {
+        lock(&self.state).waits.begin(stacks, self.now())
+    }
+
+    fn end_wait(&self, wait: WaitId) {
+        let State { totals, waits, .. } = &mut *lock(&self.state);
+        let raw = totals.as_mut().map(|totals| &mut totals.raw);
+        waits.end(wait, raw, self.now(), self.settings.sampler.period());
+    }
 }
 
 impl Collector for EpochCollector {
     fn observe(
         self: Arc<Self>,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Box<dyn Observation>, Error> {
         Ok(Box::new(EpochObservation::new(self, store, labels)?))
     }
@@ -114,18 +143,15 @@ impl Collector for EpochCollector {
         for account in state.accounts.values_mut() {
             account.reopen(self.now());
         }
+        state.waits.restart(self.now());
         Ok(Some(ticker))
     }
 
     fn snapshot(&self) -> Recorded {
-        let state = lock(&self.state);
-        let totals = state.totals.clone().unwrap_or_default();
-        totals.close(state.accounts.values(), self.now()).into()
+        self.read(|totals| totals.clone())
     }
 
     fn stop(&self) -> Recorded {
-        let mut state = lock(&self.state);
-        let totals = state.totals.take().unwrap_or_default();
-        totals.close(state.accounts.values(), self.now()).into()
+        self.read(Option::take)
     }
 }

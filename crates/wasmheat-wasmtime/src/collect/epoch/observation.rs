@@ -6,14 +6,15 @@ use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
-use wasmheat_core::raw::{LabelSet, Marker, RawFrame};
+use wasmheat_core::raw::{Marker, RawFrame};
 use wasmheat_core::sync::lock;
 use wasmtime::{CallHook, UpdateDeadline};
 
-use super::EpochCollector;
 use super::account::{Account, HostCall, Totals};
-use crate::collect::{Observation, Work};
-use crate::engine::store::{AnyStore, StoreView};
+use super::{EpochCollector, EpochFactory};
+use crate::collect::tasks::TaskWaits;
+use crate::collect::{Labelling, Observation, Work};
+use crate::engine::store::{self, AnyStore, StoreView};
 use crate::platform::thread_cpu;
 use crate::unwind::{backtrace, language};
 
@@ -21,12 +22,18 @@ use crate::unwind::{backtrace, language};
 const NEVER: u64 = u64::MAX / 2;
 const FRESH_NANOSECONDS: u64 = 100_000;
 
-pub(super) struct EpochObservation(Arc<StoreSampler>);
+pub(super) struct EpochObservation {
+    sampler: Arc<StoreSampler>,
+    /// There if each task has waits of its own.
+    tasks: Option<TaskWaits>,
+    /// Whether those have the time since the last poll.
+    is_paused: bool,
+}
 
 /// Shared with the store's callbacks, which outlive the observation. One thread at a time writes it.
 struct StoreSampler {
     collector: Arc<EpochCollector>,
-    labels: Option<LabelSet>,
+    labels: Labelling,
     is_active: AtomicBool,
     /// False between polls. Dropping a suspended future runs the call hook then.
     is_on_thread: AtomicBool,
@@ -47,7 +54,7 @@ impl EpochObservation {
     pub fn new(
         collector: Arc<EpochCollector>,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Self, Error> {
         let missing = |setting: &str| {
             Error::Settings(format!(
@@ -64,7 +71,10 @@ impl EpochObservation {
             Event::Fuel => store.fuel_left().ok_or_else(|| missing("fuel metering"))?,
             _ => 0,
         };
-        let now = collector.now();
+        let (now, EpochFactory { guests, common, .. }) = (collector.now(), &*collector.settings);
+        let tasks = (common.event == Event::Wall)
+            .then(|| TaskWaits::new(collector.clone(), guests, common.max_depth, &labels))
+            .flatten();
         let sampler = Arc::new(StoreSampler {
             collector: collector.clone(),
             labels,
@@ -88,13 +98,23 @@ impl EpochObservation {
         let on_epoch = sampler.clone();
         store.set_deadline(1);
         store.set_epoch_callback(Box::new(move |store| on_epoch.on_check(store)));
-        let on_call = sampler.clone();
-        store.set_call_hook(Box::new(move |store, transition| {
-            if on_call.is_active.load(Relaxed) {
-                on_call.on_transition(store, transition);
-            }
-        }));
-        Ok(Self(sampler))
+        Ok(Self {
+            sampler,
+            tasks,
+            is_paused: false,
+        })
+    }
+
+    fn set_paused(&mut self, is_paused: bool) {
+        if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
+            return;
+        }
+        let sampler = &self.sampler;
+        (sampler.seen_ticks).store(sampler.collector.ticks.load(Relaxed), Relaxed);
+        sampler.book(|account, totals| {
+            account.settle(totals, sampler.reading());
+            account.is_paused = is_paused;
+        });
     }
 }
 
@@ -108,23 +128,41 @@ impl Observation for EpochObservation {
             }
         }
 
-        let _pause = (self.0.collector.event() == Event::Cpu).then(|| {
-            self.0.cpu_offset.fetch_sub(thread_cpu(), Relaxed);
-            self.0.is_on_thread.store(true, Relaxed);
-            Pause(&self.0)
+        self.set_paused(false);
+        self.tasks.iter().for_each(TaskWaits::resume);
+        let sampler = &self.sampler;
+        let pause = (sampler.collector.event() == Event::Cpu).then(|| {
+            sampler.cpu_offset.fetch_sub(thread_cpu(), Relaxed);
+            sampler.is_on_thread.store(true, Relaxed);
+            Pause(sampler)
         });
-        work(waker)
+        let poll = work(waker);
+        drop(pause);
+        self.set_paused(poll.is_pending() && self.tasks.as_ref().is_some_and(TaskWaits::suspend));
+        poll
+    }
+
+    fn call_hooks(&self) -> Vec<store::CallHook> {
+        let sampler = self.sampler.clone();
+        let mut hooks: Vec<store::CallHook> = vec![Box::new(move |store, transition| {
+            if sampler.is_active.load(Relaxed) {
+                sampler.on_transition(store, transition.kind);
+            }
+        })];
+        #[cfg(feature = "component-model-async")]
+        hooks.extend(self.tasks.iter().map(TaskWaits::call_hook));
+        hooks
     }
 
     fn finish(&mut self, store: &mut dyn AnyStore) {
-        self.0.note_fuel(store);
+        self.sampler.note_fuel(store);
         store.set_deadline(NEVER);
     }
 }
 
 impl Drop for EpochObservation {
     fn drop(&mut self) {
-        let sampler = &self.0;
+        let sampler = &self.sampler;
         sampler.is_active.store(false, Relaxed);
         let reading = sampler.reading();
         let state = &mut *lock(&sampler.collector.state);
@@ -156,7 +194,7 @@ impl StoreSampler {
         if self.collector.event() == Event::Wall {
             let frames = self.stack(store, None);
             self.book(|account, totals| {
-                account.hold(totals.raw.stack(self.labels, &frames));
+                account.hold(totals.raw.stack(self.labels.of_stack(&frames), &frames));
             });
         }
         update
@@ -211,7 +249,7 @@ impl StoreSampler {
             cpu: reading.saturating_sub(cpu_at_entry),
         };
         self.book(|account, totals| {
-            let node = totals.raw.stack(self.labels, &frames);
+            let node = totals.raw.stack(self.labels.of_stack(&frames), &frames);
             if was_in_host {
                 account.in_host(totals, node, ticks, reading, call);
             } else {

@@ -10,8 +10,9 @@ use wasmheat_rewrite::probes::abi::MEMORY_BYTES;
 use wasmtime::{Engine, Instance, Store};
 
 use super::{ExactCollector, ExactFactory, memory};
-use crate::collect::Collector;
+use crate::collect::{Collector, Labelling, Observation};
 use crate::engine::internals::self_check;
+use crate::engine::store::AnyStore;
 
 const CALLS: u32 = 4000;
 const TRIALS: usize = 9;
@@ -66,7 +67,8 @@ pub(super) fn measure(engine: &Engine, factory: &ExactFactory) -> Result<Overhea
     let mut store = Store::new(engine, ());
     store.set_epoch_deadline(u64::MAX / 2);
     let _ = store.set_fuel(u64::MAX);
-    let observation = collector.attach(&mut store, None)?;
+    let observation = collector.attach(&mut store, Labelling::default())?;
+    store.set_call_hooks(observation.call_hooks());
     let instance = memory::lend(&observation.store_state, || {
         Instance::new(&mut store, &module, &[])
     })

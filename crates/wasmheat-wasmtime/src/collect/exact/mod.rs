@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
-use wasmheat_core::raw::LabelSet;
+use wasmheat_core::raw::{LabelCell, LabelSet};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
 use wasmtime::UpdateDeadline;
@@ -23,8 +23,8 @@ pub use self::factory::ExactFactory;
 pub use self::memory::CounterMemories;
 use self::store::{Hook, StoreProbes, StoreState};
 use self::totals::{CounterSnapshot, Totals};
-use super::{Collector, Observation, Work, Worker};
-use crate::engine::store::AnyStore;
+use super::{Collector, Labelling, Observation, Work, Worker};
+use crate::engine::store::{AnyStore, CallHook};
 
 struct ExactCollector {
     factory: Arc<ExactFactory>,
@@ -50,6 +50,7 @@ struct Observed {
 struct ExactObservation {
     store_state: Arc<StoreState>,
     factory: Arc<ExactFactory>,
+    task_labels: Option<Arc<LabelCell>>,
 }
 
 impl ExactCollector {
@@ -60,17 +61,13 @@ impl ExactCollector {
         })
     }
 
-    /// Sets the store's hooks, and has the store count from now on.
+    /// Sets the store's epoch callback, and has the store count from now on.
     fn attach(
         &self,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<ExactObservation, Error> {
         let store_state = self.factory.store_state(store)?;
-        let mut hook = Hook::new(&self.factory, &store_state);
-        store.set_call_hook(Box::new(move |_, transition| {
-            hook.on_transition(transition)
-        }));
         if let Some(callback) = self.factory.common.epoch_callback.clone() {
             let hook = Hook::new(&self.factory, &store_state);
             store.set_epoch_callback(Box::new(move |_| {
@@ -103,12 +100,13 @@ impl ExactCollector {
                 store_state: Arc::downgrade(&store_state),
                 probes: store_state.probes.clone(),
                 baseline: baseline.unwrap_or_default(),
-                labels,
+                labels: labels.own,
             });
         }
         Ok(ExactObservation {
             store_state,
             factory: self.factory.clone(),
+            task_labels: labels.of_task,
         })
     }
 
@@ -127,6 +125,14 @@ impl Observation for ExactObservation {
     fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
         memory::lend(&self.store_state, || work(waker))
     }
+
+    fn call_hooks(&self) -> Vec<CallHook> {
+        let mut hook = Hook::new(&self.factory, &self.store_state);
+        hook.task_labels = self.task_labels.clone();
+        vec![Box::new(move |_, transition| {
+            hook.on_transition(transition)
+        })]
+    }
 }
 
 impl Drop for ExactObservation {
@@ -139,7 +145,7 @@ impl Collector for ExactCollector {
     fn observe(
         self: Arc<Self>,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Box<dyn Observation>, Error> {
         Ok(Box::new(self.attach(store, labels)?))
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use wasmheat_core::error::Error;
+use wasmheat_core::raw::LabelCell;
 use wasmheat_core::sync::lock;
 use wasmheat_rewrite::probes::Measure;
 use wasmheat_rewrite::probes::abi::{self, edge, slot, timer};
@@ -14,6 +15,7 @@ use wasmtime::{CallHook, Engine};
 use super::ExactFactory;
 use super::memory::Arena;
 use super::tree::Tree;
+use crate::engine::calls::{CallIndex, PerCall, Transition};
 
 /// The store's instances and its call hook hold this, so it ends with the store.
 pub(super) struct StoreState {
@@ -54,21 +56,25 @@ impl StoreState {
 }
 
 /// The store's call hook. It answers the probes' requests, and keeps their state right where
-/// they cannot: across the host's calls, and traps.
+/// they cannot: across the host's calls, traps, and the turns of tasks.
 pub(super) struct Hook {
     factory: Arc<ExactFactory>,
     store_state: Arc<StoreState>,
     /// `Some` when timing, with the threshold for picking intervals.
     timing: Option<Option<u32>>,
-    crossings: Vec<Crossing>,
+    crossings: PerCall<Crossing>,
+    /// Those of the task that is running, if tasks have their own.
+    pub task_labels: Option<Arc<LabelCell>>,
 }
 
 /// A call between host and guest that has not returned, and the state before it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Crossing {
     site: u32,
     /// The timer that it stopped, if it stopped one.
     timer: Option<u32>,
+    /// While other tasks have their turn: the timer that it was running, and until when.
+    suspension: Option<(u32, u64)>,
 }
 
 impl Hook {
@@ -81,36 +87,57 @@ impl Hook {
             factory: factory.clone(),
             store_state: store_state.clone(),
             timing,
-            crossings: Vec::new(),
+            crossings: PerCall::default(),
+            task_labels: None,
         }
     }
 
-    pub fn on_transition(&mut self, transition: CallHook) {
-        let arena = &self.store_state.probes.arena;
-        let site = arena.word(abi::SITE);
-        let timer = match transition {
+    pub fn on_transition(&mut self, transition: &Transition) {
+        if let Some(call) = transition.suspended.filter(|_| self.timing.is_some()) {
+            let timer = self.switch(abi::IDLE_TIMER);
+            self.crossings[call].suspension = Some((timer, self.factory.stopwatch.ticks()));
+        }
+        let site = self.store_state.probes.arena.word(abi::SITE);
+        let timer = match transition.kind {
             CallHook::CallingHost => self.enter_host(site),
-            CallHook::CallingWasm => self.enter_guest(),
-            CallHook::ReturningFromHost | CallHook::ReturningFromWasm => {
-                if let timer @ 1.. = self.store_state.paused_timer.load(Relaxed) {
-                    self.store_state.paused_timer.store(0, Relaxed);
-                    self.switch(timer);
-                }
-                if let Some(crossing) = self.crossings.pop() {
-                    arena.set_word(abi::SITE, crossing.site);
-                    if let Some(timer) = crossing.timer {
-                        self.switch(timer);
-                        // The engine may have been preparing a call that is yet to be made.
-                        arena.set_word(
-                            abi::MAY_REACH_HOST,
-                            matches!(transition, CallHook::ReturningFromHost).into(),
-                        );
-                    }
-                }
-                return;
-            }
+            CallHook::CallingWasm => self.enter_guest(transition.caller),
+            CallHook::ReturningFromHost => return self.leave(transition.call, true),
+            CallHook::ReturningFromWasm => return self.leave(transition.call, false),
         };
-        self.crossings.push(Crossing { site, timer });
+        if let Some(call) = transition.call {
+            self.crossings[call] = Crossing {
+                site,
+                timer,
+                suspension: None,
+            };
+        }
+    }
+
+    fn leave(&self, call: Option<CallIndex>, is_from_host: bool) {
+        let arena = &self.store_state.probes.arena;
+        if let timer @ 1.. = self.store_state.paused_timer.load(Relaxed) {
+            self.store_state.paused_timer.store(0, Relaxed);
+            self.switch(timer);
+        }
+        let Some(crossing) = call.map(|call| self.crossings[call]) else {
+            return;
+        };
+        arena.set_word(abi::SITE, crossing.site);
+        // A call lasts until it returns, whoever has run in between.
+        if let Some((waiting, since)) = crossing.suspension {
+            let waited = self.factory.stopwatch.ticks().wrapping_sub(since);
+            let sampled = (waited as f64 * self.factory.settings.sample_ratio) as u64;
+            let time = waiting.wrapping_add(timer::TIME);
+            arena.set_long(time, arena.long(time).wrapping_add(sampled));
+            if crossing.timer.is_none() {
+                self.switch(waiting);
+            }
+        }
+        if let Some(timer) = crossing.timer {
+            self.switch(timer);
+            // The engine may have been preparing a call that is yet to be made.
+            arena.set_word(abi::MAY_REACH_HOST, is_from_host.into());
+        }
     }
 
     /// The entry into the host that has just been seen is an epoch check, which calls no import.
@@ -162,13 +189,14 @@ impl Hook {
         None
     }
 
-    fn enter_guest(&self) -> Option<u32> {
+    fn enter_guest(&self, caller: Option<CallIndex>) -> Option<u32> {
         let StoreProbes { arena, tree } = &*self.store_state.probes;
-        let caller = self.crossings.last();
-        arena.set_word(
-            abi::SITE,
-            caller.map_or(abi::ROOT_SLOT, |host| lock(tree).callback_slot(host.site)),
-        );
+        let slot = match (caller, self.task_labels.as_ref().and_then(|it| it.get())) {
+            (Some(host), _) => lock(tree).callback_slot(self.crossings[host].site),
+            (None, Some(labels)) => lock(tree).task_slot(labels),
+            (None, None) => abi::ROOT_SLOT,
+        };
+        arena.set_word(abi::SITE, slot);
         self.timing.map(|_| arena.word(abi::TIMER))
     }
 

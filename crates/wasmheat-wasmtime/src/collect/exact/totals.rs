@@ -109,6 +109,12 @@ impl Totals {
             let caller = match node.link {
                 Link::Root => self.raw.stack(labels, &[]),
                 Link::Folded => self.raw.stack(labels, &[RawFrame::Marker(Marker::Folded)]),
+                Link::Task(labels) => self.raw.stack(Some(labels), &[]),
+                Link::Call(owner, _)
+                    if matches!(tree.nodes[owner as usize].link, Link::Task(_)) =>
+                {
+                    callers[owner as usize]
+                }
                 Link::Call(owner, call) => self.raw.child(
                     callers[owner as usize],
                     frame_of_call(&tree.nodes[owner as usize], call, factory),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
+use wasmheat_core::raw::LabelSet;
 use wasmheat_rewrite::probes::abi::{self, edge};
 
 use super::ExactFactory;
@@ -21,6 +22,8 @@ const EDGES_PER_STACK: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Link {
     Root,
+    /// The root of the tasks that have these labels.
+    Task(LabelSet),
     /// Stands for every stack that could not be kept.
     Folded,
     /// A node, and which of its calls.
@@ -30,7 +33,7 @@ pub(super) enum Link {
 pub(super) struct Node {
     pub address: u32,
     pub link: Link,
-    /// `None` for a host function that has called back into the guest.
+    /// `None` for the host, where it has called back into the guest or has run a task.
     pub function: Option<Arc<Function>>,
     /// The function's id, or 0. Searching the callers then follows no pointers.
     id: u32,
@@ -117,7 +120,15 @@ impl Tree {
 
     /// The slot for the calls that a host function makes, which was itself called from `slot`.
     pub fn callback_slot(&mut self, slot: u32) -> u32 {
-        let link = self.link(slot);
+        self.host_slot(self.link(slot))
+    }
+
+    /// The slot for the host's calls of the tasks that have these labels.
+    pub fn task_slot(&mut self, labels: LabelSet) -> u32 {
+        self.host_slot(Link::Task(labels))
+    }
+
+    fn host_slot(&mut self, link: Link) -> u32 {
         let node = match self.children.get(&(link, 0)) {
             Some(known) => Some(*known),
             None if self.has_room_under(link) && link != Link::Root => {

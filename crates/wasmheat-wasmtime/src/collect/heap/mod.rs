@@ -15,14 +15,13 @@ use std::sync::{Arc, Mutex};
 use wasmheat_core::error::Error;
 use wasmheat_core::guest::GuestId;
 use wasmheat_core::heap::{HeapState, Levels, Rate, RawHeap, Totals, TrackedBlocks};
-use wasmheat_core::raw::LabelSet;
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
 
 pub use self::factory::HeapFactory;
 use self::observation::{HeapObservation, Scratch};
 use self::store::StoreState;
-use super::{Collector, Extent, Observation, Worker};
+use super::{Collector, Extent, Labelling, Observation, Worker};
 use crate::engine::store::AnyStore;
 
 struct HeapCollector {
@@ -86,7 +85,7 @@ impl Collector for HeapCollector {
     fn observe(
         self: Arc<Self>,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Box<dyn Observation>, Error> {
         let store = StoreState::of(store, &self.factory);
         Ok(Box::new(HeapObservation::new(self, store, labels)))

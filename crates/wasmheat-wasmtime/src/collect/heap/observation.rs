@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
 use wasmheat_core::heap::{HeapState, LastStack, MemoryKey, TrackedBlocks};
-use wasmheat_core::raw::LabelSet;
 use wasmheat_core::sync::lock;
 use wasmheat_rewrite::heap::UNKNOWN_BLOCK;
 use wasmheat_symbols::languages::{Outcome, Trigger};
@@ -13,7 +12,7 @@ use wasmheat_symbols::languages::{Outcome, Trigger};
 use super::stack::{AtAllocator, Caller, Walker};
 use super::store::StoreState;
 use super::{HeapCollector, hooks};
-use crate::collect::{Extent, Observation, Work};
+use crate::collect::{Extent, Labelling, Observation, Work};
 use crate::engine::internals::context::LinearMemory;
 
 /// No allocator's own calls nest deeper.
@@ -22,7 +21,7 @@ const ALLOCATOR_DEPTH: usize = 64;
 pub(super) struct HeapObservation {
     collector: Arc<HeapCollector>,
     store: Arc<StoreState>,
-    labels: Option<LabelSet>,
+    labels: Labelling,
     /// Many observations never need one.
     scratch: Option<Box<Scratch>>,
     /// An allocator that calls another to free a block reports it twice.
@@ -61,7 +60,7 @@ impl HeapObservation {
     pub(super) fn new(
         collector: Arc<HeapCollector>,
         store: Arc<StoreState>,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Self {
         Self {
             collector,
@@ -118,7 +117,11 @@ impl HeapObservation {
         }
         if is_counted {
             self.last_freed = (0, 0);
-            let mut site = state.site(&scratch.walker.frames, self.labels, &mut scratch.last_stack);
+            let mut site = state.site(
+                &scratch.walker.frames,
+                self.labels.current(),
+                &mut scratch.last_stack,
+            );
             site.size_class = Some((u64::BITS - size.saturating_sub(1).leading_zeros()) as u8);
             let address = is_block.then_some((key, block));
             state.allocate(site, size, address, &collector.tracked);
@@ -159,7 +162,11 @@ impl HeapObservation {
         };
         scratch.catch_up(state, (key, memory.length), collector, &self.store);
         if is_granted {
-            let mut site = state.site(&scratch.walker.frames, self.labels, &mut scratch.last_stack);
+            let mut site = state.site(
+                &scratch.walker.frames,
+                self.labels.current(),
+                &mut scratch.last_stack,
+            );
             site.allocator = site.allocator.filter(|_| is_for_allocator);
             state.grow(site, bytes);
         } else {

@@ -14,24 +14,23 @@ mod waker;
 mod weight;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::Thread;
 use std::time::Duration;
 
-use foldhash::fast::RandomState;
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
-use wasmheat_core::raw::{LabelSet, RawProfile};
+use wasmheat_core::raw::{RawFrame, RawProfile};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
 
 use self::buffer::Buffer;
-use self::observation::{SignalObservation, Wait};
+use self::observation::SignalObservation;
 use self::thread_sampler::ThreadSampler;
 use super::settings::SamplerSettings;
-use super::{Collector, CollectorFactory, Extent, Observation, Worker};
+use super::waits::{WaitId, WaitRecorder, Waits};
+use super::{Collector, CollectorFactory, Extent, Labelling, Observation, Worker};
 use crate::engine::guests::{GuestTable, Guests};
 use crate::engine::store::AnyStore;
 use crate::platform::linux::images::HostImages;
@@ -76,9 +75,7 @@ struct Control {
 struct State {
     raw: RawProfile,
     samplers: Vec<Arc<ThreadSampler>>,
-    /// The async observations that are suspended, in a wall profile.
-    waits: HashMap<u64, Wait, RandomState>,
-    next_wait: u64,
+    waits: Waits,
     drained: Buffer,
 }
 
@@ -100,6 +97,11 @@ impl CollectorFactory for SignalFactory {
 }
 
 impl Control {
+    fn notes_waits(&self) -> bool {
+        self.settings.event == Event::Wall
+            && (!self.settings.is_inner || self.may_be_started.load(SeqCst))
+    }
+
     fn images(&self) -> Arc<HostImages> {
         let mut images = lock(&self.images);
         images
@@ -170,10 +172,8 @@ impl SignalCollector {
 
     /// Brings the profile up to now.
     fn gather(&self, state: &mut State) {
-        let now = monotonic();
-        for wait in state.waits.values_mut() {
-            wait.book(&mut state.raw, now, self.control.settings.sampler.period());
-        }
+        let period = self.control.settings.sampler.period();
+        state.waits.book(&mut state.raw, monotonic(), period);
         self.drain(state);
         state.raw.notes = self.control.failure.get().into_iter().cloned().collect();
     }
@@ -184,11 +184,32 @@ fn has_a_thread(sampler: &Arc<ThreadSampler>) -> bool {
     Arc::strong_count(sampler) > 1
 }
 
+impl WaitRecorder for SignalCollector {
+    fn is_recording(&self) -> bool {
+        self.control.is_recording.load(SeqCst)
+    }
+
+    fn begin_wait(&self, stacks: Vec<Vec<RawFrame>>) -> WaitId {
+        lock(&self.state).waits.begin(stacks, monotonic())
+    }
+
+    fn end_wait(&self, wait: WaitId) {
+        let State { raw, waits, .. } = &mut *lock(&self.state);
+        let period = self.control.settings.sampler.period();
+        waits.end(
+            wait,
+            self.is_recording().then_some(raw),
+            monotonic(),
+            period,
+        );
+    }
+}
+
 impl Collector for SignalCollector {
     fn observe(
         self: Arc<Self>,
         store: &mut dyn AnyStore,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Box<dyn Observation>, Error> {
         Ok(Box::new(SignalObservation::new(self, store, labels)?))
     }
@@ -213,9 +234,7 @@ impl Collector for SignalCollector {
 
         let mut state = lock(&self.state);
         state.raw = RawProfile::new(self.control.settings.sampler.timeline);
-        for wait in state.waits.values_mut() {
-            wait.since = monotonic();
-        }
+        state.waits.restart(monotonic());
         self.control.is_recording.store(true, SeqCst);
         let mut in_scope = state.samplers.iter().filter(|it| it.is_in_scope());
         let armed = in_scope.try_for_each(|sampler| sampler.arm());

@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
-use wasmheat_core::event::Event;
-use wasmheat_core::raw::{LabelSet, Marker, RawFrame, RawProfile};
-use wasmheat_core::sync::lock;
+use wasmheat_core::raw::{Marker, RawFrame};
 
 use super::sample::Subject;
 use super::thread_sampler::ThreadSampler;
-use super::{SignalCollector, waker};
+use super::{SignalCollector, SignalFactory, waker};
 use crate::collect::scope::{Scope, ScopeStack};
-use crate::collect::{Observation, Work};
+use crate::collect::tasks::TaskWaits;
+use crate::collect::waits::{WaitId, WaitRecorder};
+use crate::collect::{Labelling, Observation, Work};
 use crate::engine::store::StoreView;
 use crate::platform::linux::monotonic;
 use crate::unwind::native::Anchors;
@@ -29,7 +29,9 @@ pub(super) struct SignalObservation {
     collector: Arc<SignalCollector>,
     subject: Subject,
     /// Its key among the collector's waits, while it is suspended.
-    wait: Option<u64>,
+    wait: Option<WaitId>,
+    /// There if each task has waits of its own.
+    tasks: Option<TaskWaits>,
     first_polled_at: Option<u64>,
 }
 
@@ -43,48 +45,34 @@ pub(super) struct Running {
     suspended_at: RefCell<Option<Vec<RawFrame>>>,
 }
 
-/// A suspended future is on no thread, so no signal can find it. Its wall time is measured.
-pub(super) struct Wait {
-    frames: Vec<RawFrame>,
-    pub since: u64,
-}
-
-impl Wait {
-    pub fn book(&mut self, raw: &mut RawProfile, now: u64, period: u64) {
-        let now = now.max(self.since);
-        raw.add_stack(
-            &self.frames,
-            [now / period - self.since / period, now - self.since],
-        );
-        self.since = now;
-    }
-}
-
 impl Observation for SignalObservation {
     fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
         let control = &self.collector.control;
-        let is_inner = control.settings.is_inner;
-        let notes_waits = control.settings.event == Event::Wall
-            && (!is_inner || control.may_be_started.load(SeqCst));
-        let Some(real) = waker.filter(|_| notes_waits) else {
+        let Some(real) = waker.filter(|_| control.notes_waits()) else {
             return self.in_scope(None, || work(waker)).0;
         };
         // A standby sampler is rarely recording, and must cost next to nothing until it is.
         let now = monotonic();
-        let is_idle = is_inner
+        let is_idle = control.settings.is_inner
             && !control.is_recording.load(SeqCst)
             && now - *self.first_polled_at.get_or_insert(now) < LONG_OBSERVATION_NANOSECONDS;
         self.end_wait();
-        let (poll, frames) = match is_idle {
+        self.tasks.iter().for_each(TaskWaits::resume);
+        let (poll, frames) = match is_idle || self.tasks.is_some() {
             true => self.in_scope(None, || work(waker)),
             false => waker::with_watched(real, |watching, address| {
                 self.in_scope(Some(address), || work(Some(watching)))
             }),
         };
-        if poll.is_pending() {
+        if poll.is_pending() && !self.tasks.as_ref().is_some_and(TaskWaits::suspend) {
             self.begin_wait(frames.unwrap_or_else(|| vec![RawFrame::Marker(Marker::Suspended)]));
         }
         poll
+    }
+
+    #[cfg(feature = "component-model-async")]
+    fn call_hooks(&self) -> Vec<crate::engine::store::CallHook> {
+        self.tasks.iter().map(TaskWaits::call_hook).collect()
     }
 }
 
@@ -92,7 +80,7 @@ impl SignalObservation {
     pub fn new(
         collector: Arc<SignalCollector>,
         store: &dyn StoreView,
-        labels: Option<LabelSet>,
+        labels: Labelling,
     ) -> Result<Self, Error> {
         let refuse = |cause: String| Error::Settings(format!("{cause}; use the epoch sampler"));
         if store.engine().get_guest_debug() {
@@ -105,8 +93,15 @@ impl SignalObservation {
             collector.sampler().keep_ticking()?;
         }
         let interpreter = (store.engine().is_pulley()).then(|| Interpreter::of(store.address()));
+        let SignalFactory {
+            guests, max_depth, ..
+        } = &*collector.control.settings;
+        let tasks = (collector.control.notes_waits())
+            .then(|| TaskWaits::new(collector.clone(), guests, *max_depth, &labels))
+            .flatten();
         Ok(Self {
             collector,
+            tasks,
             subject: Subject {
                 store: store.address(),
                 interpreter: interpreter.transpose().map_err(refuse)?,
@@ -126,7 +121,7 @@ impl SignalObservation {
         let control = &self.collector.control;
         let scope = Scope::new(Running {
             sampler: self.collector.sampler(),
-            subject: self.subject,
+            subject: self.subject.clone(),
             waker,
             suspended_at: RefCell::new(None),
         });
@@ -144,27 +139,13 @@ impl SignalObservation {
     }
 
     fn begin_wait(&mut self, mut frames: Vec<RawFrame>) {
-        frames.extend(self.subject.labels.map(RawFrame::Labels));
-        let mut state = lock(&self.collector.state);
-        state.next_wait += 1;
-        let (key, since) = (state.next_wait, monotonic());
-        state.waits.insert(key, Wait { frames, since });
-        self.wait = Some(key);
+        frames.extend(self.subject.labels.own.map(RawFrame::Labels));
+        self.wait = Some(self.collector.begin_wait(vec![frames]));
     }
 
     fn end_wait(&mut self) {
-        let Some(key) = self.wait.take() else {
-            return;
-        };
-        let state = &mut *lock(&self.collector.state);
-        if let Some(mut wait) = state.waits.remove(&key)
-            && self.collector.control.is_recording.load(SeqCst)
-        {
-            wait.book(
-                &mut state.raw,
-                monotonic(),
-                self.collector.control.settings.sampler.period(),
-            );
+        if let Some(wait) = self.wait.take() {
+            self.collector.end_wait(wait);
         }
     }
 }

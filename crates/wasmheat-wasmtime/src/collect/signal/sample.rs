@@ -7,6 +7,7 @@ use wasmheat_core::raw::{LabelSet, RawFrame};
 use wasmheat_symbols::languages::Trigger;
 
 use super::pieces::Pieces;
+use crate::collect::Labelling;
 use crate::engine::guests::GuestTable;
 use crate::engine::internals::instances::StoreAddress;
 use crate::engine::internals::prologues::registers_to_walk;
@@ -22,12 +23,12 @@ const PIECE_BYTES: usize = 256 << 10;
 const PIECES_PER_FRAME: usize = 5;
 
 /// What an observation samples.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Subject {
     pub store: StoreAddress,
     /// Where the guest's registers are, if Pulley runs it.
     pub interpreter: Option<Interpreter>,
-    pub labels: Option<LabelSet>,
+    pub labels: Labelling,
 }
 
 /// Takes samples, and has room for one.
@@ -68,14 +69,15 @@ impl SampleTaker {
         guests: &GuestTable,
         memory: &mut CheckedMemory,
     ) {
-        (self.has_pieces, self.labels) = (false, subject.labels);
+        self.has_pieces = false;
         if let Some(pulley) = subject.interpreter {
-            self.walker.walk_pulley(pulley, guests, memory);
+            self.labels =
+                (subject.labels).of_stack(self.walker.walk_pulley(pulley, guests, memory));
             return;
         }
         let registers = &arch::general_registers(context);
         let start = registers_to_walk(arch::interrupted_registers(context), registers, memory);
-        self.walker.walk(start, anchors, guests, memory);
+        self.labels = (subject.labels).of_stack(self.walker.walk(start, anchors, guests, memory));
         let language = with_language(
             self.walker.frames(),
             guests,

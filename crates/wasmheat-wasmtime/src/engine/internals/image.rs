@@ -8,7 +8,7 @@ use wasmheat_core::code_map::{
     AddressEntry, AddressMap, CodeMap, CompiledFunction, FunctionKind, TextOffset,
 };
 use wasmheat_profile::InstructionSet;
-use wasmheat_wasm::{Binary, FileOffset};
+use wasmheat_wasm::{Binary, FileOffset, Outline};
 use wasmtime::{Inlining, ModuleFunction};
 use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 use wasmtime_environ::{iterate_address_map, lookup_file_pos};
@@ -16,8 +16,6 @@ use wasmtime_environ::{iterate_address_map, lookup_file_pos};
 use crate::engine::compiled::Compiled;
 
 const BUILTIN_PREFIX: &str = "wasmtime_builtin_";
-/// How much of the address map is compared with the wasm, to catch a wrong pairing early.
-const CHECKED_ADDRESSES: usize = 2000;
 
 /// The address map, as it lies in an image.
 struct PackedAddressMap(Compiled, Range<usize>);
@@ -77,27 +75,43 @@ pub fn code_map(
     code
 }
 
-/// The map of code that was compiled from `wasm` as it is. `None` if it was not.
-pub fn plain_code_map(compiled: &Compiled, wasm: &Binary) -> Option<CodeMap> {
-    let code = code_map(compiled, wasm, |_, index| (FunctionKind::Ordinary, index));
+/// The map of code that was compiled from `wasm` as it is.
+pub fn plain_code_map(compiled: &Compiled, wasm: &Binary) -> CodeMap {
+    code_map(compiled, wasm, |_, index| (FunctionKind::Ordinary, index))
+}
+
+/// Whether the [`plain_code_map`] of this pair shows that one was compiled from the other.
+///
+/// An edit that changes the length of any function moves the offsets of all that follow it.
+pub fn is_made_from(compiled: &Compiled, wasm: &Binary, code: &CodeMap) -> bool {
     let with_body = code.functions.iter().filter(|it| it.body.is_some()).count();
     let is_component = !matches!(compiled, Compiled::Module(_));
     let may_inline = compiled.engine().get_compiler_inlining() != Inlining::No;
+    let mut functions = code.functions.iter().peekable();
     let lies_in_its_body = |(native, offset): AddressEntry| {
-        let body = code.function_at(native).and_then(|it| it.body.as_ref());
-        (body.zip(offset))
+        while functions.next_if(|it| it.text.end <= native).is_some() {}
+        let function = functions.peek().filter(|it| it.text.contains(&native));
+        (function.and_then(|it| it.body.as_ref()).zip(offset))
             .is_none_or(|(body, offset)| (body.start..=body.end).contains(&FileOffset(offset)))
     };
-    let fits = is_component == wasm.is_component()
+    is_component == wasm.is_component()
         && with_body == wasm.function_count()
         && (is_component || with_body == code.functions.len())
-        && (may_inline
-            || code
-                .address_map
-                .entries()
-                .take(CHECKED_ADDRESSES)
-                .all(lies_in_its_body));
-    fits.then_some(code)
+        && (may_inline || code.address_map.entries().all(lies_in_its_body))
+}
+
+/// Stands in for the original of code that was compiled elsewhere, with the names that this holds.
+pub fn outline(compiled: &Compiled) -> Result<(Binary, CodeMap), wasmheat_wasm::Error> {
+    let mut modules = Vec::new();
+    for function in compiled.functions() {
+        let module = function.module.as_u32() as usize;
+        modules.resize_with(modules.len().max(module + 1), Outline::new);
+        modules[module].insert(function.index.as_u32(), function.name);
+    }
+    let binary = Binary::outline(&modules, !matches!(compiled, Compiled::Module(_)))?;
+    let mut code = plain_code_map(compiled, &binary);
+    code.address_map = Box::new(Vec::new());
+    Ok((binary, code))
 }
 
 /// The trampolines to the engine's helpers, which follow the functions, from `start` on. Empty if the

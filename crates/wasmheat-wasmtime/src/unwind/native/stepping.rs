@@ -92,7 +92,7 @@ fn every_instruction_of_a_throw_has_a_whole_stack() {
     guests.add(
         &compiled,
         &wasm,
-        image::plain_code_map(&compiled, wasm.binary()).unwrap(),
+        image::plain_code_map(&compiled, wasm.binary()),
     );
     let anchor = 0_u8;
     *lock(&STEPPER) = Some(Stepper {

@@ -55,20 +55,25 @@ pub fn find_export(component: &Component, name: &str) -> Result<Export> {
     }
 }
 
+/// `interface` is `None` for a function at the top.
+pub fn export(component: &Component, interface: Option<&str>, name: &str) -> Option<Export> {
+    let parent = match interface {
+        Some(interface) => Some(component.get_export_index(None, interface)?),
+        None => None,
+    };
+    match component.get_export(parent.as_ref(), name)? {
+        (ComponentItem::ComponentFunc(ty), index) => Some(Export {
+            interface: interface.map(str::to_owned),
+            name: name.to_owned(),
+            index,
+            ty,
+        }),
+        _ => None,
+    }
+}
+
 pub fn exports(component: &Component) -> Vec<Export> {
     let engine = component.engine();
-    let export = |interface: Option<&str>, name: &str| {
-        let parent = interface.and_then(|interface| component.get_export_index(None, interface));
-        match component.get_export(parent.as_ref(), name)? {
-            (ComponentItem::ComponentFunc(ty), index) => Some(Export {
-                interface: interface.map(str::to_owned),
-                name: name.to_owned(),
-                index,
-                ty,
-            }),
-            _ => None,
-        }
-    };
     let mut found = Vec::new();
     for (outer, item) in component.component_type().exports(engine) {
         match item.ty {
@@ -76,10 +81,10 @@ pub fn exports(component: &Component) -> Vec<Export> {
                 found.extend(
                     interface
                         .exports(engine)
-                        .filter_map(|(name, _)| export(Some(outer), name)),
+                        .filter_map(|(name, _)| export(component, Some(outer), name)),
                 );
             }
-            _ => found.extend(export(None, outer)),
+            _ => found.extend(export(component, None, outer)),
         }
     }
     found

@@ -3,8 +3,8 @@
 use wasmtime::component::types::{ComponentFunc, ComponentItem};
 use wasmtime::component::{Component, Linker, LinkerInstance, ResourceType};
 
-/// The version under which Wasmtime defines WASI p2. It serves an import of any 0.2 with that.
-const WASI_VERSION: &str = "0.2.12";
+/// The patch versions under which Wasmtime defines WASI. It serves an import of any other with those.
+const WASI_VERSIONS: [(&str, &str); 2] = [("@0.2.", "12"), ("@0.3.", "0")];
 
 pub struct Import {
     /// `None` for one at the top.
@@ -77,10 +77,10 @@ impl Import {
 
 /// The name under which the linker has an import, if it has it.
 fn linked_name(import: &str) -> String {
-    match import.split_once("@0.2.") {
-        Some((interface, patch)) if import.starts_with("wasi:") && !patch.contains('-') => {
-            format!("{interface}@{WASI_VERSION}")
-        }
-        _ => import.to_owned(),
-    }
+    let linked = WASI_VERSIONS.iter().find_map(|(series, linked)| {
+        let (interface, patch) = import.split_once(series)?;
+        let is_wasi = import.starts_with("wasi:") && !patch.contains('-');
+        is_wasi.then(|| format!("{interface}{series}{linked}"))
+    });
+    linked.unwrap_or_else(|| import.to_owned())
 }

@@ -8,6 +8,7 @@ use wasmtime::{Store, format_err};
 use super::exports::{Export, find_export};
 use super::values::parse_value;
 use crate::runner::guest::call::{Argument, Call};
+use crate::runner::guest::interfaces::Waiting;
 use crate::runner::guest::program::Returned;
 use crate::runner::guest::wasi::Host;
 
@@ -30,6 +31,14 @@ impl Invocation {
         })
     }
 
+    pub fn without_arguments(function: Export) -> Self {
+        Self {
+            function,
+            arguments: Vec::new(),
+            expected: None,
+        }
+    }
+
     pub fn expect(&mut self, value: &Argument) -> Result<()> {
         let ty = self.function.ty.results().next();
         let ty = ty.with_context(|| format!("`{}` returns nothing", self.function.name))?;
@@ -37,15 +46,20 @@ impl Invocation {
         Ok(())
     }
 
-    pub fn call(
+    pub async fn call(
         &self,
         instance: Instance,
+        waiting: Waiting,
         store: &mut Store<Host>,
     ) -> wasmtime::Result<Returned<'_>> {
         let export = instance.get_func(&mut *store, self.function.index);
         let export = export.ok_or_else(|| format_err!("the export is no function"))?;
         let mut results = vec![Val::Bool(false); self.function.ty.results().len()];
-        export.call(store, &self.arguments, &mut results)?;
+        let arguments = &self.arguments;
+        match waiting {
+            Waiting::OnThread => export.call(store, arguments, &mut results)?,
+            Waiting::OnFiber => export.call_async(store, arguments, &mut results).await?,
+        }
         let is_error = matches!(results.first(), Some(Val::Result(Err(_))));
         let expected = self
             .expected

@@ -1,5 +1,6 @@
-//! Running a component on WASI p2.
+//! Running a component on WASI 0.2 or 0.3.
 
+mod command;
 mod exports;
 mod imports;
 mod invocation;
@@ -7,18 +8,19 @@ mod providers;
 mod stubs;
 mod values;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
-use wasmheat::Wasm;
 use wasmtime::Store;
 use wasmtime::component::{Component, Instance, InstancePre, Linker};
-use wasmtime_wasi::I32Exit;
-use wasmtime_wasi::p2::bindings::sync::{Command, CommandPre};
+use wasmtime_wasi::async_trait;
 
-use self::exports::{Export, exports};
 use self::invocation::Invocation;
 use super::arguments::Arguments;
 use super::call::Argument;
-use super::program::{Program, Returned, Running, Stop, list_exports};
+use super::file::{GuestFile, Loader};
+use super::interfaces::{self, Waiting};
+use super::program::{Program, Returned, Running, Stop};
 use super::remarks::Remarks;
 use super::wasi::Host;
 
@@ -26,38 +28,47 @@ pub struct ComponentProgram {
     /// The preloaded components, in order.
     providers: Vec<InstancePre<Host>>,
     main: InstancePre<Host>,
-    /// None for a command.
+    waiting: Waiting,
     calls: Vec<Invocation>,
+    /// Whether the one call is that of `wasi:cli/run`.
+    is_command: bool,
 }
 
 struct RunningComponent<'a> {
-    calls: &'a [Invocation],
+    program: &'a ComponentProgram,
     instance: Instance,
 }
 
 impl ComponentProgram {
     pub fn new(
-        wasm: &Wasm,
-        compile: impl Fn(&str, &Wasm) -> Result<Component, wasmheat::Error>,
+        file: &GuestFile,
+        loader: Loader<'_>,
         arguments: &Arguments,
         remarks: &Remarks,
     ) -> Result<Self> {
         ensure!(
-            arguments.config.is_empty()
+            arguments.extism_config.is_empty()
                 && arguments.allocate_with.is_none()
                 && arguments.free_with.is_none(),
-            "--config, --allocate-with and --free-with are for core modules, and this is a component"
+            "--extism-config, --allocate-with and --free-with are for core modules, and this is a component"
         );
+        let mut is_async = file.may_be_async();
         let preloads = arguments.preload.iter().map(|(_, path)| {
-            let wasm = Wasm::from_file(path)?;
+            let file = arguments.read_preload(path)?;
+            is_async |= file.may_be_async();
             ensure!(
-                wasm.is_component(),
+                file.is_component(),
                 "cannot preload {path} for a component: it is a core module"
             );
-            Ok(compile(path, &wasm)?)
+            loader.component(&file)
         });
         let preloads = preloads.collect::<Result<Vec<_>>>()?;
-        let component = compile(&arguments.command[0], wasm)?;
+        let component = loader.component(file)?;
+        let waiting = if is_async {
+            Waiting::OnFiber
+        } else {
+            Waiting::OnThread
+        };
         let exports_interface = |prefix: &str| {
             (component.component_type().exports(component.engine()))
                 .any(|(name, _)| name.starts_with(prefix))
@@ -70,19 +81,18 @@ impl ComponentProgram {
         );
         let mut providers = link_all(
             &Vec::from_iter(preloads.iter().chain([&component])),
+            waiting,
             arguments,
             remarks,
         )?;
         let main = providers.pop().expect("the last is the component itself");
-        ensure!(
-            !arguments.invoke.is_empty() || CommandPre::new(main.clone()).is_ok(),
-            "the component is no wasi:cli command; name a function with --invoke: {}",
-            list_exports(exports(&component).iter().map(Export::full_name))
-        );
+        let is_command = arguments.invoke.is_empty();
         let calls = arguments.setup.iter().chain(&arguments.invoke);
-        let mut calls = calls
-            .map(|text| Invocation::new(text, &component))
-            .collect::<Result<Vec<_>>>()?;
+        let calls = calls.map(|text| Invocation::new(text, &component));
+        let mut calls = calls.collect::<Result<Vec<_>>>()?;
+        if is_command {
+            calls.push(command::run_function(&component, &arguments.wasmtime.wasi)?);
+        }
         if let Some((call, value)) = calls.last_mut().zip(arguments.expect.as_deref()) {
             call.expect(&Argument::new(value))
                 .context("cannot read the value of --expect")?;
@@ -90,49 +100,66 @@ impl ComponentProgram {
         Ok(Self {
             providers,
             main,
+            waiting,
             calls,
+            is_command,
         })
     }
 }
 
+#[async_trait(?Send)]
 impl Program for ComponentProgram {
     fn call_count(&self) -> usize {
-        self.calls.len().max(1)
+        self.calls.len()
     }
 
     fn is_command(&self) -> bool {
-        self.calls.is_empty()
+        self.is_command
     }
 
-    fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop> {
+    async fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop> {
+        let instantiate =
+            async |linked: &InstancePre<Host>, store: &mut Store<Host>| match self.waiting {
+                Waiting::OnThread => linked.instantiate(store),
+                Waiting::OnFiber => linked.instantiate_async(store).await,
+            };
         for provider in &self.providers {
-            let instance = provider.instantiate(&mut *store)?;
+            let instance = instantiate(provider, store).await?;
             store.data_mut().providers.push(instance);
         }
         Ok(Box::new(RunningComponent {
-            calls: &self.calls,
-            instance: self.main.instantiate(store)?,
+            program: self,
+            instance: instantiate(&self.main, store).await?,
         }))
     }
 }
 
+#[async_trait(?Send)]
 impl Running for RunningComponent<'_> {
-    fn call(&self, position: usize, store: &mut Store<Host>) -> wasmtime::Result<Returned<'_>> {
-        if let Some(call) = self.calls.get(position) {
-            return call.call(self.instance, store);
+    async fn call(
+        &self,
+        position: usize,
+        store: &mut Store<Host>,
+    ) -> wasmtime::Result<Returned<'_>> {
+        let ComponentProgram {
+            calls,
+            waiting,
+            is_command,
+            ..
+        } = self.program;
+        let returned = calls[position].call(self.instance, *waiting, store).await?;
+        if *is_command {
+            command::ending(&returned)
+        } else {
+            Ok(returned)
         }
-        let result = Command::new(&mut *store, &self.instance)?
-            .wasi_cli_run()
-            .call_run(store)?;
-        result
-            .map(|()| Returned::default())
-            .map_err(|()| I32Exit(1).into())
     }
 }
 
 /// Each component may import from those before it.
 fn link_all(
     components: &[&Component],
+    waiting: Waiting,
     arguments: &Arguments,
     remarks: &Remarks,
 ) -> Result<Vec<InstancePre<Host>>> {
@@ -140,12 +167,12 @@ fn link_all(
     let (mut linked, mut is_used) = (Vec::new(), vec![false; arguments.preload.len()]);
     let mut linkers = Vec::new();
     for (count, component) in components.iter().enumerate() {
-        let mut linker = Linker::new(component.engine());
-        wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+        let mut linker =
+            interfaces::for_component(component.engine(), &arguments.wasmtime.wasi, waiting)?;
         for (position, provider) in components[..count].iter().enumerate() {
             let only = arguments.preload[position].0.as_str();
             is_used[position] |=
-                providers::define(&mut linker, component, (only, provider), position)?;
+                providers::define(&mut linker, component, (only, provider), position, waiting)?;
         }
         linkers.push(linker);
     }
@@ -166,31 +193,39 @@ fn link_all(
     Ok(linked)
 }
 
-/// `linker` has WASI.
-pub fn link_component<T>(
-    linker: Linker<T>,
+/// `arguments` have `-S http`.
+pub fn link_service(
     component: &Component,
     arguments: &Arguments,
     remarks: &Remarks,
-) -> Result<InstancePre<T>> {
-    stubs::check_names(&[component], &arguments.stub)?;
-    link(linker, component, arguments, remarks)
+) -> Result<InstancePre<Host>> {
+    Ok(link_all(&[component], Waiting::OnFiber, arguments, remarks)?.remove(0))
 }
 
-fn link<T>(
-    mut linker: Linker<T>,
+fn link(
+    mut linker: Linker<Host>,
     component: &Component,
     arguments: &Arguments,
     remarks: &Remarks,
-) -> Result<InstancePre<T>> {
-    let mut problem = "cannot link the component; --preload FILE takes its imports from another, and --stub-imports stands in for them";
-    if arguments.has_stubs() {
-        stubs::define(&mut linker, component, &arguments.stub, remarks)?;
-        problem =
-            "cannot link the component; stubs only stand in for missing functions and resources";
+) -> Result<InstancePre<Host>> {
+    let options = &arguments.wasmtime;
+    let mut advice =
+        "--preload FILE takes its imports from another, and --stub-imports stands in for them"
+            .to_owned();
+    let imports = component.component_type();
+    let imports = imports.imports(component.engine());
+    let wanted = imports.filter_map(|(name, _)| interfaces::option_for(name, &options.wasi));
+    let wanted = Vec::from_iter(BTreeSet::from_iter(wanted)).join(" ");
+    if !wanted.is_empty() {
+        advice = format!("{wanted} gives it the interfaces of WASI that it imports");
     }
-    (linker
+    let traps = options.wasm.unknown_imports_trap == Some(true);
+    if arguments.has_stubs() || traps {
+        stubs::define(&mut linker, component, &arguments.stub, traps, remarks)?;
+        advice = "stubs only stand in for missing functions and resources".to_owned();
+    }
+    let linked = linker
         .instantiate_pre(component)
-        .map_err(anyhow::Error::from))
-    .context(problem)
+        .map_err(anyhow::Error::from);
+    linked.with_context(|| format!("cannot link the component; {advice}"))
 }

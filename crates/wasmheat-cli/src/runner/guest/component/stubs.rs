@@ -9,7 +9,7 @@ use std::sync::Once;
 use anyhow::{Context, Result, ensure};
 use wasmtime::component::types::ComponentFunc;
 use wasmtime::component::{Component, Linker, Resource, ResourceType, Val};
-use wasmtime::{StoreContextMut, format_err};
+use wasmtime::{AsContextMut, StoreContextMut, format_err};
 
 use super::imports::{Import, imports};
 use super::values::{default_value, each_resource, parse_value};
@@ -20,27 +20,36 @@ use crate::runner::guest::remarks::Remarks;
 struct Nothing;
 
 /// `linker` does not allow shadowing, so what it has already stays as it is, unless `results` names it.
+///
+/// If `traps`, the stubs that have no given result do.
 pub fn define<T>(
     linker: &mut Linker<T>,
     component: &Component,
     results: &[(String, String)],
+    traps: bool,
     remarks: &Remarks,
 ) -> Result<()> {
     for import in imports(component) {
         let given = given_result(&import, results)
             .with_context(|| format!("cannot read the result of the stub {}", import.name))?;
         linker.allow_shadowing(given.is_some());
+        let (name, stub) = (
+            &import.name,
+            stub(import.full_name(), given, traps, remarks.clone()),
+        );
         // Defining fails for a name that is taken. Linking reports whatever is still missing.
         let _ = import
             .place(linker)
-            .and_then(|mut place| match import.function {
-                Some(_) => place.func_new(
-                    &import.name,
-                    stub(import.full_name(), given, remarks.clone()),
-                ),
-                None => {
-                    place.resource(&import.name, ResourceType::host::<Nothing>(), |_, _| Ok(()))
+            .and_then(|mut place| match &import.function {
+                Some(ty) if ty.async_() => {
+                    place.func_new_concurrent(name, move |accessor, ty, parameters, results| {
+                        let result = accessor
+                            .with(|mut it| stub(it.as_context_mut(), ty, parameters, results));
+                        Box::pin(std::future::ready(result))
+                    })
                 }
+                Some(_) => place.func_new(name, stub),
+                None => place.resource(name, ResourceType::host::<Nothing>(), |_, _| Ok(())),
             });
     }
     linker.allow_shadowing(false);
@@ -76,6 +85,7 @@ fn given_result(import: &Import, results: &[(String, String)]) -> Result<Option<
 fn stub<T>(
     name: String,
     given: Option<Vec<Val>>,
+    traps: bool,
     remarks: Remarks,
 ) -> impl Fn(StoreContextMut<'_, T>, ComponentFunc, &[Val], &mut [Val]) -> wasmtime::Result<()> {
     let first_call = Once::new();
@@ -97,6 +107,7 @@ fn stub<T>(
             results.clone_from_slice(given);
             return Ok(());
         }
+        wasmtime::ensure!(!traps, "unknown import: `{name}` has not been defined");
         first_call.call_once(|| _ = remarks.lock().stubs.insert(name.clone()));
         let mut resource = |ty: ResourceType| match ty == ResourceType::host::<Nothing>() {
             true => Resource::<Nothing>::new_own(0).try_into_resource_any(&mut store),

@@ -11,10 +11,8 @@ mod values;
 use std::sync::Once;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use wasmheat::Wasm;
-use wasmheat_wasm::Index;
 use wasmtime::{Instance, InstancePre, Linker, Module, Store, Trap};
-use wasmtime_wasi::I32Exit;
+use wasmtime_wasi::{I32Exit, async_trait};
 
 use self::extism::Extism;
 pub use self::extism::KERNEL_NAME;
@@ -23,6 +21,8 @@ use self::shim::Shim;
 use self::stubs::Stubs;
 use super::arguments::Arguments;
 use super::call::Argument;
+use super::file::{GuestFile, Loader};
+use super::interfaces;
 use super::program::{Program, Returned, Running, Stop};
 use super::remarks::Remarks;
 use super::wasi::Host;
@@ -50,6 +50,7 @@ pub struct ModuleProgram {
     config: Option<Vec<(String, String)>>,
     calls: Vec<Invocation>,
     has_start_function: bool,
+    traps_in_missing_imports: bool,
     idle_warning: Once,
 }
 
@@ -69,29 +70,32 @@ struct RunningModule<'a> {
 
 impl ModuleProgram {
     pub fn new(
-        wasm: &Wasm,
-        compile: impl Fn(&str, &Wasm) -> Result<Module, wasmheat::Error>,
+        file: &GuestFile,
+        loader: Loader<'_>,
         arguments: &Arguments,
         remarks: &Remarks,
     ) -> Result<Self> {
+        let options = &arguments.wasmtime;
+        let mut linker = interfaces::for_module(loader.engine, &options.wasi)?;
+        linker.allow_unknown_exports(options.wasm.unknown_exports_allow != Some(false));
         let preloads = arguments.preload.iter().map(|(import, path)| {
             ensure!(
                 !import.is_empty(),
                 "cannot preload {path} without a name; write --preload NAME={path}"
             );
-            let wasm = Wasm::from_file(path)?;
+            let file = arguments.read_preload(path)?;
             ensure!(
-                !wasm.is_component(),
+                !file.is_component(),
                 "cannot preload {path}: it is a component"
             );
-            Ok((import.clone(), compile(path, &wasm)?))
+            Ok((import.clone(), loader.module(&file)?))
         });
         let mut preloads = preloads.collect::<Result<Vec<_>>>()?;
-        let module = compile(&arguments.command[0], wasm)?;
+        let module = loader.module(file)?;
         let is_extism = extism::is_plugin(&module);
         ensure!(
-            is_extism || arguments.config.is_empty(),
-            "--config is for Extism's plugins, and this is none"
+            is_extism || arguments.extism_config.is_empty(),
+            "--extism-config is for Extism's plugins, and this is none"
         );
         if is_extism {
             let given = preloads
@@ -99,27 +103,22 @@ impl ModuleProgram {
                 .position(|(name, _)| name == extism::ENVIRONMENT);
             let kernel = match given {
                 Some(position) => preloads.remove(position).1,
-                None => compile("", &extism::kernel()?)?,
+                None => loader.module(&GuestFile::new("", extism::kernel()?))?,
             };
             preloads.insert(0, (extism::ENVIRONMENT.to_owned(), kernel));
         }
         let modules = Vec::from_iter(preloads.iter().map(|(_, it)| it).chain([&module]));
         let stubs = (arguments.has_stubs()).then(|| Stubs::new(&arguments.stub, &modules, remarks));
         let stubs = stubs.transpose()?;
-
-        let mut linker = Linker::new(module.engine());
-        linker.allow_unknown_exports(true);
-        wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
-        wasmtime_wasi::p0::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
         Ok(Self {
             hooks: None,
             idle_warning: Once::new(),
             calls: calls(&module, is_extism, arguments)?,
-            has_start_function: Index::parse(wasm.bytes())?
-                .modules
-                .iter()
-                .any(|it| it.start.is_some()),
-            config: is_extism.then(|| arguments.config.clone()),
+            // Of precompiled code, it cannot be told.
+            has_start_function: (file.wasm())
+                .is_none_or(|wasm| wasm.binary().modules().iter().any(|it| it.start.is_some())),
+            traps_in_missing_imports: options.wasm.unknown_imports_trap == Some(true),
+            config: is_extism.then(|| arguments.extism_config.clone()),
             stubs,
             module,
             preloads,
@@ -162,6 +161,9 @@ impl ModuleProgram {
         store: &mut Store<Host>,
         module: &Module,
     ) -> wasmtime::Result<()> {
+        if self.traps_in_missing_imports {
+            linker.define_unknown_imports_as_traps(module)?;
+        }
         match &self.stubs {
             Some(stubs) => stubs.define(linker, store, module),
             None => Ok(imports::check(linker, store, module)?),
@@ -169,6 +171,7 @@ impl ModuleProgram {
     }
 }
 
+#[async_trait(?Send)]
 impl Program for ModuleProgram {
     fn call_count(&self) -> usize {
         self.calls.len()
@@ -180,7 +183,7 @@ impl Program for ModuleProgram {
             .is_none_or(|call| matches!(call.name.as_str(), "" | "_start"))
     }
 
-    fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop> {
+    async fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop> {
         let mut linked = self.link(store).map_err(linking_stop)?;
         // A run that succeeds with no work done would pass any limit on its cost.
         if self.calls.is_empty() && !self.has_start_function {
@@ -207,6 +210,7 @@ impl Program for ModuleProgram {
     }
 }
 
+#[async_trait(?Send)]
 impl Running for RunningModule<'_> {
     fn initialize(&self, store: &mut Store<Host>) -> wasmtime::Result<()> {
         let module = &self.program.module;
@@ -226,7 +230,11 @@ impl Running for RunningModule<'_> {
         Ok(())
     }
 
-    fn call(&self, position: usize, store: &mut Store<Host>) -> wasmtime::Result<Returned<'_>> {
+    async fn call(
+        &self,
+        position: usize,
+        store: &mut Store<Host>,
+    ) -> wasmtime::Result<Returned<'_>> {
         self.program.calls[position].call(self.instance, self.extism.as_ref(), store)
     }
 
