@@ -7,6 +7,9 @@ use wasmheat_profile::InstructionSet;
 use wasmheat_rewrite::OffsetMap;
 use wasmheat_wasm::FileOffset;
 
+/// What the symbol of a trampoline to one of Wasmtime's helpers has before the helper's name.
+pub const BUILTIN_PREFIX: &str = "wasmtime_builtin_";
+
 /// How far back an instruction is looked for. Beyond that, only the function is known.
 const MAX_UNMAPPED_BYTES: u32 = 4096;
 

@@ -3,7 +3,7 @@
 //! Collectors know nothing of this. Their totals are read now and then, and a slice is the difference
 //! of two readings. When there are too many slices, neighbours are joined.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -13,6 +13,10 @@ use crate::raw::{NodeId, RawProfile};
 use crate::resolve::{Key, RawSlice, Recorded};
 
 const FIRST_INTERVAL: Duration = Duration::from_millis(5);
+/// A reading can hold a guest up, so this many times as long passes before the next.
+const PAUSE_FOR_EACH_READING: u32 = 100;
+/// Except that one slow reading, such as the first of a large guest, must not leave a long gap.
+const MAX_PAUSE_GROWTH: u32 = 2;
 const MAX_SLICES: usize = 160;
 /// In all slices together. A single slice may have more.
 const MAX_PARTS: usize = 300_000;
@@ -27,6 +31,10 @@ pub struct History {
     stacks: Series<2>,
     heap: Series<{ heap::COLUMNS }>,
     interval: Duration,
+    /// The last pause between two readings.
+    pause: Duration,
+    /// When after the start the next reading is due.
+    due: Duration,
 }
 
 /// The slices of one collector's totals.
@@ -46,6 +54,8 @@ impl Default for History {
             stacks: Series::default(),
             heap: Series::default(),
             interval: FIRST_INTERVAL,
+            pause: Duration::ZERO,
+            due: FIRST_INTERVAL,
         }
     }
 }
@@ -54,6 +64,24 @@ impl History {
     /// How long to wait until the next reading. It grows with the recording.
     pub fn interval(&self) -> Duration {
         self.interval
+    }
+
+    /// Adds what `read` gives, if a reading is due at `now` after the start. Returns when after the
+    /// start the next one is.
+    pub fn add_if_due(
+        &mut self,
+        now: Duration,
+        read: impl FnOnce() -> (Recorded, Option<Levels>),
+    ) -> Duration {
+        if self.due <= now {
+            let start = Instant::now();
+            let (recorded, levels) = read();
+            let wanted = PAUSE_FOR_EACH_READING * start.elapsed();
+            self.add(now, &recorded, levels);
+            self.pause = (wanted.min(MAX_PAUSE_GROWTH * self.pause)).max(self.interval);
+            self.due = now + start.elapsed() + self.pause;
+        }
+        self.due
     }
 
     /// Ends a slice at `end` after the start, when `recorded` was all that had been gathered.

@@ -46,7 +46,9 @@ impl Wasm {
         Self::new(name.into(), None, bytes.into())
     }
 
-    fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Result<Self, Error> {
+    /// For a file that has been read already.
+    #[doc(hidden)]
+    pub fn new(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Result<Self, Error> {
         let source = path.as_deref().unwrap_or(Path::new(&name));
         let binary = assemble(source, bytes)
             .and_then(|bytes| Binary::parse(bytes).map_err(|cause| cause.to_string()));

@@ -23,7 +23,6 @@ pub use error::Error;
 pub use index::{Index, Part};
 pub use module::{CoreModule, Export, Global, Import, Section, constant, read_body};
 pub use offset::{CodeOffset, FileOffset};
-pub use outline::Outline;
 
 /// The first bytes of every module and component.
 pub const MAGIC: &[u8] = b"\0asm";

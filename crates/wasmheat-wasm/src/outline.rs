@@ -11,15 +11,23 @@ use crate::binary::Binary;
 use crate::error::Error;
 
 /// The functions that one core module defines, by their indices, and the names of those that have one.
-pub type Outline = BTreeMap<u32, Option<String>>;
+type Outline = BTreeMap<u32, Option<String>>;
 
 impl Binary {
-    /// A file with the functions of `modules`, all of them empty. Unless it is to be a component,
-    /// it is the first of them.
-    pub fn outline(modules: &[Outline], is_component: bool) -> Result<Self, Error> {
+    /// A file with these functions, all of them empty. Each is given by its core module, its index
+    /// and its name. Unless the file is to be a component, it is the first module alone.
+    pub fn outline(
+        functions: impl Iterator<Item = (usize, u32, Option<String>)>,
+        is_component: bool,
+    ) -> Result<Self, Error> {
+        let mut modules = Vec::new();
+        for (module, index, name) in functions {
+            modules.resize_with(modules.len().max(module + 1), Outline::new);
+            modules[module].insert(index, name);
+        }
         let bytes = if is_component {
             let mut component = Component::new();
-            for outline in modules {
+            for outline in &modules {
                 component.section(&ModuleSection(&module(outline)));
             }
             component.finish()

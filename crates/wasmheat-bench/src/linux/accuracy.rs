@@ -1,6 +1,7 @@
 //! Our profile of a run against `perf`'s profile of the same run.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
@@ -121,9 +122,9 @@ fn agreement(program: Program, sampler: &str, seconds: u64) -> Result<([f64; 2],
 }
 
 /// The sum over functions of the smaller of the two shares.
-fn overlap(one: &Shares, other: &Shares) -> f64 {
+pub fn overlap<K: Eq + Hash>(one: &HashMap<K, f64>, other: &HashMap<K, f64>) -> f64 {
     let [one_total, other_total]: [f64; 2] = [one, other].map(|shares| shares.values().sum());
-    let smaller = |(function, weight): (&Option<usize>, &f64)| {
+    let smaller = |(function, weight): (&K, &f64)| {
         (weight / one_total).min(other.get(function).unwrap_or(&0.0) / other_total)
     };
     one.iter().map(smaller).sum()

@@ -13,6 +13,7 @@ mod perf;
 mod pgo;
 mod process;
 mod programs;
+mod record;
 mod reports;
 mod service;
 
@@ -70,6 +71,8 @@ enum Benchmark {
     Convert,
     /// Run time on Pulley under the sampler, against a plain run there
     Pulley,
+    /// The cost and accuracy of `wasmheat record`, beside perf
+    Record,
     /// The gain of `pgo optimize`, beside winliner and wasm-opt
     Pgo {
         /// Which tables to print [default: all of them]
@@ -102,6 +105,7 @@ pub fn main() -> Result<()> {
         Benchmark::Scale,
         Benchmark::Convert,
         Benchmark::Pulley,
+        Benchmark::Record,
         Benchmark::Pgo { tables: Vec::new() },
     ];
     for benchmark in benchmark.map_or(all, |one| vec![one]) {
@@ -115,6 +119,7 @@ pub fn main() -> Result<()> {
             Benchmark::Scale => commands::scale()?,
             Benchmark::Convert => reports::convert()?,
             Benchmark::Pulley => reports::pulley(&options)?,
+            Benchmark::Record => record::run(&options)?,
             Benchmark::Service => service::run(&options)?,
             Benchmark::Pgo { tables } => pgo::run(&options, &tables)?,
             Benchmark::Footprint => footprint::run()?,

@@ -33,6 +33,10 @@ impl Perf {
         })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.borrow().id()
+    }
+
     pub fn during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.command("enable")?;
         let result = work();

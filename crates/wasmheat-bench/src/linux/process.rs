@@ -38,3 +38,18 @@ pub fn measure(command: &Command) -> Result<Measured> {
         stdout: output.stdout,
     })
 }
+
+/// The nanoseconds that the living threads of a process have been on a CPU.
+pub fn cpu_time(pid: u32) -> Result<u64> {
+    let of_thread = |task: std::io::Result<std::fs::DirEntry>| {
+        let figures = std::fs::read_to_string(task?.path().join("schedstat"))?;
+        Ok(figures
+            .split(' ')
+            .next()
+            .unwrap_or_default()
+            .parse::<u64>()?)
+    };
+    std::fs::read_dir(format!("/proc/{pid}/task"))?
+        .map(of_thread)
+        .sum()
+}

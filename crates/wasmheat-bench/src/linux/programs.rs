@@ -72,6 +72,25 @@ impl Program {
         }
     }
 
+    /// What follows `wasmheat run`, for one of [`REAL`]. `scale` multiplies its work.
+    pub fn command_line(&self, scale: u32) -> Vec<String> {
+        let mut words = vec![format!(
+            "--dir={}::/scripts",
+            root().join("guests/scripts").display()
+        )];
+        if self.name == "cpython" {
+            words.push(format!(
+                "--dir={}::/python",
+                cache().join("cpython").display()
+            ));
+            words.push("--env=PYTHONHOME=/python".to_owned());
+        }
+        words.push(format!("{}/{}.wasm", cache().display(), self.name));
+        words.extend(self.script.map(|script| format!("/scripts/{script}")));
+        words.push((self.size * scale).to_string());
+        words
+    }
+
     pub fn code_megabytes(&self) -> Result<f64> {
         let mut megabytes = 0.0;
         for payload in Parser::new(0).parse_all(self.wasm()?.bytes()) {

@@ -7,6 +7,7 @@ mod convert;
 mod diff;
 mod merge;
 mod pgo;
+mod record;
 mod run;
 mod serve;
 mod top;
@@ -33,6 +34,8 @@ enum Command {
     Run(Box<options::Options>),
     /// Host a wasi:http component as `wasmtime serve` does, and profile its requests
     Serve(Box<serve::Arguments>),
+    /// Profile the wasm in any program that embeds Wasmtime, without changing it
+    Record(Box<record::Arguments>),
     /// List the hottest functions or lines of a profile
     Top(top::Arguments),
     /// List the source, wasm or machine code of hot functions, with the cost of each line
@@ -63,6 +66,7 @@ pub fn dispatch() -> anyhow::Result<ExitCode> {
     match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Serve(arguments) => serve::run(*arguments),
+        Command::Record(arguments) => record::run(&arguments),
         Command::Top(arguments) => top::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
         Command::View(arguments) => view::run(&arguments),

@@ -3,11 +3,11 @@
 use std::net::{TcpListener, ToSocketAddrs};
 use std::thread::JoinHandle;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use wasmheat::Profiler;
 use wasmheat::http::{Pprof, Push, PushCounts, Pusher};
 
-use super::options::Options;
+use super::options::LiveOptions;
 use crate::input::values::secret;
 use crate::terminal;
 
@@ -15,6 +15,23 @@ const LISTEN_TOKEN: &str = "WASMHEAT_LISTEN_TOKEN";
 const PUSH_TOKEN: &str = "WASMHEAT_PUSH_TOKEN";
 const PUSH_USER: &str = "WASMHEAT_PUSH_USER";
 const PUSH_PASSWORD: &str = "WASMHEAT_PUSH_PASSWORD";
+
+/// What profiles are taken from.
+pub trait Source {
+    fn pprof(&self) -> Pprof;
+
+    fn push(&self, push: Push) -> Result<Pusher, wasmheat::Error>;
+}
+
+impl Source for Profiler {
+    fn pprof(&self) -> Pprof {
+        Pprof::new(self)
+    }
+
+    fn push(&self, push: Push) -> Result<Pusher, wasmheat::Error> {
+        push.start(self)
+    }
+}
 
 #[derive(Default)]
 pub struct Live {
@@ -26,9 +43,9 @@ pub struct Live {
 
 impl Live {
     /// Takes the port, where clients wait until `start`.
-    pub fn prepare(options: &Options) -> Result<Self> {
+    pub fn prepare(options: &LiveOptions, application: &str) -> Result<Self> {
         let mut live = Self::default();
-        if let Some(address) = &options.live.listen {
+        if let Some(address) = &options.listen {
             let (listener, token) = (bind(address)?, secret(LISTEN_TOKEN)?);
             let address = listener.local_addr()?;
             if !address.ip().is_loopback() {
@@ -43,23 +60,18 @@ impl Live {
             }
             live.listener = Some((listener, token));
         }
-        if let Some(url) = &options.live.push {
-            ensure!(options.records(), "--event none has nothing to push");
-            live.push = Some(push(url, options)?);
+        if let Some(url) = &options.push {
+            live.push = Some(push(url, options, application)?);
         }
         Ok(live)
     }
 
-    pub fn start(&mut self, profiler: &Profiler, options: &Options) -> Result<()> {
-        self.pusher = self
-            .push
-            .take()
-            .map(|push| push.start(profiler))
-            .transpose()?;
+    pub fn start(&mut self, source: &impl Source, command: &[String], quiet: bool) -> Result<()> {
+        self.pusher = self.push.take().map(|push| source.push(push)).transpose()?;
         let Some((listener, token)) = self.listener.take() else {
             return Ok(());
         };
-        let pprof = Pprof::new(profiler).command_line(&options.guest.command);
+        let pprof = source.pprof().command_line(command);
         let pprof = token.iter().fold(pprof, |pprof, token| pprof.token(token));
         let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -72,7 +84,7 @@ impl Live {
             pprof,
             thread.spawn(move || runtime.block_on(served.serve(listener)))?,
         ));
-        if !options.quiet {
+        if !quiet {
             terminal::say(&format!("profiles are at http://{address}/debug/pprof/\n"));
         }
         Ok(())
@@ -105,18 +117,10 @@ pub fn bind(address: &str) -> Result<TcpListener> {
     Ok(listener)
 }
 
-fn push(url: &str, options: &Options) -> Result<Push> {
-    let named = options.label.iter().rfind(|(key, _)| key == "service_name");
-    let module = options.guest.module().file_stem().unwrap_or_default();
-    let application = named.map_or(module.to_string_lossy(), |(_, name)| name.into());
-    let mut push = Push::new(url, &application);
+fn push(url: &str, options: &LiveOptions, application: &str) -> Result<Push> {
+    let mut push = Push::new(url, application);
+    push = options.push_interval.into_iter().fold(push, Push::interval);
     push = options
-        .live
-        .push_interval
-        .into_iter()
-        .fold(push, Push::interval);
-    push = options
-        .live
         .tenant
         .iter()
         .fold(push, |push, tenant| push.tenant(tenant));

@@ -5,5 +5,6 @@ pub mod guest;
 pub mod live;
 pub mod misplaced;
 pub mod options;
+pub mod outcome;
 pub mod session;
 pub mod supervise;

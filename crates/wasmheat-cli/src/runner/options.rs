@@ -1,6 +1,6 @@
 //! The options of the commands that profile a guest.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -65,24 +65,8 @@ pub struct Options {
     #[arg(long)]
     native: bool,
 
-    /// Leave out the time in imported functions
-    #[arg(long)]
-    no_host_time: bool,
-
-    /// Show only functions with this name, where * is any text. Repeatable
-    #[arg(long, value_name = "PATTERN")]
-    keep: Vec<String>,
-
-    /// Give the cost of functions with this name to their callers. Repeatable
-    #[arg(long, value_name = "PATTERN")]
-    skip: Vec<String>,
-
     #[command(flatten)]
-    pub ownership: Ownership,
-
-    /// Put a label on every sample. Repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    pub label: Vec<(String, String)>,
+    pub shown: Shown,
 
     /// End the guest after this long, such as 500ms or 2m. A bare number is seconds
     #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -104,6 +88,30 @@ pub struct Options {
 
     #[command(flatten)]
     pub guest: guest::Arguments,
+}
+
+/// What a profile shows of what has been recorded.
+#[derive(Args)]
+#[group(skip)]
+pub struct Shown {
+    /// Leave out the time in imported functions
+    #[arg(long)]
+    pub no_host_time: bool,
+
+    /// Show only functions with this name, where * is any text. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    pub keep: Vec<String>,
+
+    /// Give the cost of functions with this name to their callers. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    pub skip: Vec<String>,
+
+    #[command(flatten)]
+    pub ownership: Ownership,
+
+    /// Put a label on every sample. Repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub label: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -153,6 +161,15 @@ pub enum Sampler {
     Epoch,
 }
 
+impl Shown {
+    /// What profiles are pushed as: the label `service_name`, or else the stem of this file.
+    pub fn application(&self, program: &Path) -> String {
+        let named = self.label.iter().rfind(|(key, _)| key == "service_name");
+        let stem = program.file_stem().unwrap_or_default().to_string_lossy();
+        named.map_or(stem.into_owned(), |(_, name)| name.clone())
+    }
+}
+
 impl LiveOptions {
     pub fn is_wanted(&self) -> bool {
         self.listen.is_some() || self.push.is_some()
@@ -186,7 +203,7 @@ impl Options {
 
     pub fn builder(&self) -> Result<Builder> {
         let mut builder = Profiler::builder()
-            .host_time(!self.no_host_time)
+            .host_time(!self.shown.no_host_time)
             .native(self.native);
         let mut others = self.event.iter().filter(|event| **event != Event::Heap);
         let event = *others.next().unwrap_or(&Event::Heap);
@@ -216,10 +233,11 @@ impl Options {
             .into_iter()
             .fold(builder, Builder::max_stacks);
         builder = self.sample.into_iter().fold(builder, Builder::sample_ratio);
-        builder = self.keep.iter().fold(builder, Builder::keep);
-        builder = self.skip.iter().fold(builder, Builder::skip);
+        builder = self.shown.keep.iter().fold(builder, Builder::keep);
+        builder = self.shown.skip.iter().fold(builder, Builder::skip);
         builder = self.heap_rate.into_iter().fold(builder, Builder::heap_rate);
         builder = self.allocator.iter().fold(builder, Builder::allocator);
-        Ok((self.label.iter()).fold(builder, |builder, (key, value)| builder.label(key, value)))
+        Ok((self.shown.label.iter())
+            .fold(builder, |builder, (key, value)| builder.label(key, value)))
     }
 }

@@ -25,6 +25,8 @@ mod pulley;
 #[cfg(unix)]
 mod push;
 mod real_programs;
+#[cfg(target_os = "linux")]
+mod record;
 mod reports;
 #[cfg(target_os = "linux")]
 mod serve;

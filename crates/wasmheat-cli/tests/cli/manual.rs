@@ -8,10 +8,11 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 7] = [
+const FOREIGN_OPTIONS: [&str; 8] = [
     "--include-ignored",
     "--sourceMap",
     "--profiling-funcs",
+    "--cap-add",
     "--debug",
     "--no-wasm-opt",
     "--rounds",

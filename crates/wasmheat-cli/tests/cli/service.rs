@@ -76,6 +76,14 @@ impl Service {
         names.map(|name| name.trim().to_owned()).collect()
     }
 
+    /// Whether it has a handler for the signal yet.
+    #[cfg(target_os = "linux")]
+    pub fn catches(&self, signal: Signal) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let mask = status.lines().find_map(|it| it.strip_prefix("SigCgt:\t"));
+        u64::from_str_radix(mask.unwrap(), 16).unwrap() >> (signal.as_raw() - 1) & 1 == 1
+    }
+
     pub fn send(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

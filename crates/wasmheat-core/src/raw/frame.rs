@@ -15,6 +15,8 @@ pub enum RawFrame {
     Wasm(GuestId, FileOffset),
     /// A frame that the guest's language has given this number.
     Interpreted(GuestId, u32),
+    /// A native function of the host, by its position in [`Recorded::host_functions`](crate::resolve::Recorded::host_functions).
+    Host(u32),
     /// The root of all stacks that have these labels.
     Labels(LabelSet),
     /// The host or the engine, called by the frame before.
@@ -30,7 +32,7 @@ impl RawFrame {
             Self::Native(guest, _) | Self::Wasm(guest, _) | Self::Interpreted(guest, _) => {
                 Some(guest)
             }
-            Self::Labels(_) | Self::Exit | Self::Marker(_) => None,
+            Self::Host(_) | Self::Labels(_) | Self::Exit | Self::Marker(_) => None,
         }
     }
 }
@@ -62,10 +64,14 @@ pub enum Marker {
     FailedWalk,
     /// A task that waits for several things, of which some have ended without saying which.
     Uncertain,
+    /// Code of another process that has no names.
+    Unnamed,
+    /// The kernel, at work for the frame before.
+    Kernel,
 }
 
 impl Marker {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::Lost,
         Self::Truncated,
         Self::Broken,
@@ -78,6 +84,8 @@ impl Marker {
         Self::HeapProbes,
         Self::FailedWalk,
         Self::Uncertain,
+        Self::Unnamed,
+        Self::Kernel,
     ];
 }
 
@@ -96,6 +104,7 @@ impl From<RawFrame> for PackedFrame {
             RawFrame::Interpreted(guest, id) => (2, guest.0, id),
             RawFrame::Exit => (3, 0, 0),
             RawFrame::Labels(set) => (5, 0, set.0),
+            RawFrame::Host(function) => (6, 0, function),
             RawFrame::Marker(marker) => (4, 0, marker as u32),
         };
         debug_assert!(
@@ -117,6 +126,7 @@ impl From<PackedFrame> for RawFrame {
             2 => Self::Interpreted(guest, number),
             3 => Self::Exit,
             5 => Self::Labels(LabelSet(number)),
+            6 => Self::Host(number),
             _ => Self::Marker(Marker::ALL[number as usize]),
         }
     }

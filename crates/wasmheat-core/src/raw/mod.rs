@@ -8,4 +8,4 @@ mod timeline;
 pub use self::frame::{Marker, PackedFrame, RawFrame};
 pub use self::labels::{LabelCell, LabelSet, LabelSets, Labels};
 pub use self::profile::{NodeId, RawProfile, Values};
-pub use self::timeline::Stamp;
+pub use self::timeline::{Stamp, Thread};

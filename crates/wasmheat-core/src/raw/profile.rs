@@ -192,6 +192,11 @@ impl RawProfile {
         NodeId::all().zip(self.values.iter().map(signed))
     }
 
+    /// How many stacks have a value.
+    pub fn stack_count(&self) -> usize {
+        self.values.iter().filter(|it| **it != [0, 0]).count()
+    }
+
     /// The values of every node, in the order of their ids.
     pub fn values(&self) -> &[Values] {
         &self.values

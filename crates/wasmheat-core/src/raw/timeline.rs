@@ -9,7 +9,16 @@ use wasmheat_profile::{Moment, StackId, Timeline};
 use super::profile::NodeId;
 
 /// When and where a sample was taken.
-pub type Stamp = (Instant, ThreadId);
+pub type Stamp = (Instant, Thread);
+
+/// Tells threads apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Thread {
+    /// One of our process.
+    Own(ThreadId),
+    /// One of another process, by the system's number.
+    Other(u32),
+}
 
 #[derive(Clone)]
 pub(crate) struct RawTimeline {
@@ -28,7 +37,8 @@ impl RawTimeline {
     /// Without a stamp, it was taken just now on this thread.
     pub fn add(&mut self, stamp: Option<Stamp>, node: NodeId, weight: u64) {
         if weight > 0 {
-            let stamp = stamp.unwrap_or_else(|| (Instant::now(), std::thread::current().id()));
+            let stamp =
+                stamp.unwrap_or_else(|| (Instant::now(), Thread::Own(std::thread::current().id())));
             self.moments.push((stamp, node, weight));
         }
     }

@@ -7,6 +7,8 @@ use wasmheat_profile::{Function, Line, Location, LocationId, Mapping, MappingId,
 use wasmheat_symbols::Frame;
 use wasmheat_wasm::{Callee, FileOffset};
 
+use super::Options;
+use super::recorded::HostFunction;
 use crate::code_map::{Origin, TextOffset};
 use crate::guest::{GuestId, GuestMap};
 use wasmheat_profile::internal::Filter;
@@ -18,6 +20,8 @@ pub(super) type Instruction = (GuestId, FileOffset);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Exit {
     Host,
+    /// The host, through an import that cannot be told.
+    UnnamedHost,
     Engine,
 }
 
@@ -25,6 +29,8 @@ pub(super) enum Exit {
 pub(super) struct Locations<'a> {
     pub profile: Profile,
     guests: &'a GuestMap,
+    host_functions: &'a [HostFunction],
+    pub shows_host_frames: bool,
     filter: &'a Filter,
     origins: HashMap<(GuestId, TextOffset), Origin<'a>, RandomState>,
     instructions: HashMap<Instruction, Option<LocationId>, RandomState>,
@@ -35,11 +41,18 @@ pub(super) struct Locations<'a> {
 }
 
 impl<'a> Locations<'a> {
-    pub fn new(profile: Profile, guests: &'a GuestMap, filter: &'a Filter) -> Self {
+    pub fn new(
+        profile: Profile,
+        guests: &'a GuestMap,
+        host_functions: &'a [HostFunction],
+        options: &'a Options,
+    ) -> Self {
         Self {
             profile,
             guests,
-            filter,
+            host_functions,
+            shows_host_frames: options.host_frames,
+            filter: &options.filter,
             origins: HashMap::default(),
             instructions: HashMap::default(),
             interpreted: HashMap::default(),
@@ -101,7 +114,7 @@ impl<'a> Locations<'a> {
     /// The frame for what the instruction at `site` called outside the guest.
     pub fn callee(&mut self, site: Option<Instruction>) -> (Exit, Option<LocationId>) {
         let Some(site) = site else {
-            return (Exit::Host, self.host_function("[host function]", ""));
+            return (Exit::UnnamedHost, self.host_function("[host function]", ""));
         };
         if let Some(known) = self.calls.get(&site) {
             return *known;
@@ -117,6 +130,15 @@ impl<'a> Locations<'a> {
 
     pub fn builtin(&mut self, name: &str) -> Option<LocationId> {
         self.outside("[engine]", &format!("[engine] {name}"), "")
+    }
+
+    /// A native function, which belongs to the engine if that was called.
+    pub fn native(&mut self, function: u32, exit: Exit) -> Option<LocationId> {
+        let HostFunction { name, binary } = &self.host_functions[function as usize];
+        match exit {
+            Exit::Engine => self.outside("[engine]", name, binary),
+            Exit::Host | Exit::UnnamedHost => self.host_function(name, binary),
+        }
     }
 
     /// An import has no source, so the name of its module takes the place of the file.

@@ -25,6 +25,8 @@ impl Marker {
             Self::HeapProbes => "[heap probes]",
             Self::FailedWalk => "[failed walk]",
             Self::Uncertain => "[uncertain wait]",
+            Self::Unnamed => "[unnamed code]",
+            Self::Kernel => "[kernel]",
         }
     }
 
@@ -40,7 +42,9 @@ impl Marker {
             Self::Uncertain => {
                 "are shared among all that a task had waited for, though some of that had ended"
             }
+            Self::Unnamed => "ran code that has no symbols, or that could not be read",
             Self::Adapter
+            | Self::Kernel
             | Self::Unsampled
             | Self::Folded
             | Self::Instantiation

@@ -17,7 +17,7 @@ use wasmheat_profile::{Profile, Slice, ValueType};
 use self::labels::Labeller;
 use self::locations::Locations;
 pub(crate) use self::recorded::Key;
-pub use self::recorded::{RawSlice, Recorded};
+pub use self::recorded::{HostFunction, RawSlice, Recorded};
 use self::stacks::{ResolvedStack, resolve_stacks};
 use crate::event::Event;
 use crate::guest::GuestMap;
@@ -40,6 +40,9 @@ pub struct Options {
     pub filter: Filter,
     /// Whether time in imported functions and outside the guest is shown.
     pub host_time: bool,
+    /// Whether the host's native frames are shown below an import, and not only in the place of one
+    /// that has no name.
+    pub host_frames: bool,
     /// Whether the machine code that was found running is kept. Bytecode always is.
     pub machine_code: bool,
 }
@@ -76,7 +79,7 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
     let history = &raw.history;
     profile.history = history.iter().map(|it| Slice::new(it.end)).collect();
     let mut labels = Labeller::new(&options.labels, sets);
-    let mut locations = Locations::new(profile, guests, &options.filter);
+    let mut locations = Locations::new(profile, guests, &raw.host_functions, options);
     if let Some(raw) = &raw.heap {
         let nodes = resolve_stacks(&raw.stacks, &mut locations);
         heap::add_samples(&mut locations.profile, raw, history, &nodes, &mut labels);

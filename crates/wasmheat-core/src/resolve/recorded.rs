@@ -17,6 +17,17 @@ pub struct Recorded {
     pub heap: Option<RawHeap>,
     /// How those came about over time. It may be empty.
     pub history: Vec<RawSlice>,
+    /// What the host frames of the stacks stand for.
+    pub host_functions: Vec<HostFunction>,
+}
+
+/// A native function of the host.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct HostFunction {
+    /// Demangled.
+    pub name: String,
+    /// The file name of its executable or library.
+    pub binary: String,
 }
 
 /// One slice, in terms of the last reading.

@@ -56,7 +56,7 @@ impl ResolvedStack {
     pub fn is_host(&self) -> bool {
         matches!(
             self.position,
-            Position::Outside | Position::Left(Exit::Host)
+            Position::Outside | Position::Left(Exit::Host | Exit::UnnamedHost)
         )
     }
 
@@ -98,6 +98,9 @@ impl ResolvedStack {
                 ..self
             },
             RawFrame::Exit => self.with_exit(None, locations),
+            RawFrame::Host(function) => {
+                (self.with_exit(None, locations)).with_host(function, locations)
+            }
             RawFrame::Marker(marker) => self.with_marker(marker, locations),
             RawFrame::Native(guest, offset) => match locations.origin(guest, offset) {
                 Origin::Instruction(offset) => self.with_instruction((guest, offset), locations),
@@ -126,7 +129,27 @@ impl ResolvedStack {
     fn with_marker(mut self, marker: Marker, locations: &mut Locations<'_>) -> Self {
         self.markers |= 1 << marker as u16;
         let location = locations.profile.add_named_location(marker.name());
-        self.with(Position::Guest(None), Some(location), locations)
+        let position = match marker {
+            Marker::Kernel => self.position,
+            _ => Position::Guest(None),
+        };
+        self.with(position, Some(location), locations)
+    }
+
+    fn with_host(mut self, function: u32, locations: &mut Locations<'_>) -> Self {
+        let exit = match self.position {
+            // The native name says more than `[host function]`, and so takes its place.
+            Position::Left(Exit::UnnamedHost) => {
+                if self.is_shown {
+                    self.stack = (self.stack).and_then(|it| locations.profile.stack(it).caller);
+                }
+                Exit::Host
+            }
+            Position::Left(exit) if locations.shows_host_frames => exit,
+            _ => return self,
+        };
+        let location = locations.native(function, exit);
+        self.with(Position::Left(exit), location, locations)
     }
 
     /// Only the first trampoline after guest code is a frame. The others lead back in.

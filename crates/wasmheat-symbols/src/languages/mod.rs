@@ -19,8 +19,16 @@ use crate::frame::{Frame, NamedFunction};
 /// Every language. A guest has the first that is detected in it.
 pub const ALL: [&Definition; 2] = [&go::DEFINITION, &python::DEFINITION];
 
+/// The language of a guest of which only the names of its functions are known.
+pub fn by_function_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'static str> {
+    let landmarks = ALL.map(|language| language.landmark);
+    names.find_map(|name| Some(landmarks.iter().find(|it| it.1 == name)?.0))
+}
+
 /// What a language brings. In a name, `*` stands for any text.
 pub struct Definition {
+    /// Its name, and a function that every guest of it has.
+    pub(crate) landmark: (&'static str, &'static str),
     /// Its functions that allocate or free.
     pub allocators: &'static [Allocator],
     /// Each of their names has one of these in it, which is quicker to test than all the names.

@@ -12,6 +12,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::{Semaphore, watch};
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
+use wasmheat_core::live::{Live, Naming};
 use wasmheat_core::sync::lock;
 use wasmheat_profile::{Profile, printable};
 
@@ -20,7 +21,7 @@ use super::query::{Query, Shape};
 use super::routes::{self, Kind};
 use super::{render, server};
 use crate::session::Profiler;
-use crate::session::window::Window;
+use crate::session::window::LiveProfiler;
 
 const PREFIX: &str = "/debug/pprof";
 const DEFAULT_WINDOW: Duration = Duration::from_secs(30);
@@ -41,7 +42,7 @@ type Answer = Response<Full<Bytes>>;
 /// profiler is started. `heap` and `allocs` need it started.
 #[derive(Clone)]
 pub struct Pprof {
-    profiler: Profiler,
+    live: Arc<dyn Live>,
     token: Option<Arc<str>>,
     command_line: Option<Arc<str>>,
     addresses: Arc<Mutex<Addresses>>,
@@ -59,8 +60,14 @@ impl Pprof {
     /// profiles only from when it next runs.
     pub fn new(profiler: &Profiler) -> Self {
         profiler.expect_windows();
+        Self::of(Arc::new(LiveProfiler(profiler.clone())))
+    }
+
+    /// For wasmheat's other ways to record.
+    #[doc(hidden)]
+    pub fn of(live: Arc<dyn Live>) -> Self {
         Self {
-            profiler: profiler.clone(),
+            live,
             token: None,
             command_line: None,
             addresses: Arc::default(),
@@ -151,7 +158,7 @@ impl Pprof {
         match name {
             "" => {
                 query()?;
-                let index = self.render(move || routes::index(&pprof.profiler));
+                let index = self.render(move || routes::index(&*pprof.live));
                 Ok(answer(HTML, index.await?))
             }
             "cmdline" => query().map(|_| answer(TEXT, self.words())),
@@ -217,7 +224,7 @@ impl Pprof {
     }
 
     fn words(&self) -> String {
-        let guests = self.profiler.guests().copy();
+        let guests = self.live.guest_map();
         let names = || Vec::from_iter(guests.values().map(|guest| guest.wasm.name())).join("\0");
         self.command_line
             .as_deref()
@@ -225,11 +232,7 @@ impl Pprof {
     }
 
     /// Waits for the window, if there is one. The result names the stacks.
-    async fn gather(
-        &self,
-        kind: Kind,
-        length: Option<Duration>,
-    ) -> Result<Box<dyn FnOnce() -> Profile + Send>, Refusal> {
+    async fn gather(&self, kind: Kind, length: Option<Duration>) -> Result<Naming, Refusal> {
         let (event, length) = match kind {
             Kind::Empty(types) => return Ok(Box::new(move || routes::empty(types))),
             Kind::Window(event) => (event, length.or(Some(DEFAULT_WINDOW))),
@@ -242,10 +245,8 @@ impl Pprof {
             )
         };
         let _room = self.windows.try_acquire().map_err(busy)?;
-        let profiler = self.profiler.clone();
-        let mut window = self
-            .render(move || Window::open(&profiler, event, true))
-            .await??;
+        let live = self.live.clone();
+        let mut window = self.render(move || live.open(event, true)).await??;
         match (length, window.heap()) {
             (_, None) if event == Event::Heap => Err(Error::NotStarted.into()),
             (None, Some(heap)) => {
@@ -268,7 +269,7 @@ impl Pprof {
     ) -> Result<Answer, Refusal> {
         let mut profile = render::shown_as(profile, kind);
         if query.shape == Shape::Pprof {
-            let guests = self.profiler.guests().copy();
+            let guests = self.live.guest_map();
             let addresses = &mut *lock(&self.addresses);
             addresses.follow(&guests);
             profile = render::for_scrapers(profile, kind, query, addresses);
@@ -282,7 +283,7 @@ impl Pprof {
     }
 
     fn symbols(&self, addresses: &str) -> String {
-        let guests = self.profiler.guests().copy();
+        let guests = self.live.guest_map();
         lock(&self.addresses).symbols(&guests, addresses)
     }
 
@@ -300,7 +301,7 @@ impl Pprof {
 impl fmt::Debug for Pprof {
     /// It leaves the token out.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Pprof").field(&self.profiler).finish()
+        f.debug_tuple("Pprof").field(&self.live).finish()
     }
 }
 

@@ -3,9 +3,8 @@
 use std::fmt::Write;
 
 use wasmheat_core::event::Event;
+use wasmheat_core::live::Live;
 use wasmheat_profile::{Profile, ValueType};
-
-use crate::session::Profiler;
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -80,7 +79,7 @@ pub(super) fn empty(types: &[(&str, &str)]) -> Profile {
 }
 
 /// All of its text is our own.
-pub(super) fn index(profiler: &Profiler) -> String {
+pub(super) fn index(live: &dyn Live) -> String {
     let mut page = String::from(
         "<!doctype html><meta charset=utf-8><meta name=color-scheme content='light dark'>\
          <title>/debug/pprof/</title><style>body{font:15px/1.5 system-ui;margin:2em}\
@@ -89,8 +88,8 @@ pub(super) fn index(profiler: &Profiler) -> String {
     );
     for (name, kind, description) in PROFILES {
         let count = match kind {
-            Kind::Window(event) => profiler.stack_count(event),
-            Kind::Heap | Kind::Allocs => profiler.stack_count(Event::Heap),
+            Kind::Window(event) => live.stack_count(event),
+            Kind::Heap | Kind::Allocs => live.stack_count(Event::Heap),
             Kind::Empty(_) => Ok(0),
         };
         let _ = match count {

@@ -60,6 +60,13 @@ impl CheckedMemory {
     }
 }
 
+impl wasmheat_core::unwind::Memory for CheckedMemory {
+    #[inline]
+    fn word(&mut self, address: usize) -> Option<usize> {
+        CheckedMemory::word(self, address)
+    }
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;

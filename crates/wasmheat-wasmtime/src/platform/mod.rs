@@ -12,12 +12,14 @@ mod registers;
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+pub use wasmheat_core::unwind::{ADDRESS_BITS, Registers};
+
 pub use self::checked_memory::CheckedMemory;
 pub use self::cycles::steady_counter;
 #[cfg(signal_sampler)]
 use self::linux::kernel::is_readable;
 pub use self::region::Region;
-pub use self::registers::{ADDRESS_BITS, Registers, callee_saved_registers};
+pub use self::registers::callee_saved_registers;
 pub use self::system::{WordCopier, thread_cpu};
 
 /// The size of an address.

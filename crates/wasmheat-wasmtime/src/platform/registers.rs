@@ -1,19 +1,6 @@
 //! A thread's registers.
 #![allow(unsafe_code)]
 
-/// Pointer authentication on aarch64 keeps a signature in the other bits of a return address.
-pub const ADDRESS_BITS: usize = usize::MAX >> if cfg!(target_arch = "aarch64") { 16 } else { 0 };
-
-/// The registers that a stack walk needs.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Registers {
-    pub pc: usize,
-    pub sp: usize,
-    pub fp: usize,
-    /// The link register, where there is one and its value is known.
-    pub lr: Option<usize>,
-}
-
 /// The registers in which a caller may have left a value across its call. Other processors give 0.
 #[inline(always)]
 pub fn callee_saved_registers() -> [usize; 10] {

@@ -1,7 +1,7 @@
 //! A recording that is under way: its subscriptions, and the thread that keeps its history.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::heap::Levels;
@@ -14,11 +14,6 @@ use super::setup::Setup;
 use super::subscription::Subscription;
 use crate::collect::Worker;
 use crate::engine::guests::RetainGuard;
-
-/// A reading can hold a guest up, so this many times as long passes before the next.
-const PAUSE_FOR_EACH_READING: u32 = 100;
-/// Except that one slow reading, such as the first of a large guest, must not leave a long gap.
-const MAX_PAUSE_GROWTH: u32 = 2;
 
 pub struct Started {
     /// It ends first, as it reads the subscriptions.
@@ -90,18 +85,16 @@ impl Started {
         let (subscriptions, began) = (Arc::new(subscriptions), start.instant);
         let history = setup.has_history.then(Arc::<Mutex<History>>::default);
         let worker = history.clone().map(|history| {
-            let (subscriptions, mut due, mut pause) = (subscriptions.clone(), None, Duration::ZERO);
+            let subscriptions = subscriptions.clone();
             Worker::spawn("wasmheat-history", move || {
-                let (history, now) = (&mut *lock(&history), Instant::now());
-                if *due.get_or_insert(began + history.interval()) <= now {
+                let due = lock(&history).add_if_due(began.elapsed(), || {
                     let levels = subscriptions.iter().find_map(|it| it.levels(true));
-                    let recorded = together(subscriptions.iter().map(Subscription::read));
-                    let wanted = PAUSE_FOR_EACH_READING * now.elapsed();
-                    history.add(now - began, &recorded, levels);
-                    pause = wanted.min(MAX_PAUSE_GROWTH * pause).max(history.interval());
-                    due = Some(Instant::now() + pause);
-                }
-                due.map_or(pause, |due| due.saturating_duration_since(Instant::now()))
+                    (
+                        together(subscriptions.iter().map(Subscription::read)),
+                        levels,
+                    )
+                });
+                due.saturating_sub(began.elapsed())
             })
         });
         Ok(Self {
@@ -139,6 +132,6 @@ fn together(parts: impl Iterator<Item = Recorded>) -> Recorded {
     parts.fold(Recorded::default(), |all, part| Recorded {
         stacks: all.stacks.or(part.stacks),
         heap: all.heap.or(part.heap),
-        history: Vec::new(),
+        ..Recorded::default()
     })
 }

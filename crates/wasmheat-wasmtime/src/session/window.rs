@@ -1,10 +1,13 @@
 //! What a running profiler gathers between two moments. Any number of windows may overlap.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
+use wasmheat_core::guest::GuestMap;
+use wasmheat_core::live::{Live, Naming, Window};
 use wasmheat_core::raw::Labels;
 use wasmheat_core::resolve::Options;
 use wasmheat_profile::Profile;
@@ -13,7 +16,7 @@ use super::profiler::Profiler;
 use super::started::{Start, Unresolved};
 use super::subscription::{Source, Subscription};
 
-pub struct Window {
+struct ProfilerWindow {
     profiler: Profiler,
     options: Options,
     start: Start,
@@ -26,40 +29,15 @@ enum Content {
     Heap(Option<Box<Profile>>),
 }
 
-impl Window {
-    /// Without `fixed_labels`, samples have only the labels that differ between them.
-    pub fn open(profiler: &Profiler, event: Event, fixed_labels: bool) -> Result<Self, Error> {
-        let mut options = Options {
-            event,
-            ..profiler.setup().options.clone()
-        };
-        if !fixed_labels {
-            options.labels.clear();
-        }
-        let (source, start) = (profiler.source(event)?, Start::now(profiler.setup()));
-        let content = match event {
-            Event::Heap => Content::Heap(profiler.heap(&options).ok().map(Box::new)),
-            _ => Content::Stacks(source.subscribe()?),
-        };
-        Ok(Self {
-            profiler: profiler.clone(),
-            options,
-            start,
-            content,
-        })
-    }
-
-    /// The heap as it was when the window opened or last advanced, if it is one on the heap and
-    /// the profiler was started.
-    pub fn heap(&self) -> Option<&Profile> {
+impl Window for ProfilerWindow {
+    fn heap(&self) -> Option<&Profile> {
         match &self.content {
             Content::Heap(profile) => profile.as_deref(),
             Content::Stacks(_) => None,
         }
     }
 
-    /// Ends this window and starts the next. The result names the stacks, which can take a while.
-    pub fn advance(&mut self) -> Result<Box<dyn FnOnce() -> Profile + Send>, Error> {
+    fn advance(&mut self) -> Result<Naming, Error> {
         let start = std::mem::replace(&mut self.start, Start::now(self.profiler.setup()));
         let end = Instant::now();
         match &mut self.content {
@@ -86,40 +64,66 @@ impl Window {
     }
 }
 
-/// What those who open windows need to know.
+/// A profiler as those who open windows see it. `Profiler` itself is public, and this is not.
+pub struct LiveProfiler(pub Profiler);
+
+impl Live for LiveProfiler {
+    fn open(&self, event: Event, fixed_labels: bool) -> Result<Box<dyn Window>, Error> {
+        let profiler = &self.0;
+        let mut options = Options {
+            event,
+            ..profiler.setup().options.clone()
+        };
+        if !fixed_labels {
+            options.labels.clear();
+        }
+        let (source, start) = (profiler.source(event)?, Start::now(profiler.setup()));
+        let content = match event {
+            Event::Heap => Content::Heap(profiler.heap(&options).ok().map(Box::new)),
+            _ => Content::Stacks(source.subscribe()?),
+        };
+        Ok(Box::new(ProfilerWindow {
+            profiler: profiler.clone(),
+            options,
+            start,
+            content,
+        }))
+    }
+
+    fn own_events(&self) -> Vec<Event> {
+        let own = self.0.recording.sources.iter().filter(|it| !it.is_standby);
+        own.map(|it| it.event).collect()
+    }
+
+    fn fixed_labels(&self) -> &Labels {
+        &self.0.setup().options.labels
+    }
+
+    fn frequency(&self) -> u32 {
+        self.0.setup().frequency
+    }
+
+    fn stack_count(&self, event: Event) -> Result<usize, Error> {
+        let raw = self.0.source(event)?.snapshot().unwrap_or_default();
+        let stacks = raw.stacks.map_or(0, |it| it.stack_count());
+        Ok(stacks + raw.heap.map_or(0, |it| it.sample_count()))
+    }
+
+    fn guest_map(&self) -> GuestMap {
+        self.0.guests().copy()
+    }
+}
+
+impl fmt::Debug for LiveProfiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl Profiler {
-    /// The events that a started recording takes in.
-    pub(crate) fn own_events(&self) -> impl Iterator<Item = Event> {
-        self.recording
-            .sources
-            .iter()
-            .filter(|it| !it.is_standby)
-            .map(|it| it.event)
-    }
-
-    /// The labels from [`Builder::label`](crate::Builder::label).
-    pub(crate) fn fixed_labels(&self) -> &Labels {
-        &self.setup().options.labels
-    }
-
-    /// Samples a second, which only a sampler makes use of.
-    pub(crate) fn frequency(&self) -> u32 {
-        self.setup().frequency
-    }
-
     /// Has the standby samplers prepare for windows.
     pub(crate) fn expect_windows(&self) {
-        self.recording
-            .sources
-            .iter()
-            .for_each(|it| it.collector.expect_start());
-    }
-
-    /// How many distinct stacks of an event have been collected, if that is running.
-    pub(crate) fn stack_count(&self, event: Event) -> Result<usize, Error> {
-        let raw = self.source(event)?.snapshot().unwrap_or_default();
-        let values = raw.stacks.iter().flat_map(|stacks| stacks.values());
-        Ok(values.filter(|it| **it != [0, 0]).count() + raw.heap.map_or(0, |it| it.sample_count()))
+        (self.recording.sources.iter()).for_each(|it| it.collector.expect_start());
     }
 
     fn heap(&self, options: &Options) -> Result<Profile, Error> {

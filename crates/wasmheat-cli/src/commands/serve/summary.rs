@@ -9,7 +9,7 @@ use wasmheat::profile::printable;
 use wasmheat_report::{format_value, label_text};
 
 use super::routes::{LABELS, Traffic};
-use crate::runner::session::cost_columns;
+use crate::runner::outcome::cost_columns;
 
 const ROWS: usize = 15;
 

@@ -48,6 +48,7 @@ struct Body<'a> {
 }
 
 pub(super) const DEFINITION: Definition = Definition {
+    landmark: ("go", "runtime.mcall"),
     // The other functions of this prefix are only called by these.
     allocators: &[
         allocator("runtime.mallocgc"),

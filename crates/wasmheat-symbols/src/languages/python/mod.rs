@@ -21,6 +21,7 @@ use crate::frame::Frame;
 use crate::image::Read;
 
 pub(super) const DEFINITION: Definition = Definition {
+    landmark: ("python", "_PyEval_EvalFrameDefault"),
     allocators: &[
         allocator("PyMem_RawMalloc", "size"),
         allocator("PyMem_RawCalloc", "count, size"),

@@ -5,7 +5,7 @@ use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use wasmheat_core::language_stack::LanguageUnwinder;
-use wasmheat_core::raw::{LabelSet, Marker, RawFrame, RawProfile, Values};
+use wasmheat_core::raw::{LabelSet, Marker, RawFrame, RawProfile, Thread, Values};
 use wasmheat_symbols::languages::Trigger;
 
 use super::pieces::Pieces;
@@ -107,7 +107,7 @@ impl Buffer {
                 frames = &unwinder.frames;
             }
             let node = raw.stack(entry.labels, frames);
-            raw.add_at(Some((entry.time, thread)), node, entry.values);
+            raw.add_at(Some((entry.time, Thread::Own(thread))), node, entry.values);
         }
         debug_assert!(rest.is_empty() && all_pieces.next().is_none());
         drop((all_pieces, pieces));

@@ -5,17 +5,15 @@ use std::ops::Range;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use wasmheat_core::code_map::{
-    AddressEntry, AddressMap, CodeMap, CompiledFunction, FunctionKind, TextOffset,
+    AddressEntry, AddressMap, BUILTIN_PREFIX, CodeMap, CompiledFunction, FunctionKind, TextOffset,
 };
 use wasmheat_profile::InstructionSet;
-use wasmheat_wasm::{Binary, FileOffset, Outline};
+use wasmheat_wasm::{Binary, FileOffset};
 use wasmtime::{Inlining, ModuleFunction};
 use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 use wasmtime_environ::{iterate_address_map, lookup_file_pos};
 
 use crate::engine::compiled::Compiled;
-
-const BUILTIN_PREFIX: &str = "wasmtime_builtin_";
 
 /// The address map, as it lies in an image.
 struct PackedAddressMap(Compiled, Range<usize>);
@@ -102,13 +100,9 @@ pub fn is_made_from(compiled: &Compiled, wasm: &Binary, code: &CodeMap) -> bool 
 
 /// Stands in for the original of code that was compiled elsewhere, with the names that this holds.
 pub fn outline(compiled: &Compiled) -> Result<(Binary, CodeMap), wasmheat_wasm::Error> {
-    let mut modules = Vec::new();
-    for function in compiled.functions() {
-        let module = function.module.as_u32() as usize;
-        modules.resize_with(modules.len().max(module + 1), Outline::new);
-        modules[module].insert(function.index.as_u32(), function.name);
-    }
-    let binary = Binary::outline(&modules, !matches!(compiled, Compiled::Module(_)))?;
+    let functions = compiled.functions();
+    let functions = functions.map(|it| (it.module.as_u32() as usize, it.index.as_u32(), it.name));
+    let binary = Binary::outline(functions, !matches!(compiled, Compiled::Module(_)))?;
     let mut code = plain_code_map(compiled, &binary);
     code.address_map = Box::new(Vec::new());
     Ok((binary, code))

@@ -15,11 +15,12 @@
 
 use std::sync::OnceLock;
 
-use wasmheat_core::code_map::CodeMap;
+use wasmheat_core::code_map::{CodeMap, FunctionKind};
+use wasmheat_core::unwind::prologues;
 use wasmtime::Engine;
 
+use super::image;
 use super::instances::InstanceList;
-use super::{image, prologues};
 use crate::engine::compiled::Compiled;
 
 /// An error is the part of a sentence that gives a cause.
@@ -48,11 +49,11 @@ pub fn globals() -> Checked<()> {
 /// What a profile of this code must say of the parts that have failed on it.
 pub fn notes_on_code(compiled: &Compiled, code: &CodeMap) -> Vec<String> {
     let mut notes = Vec::new();
-    if cfg!(signal_sampler) && !compiled.engine().is_pulley() && !prologues::are_known(code) {
-        notes.push(
-            "this Wasmtime starts functions in an unknown way, so some samples may lack a caller"
-                .to_owned(),
-        );
+    if cfg!(signal_sampler) && !compiled.engine().is_pulley() {
+        // The code of a probe may be ours.
+        let by_wasmtime = (code.functions.iter()).filter(|it| it.kind != FunctionKind::Probe);
+        let starts = by_wasmtime.map(|function| function.text.start);
+        notes.extend(prologues::note_on_unknown(code.text(), starts));
     }
     // Code without named helpers may just need none.
     if code.builtins.is_empty()

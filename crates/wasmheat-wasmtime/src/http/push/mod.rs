@@ -13,11 +13,13 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use wasmheat_core::error::Error;
+use wasmheat_core::live::Live;
 
 use self::client::Client;
 use self::queue::Queue;
 use self::upload::Uploads;
 use crate::session::Profiler;
+use crate::session::window::LiveProfiler;
 
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
@@ -111,13 +113,19 @@ impl Push {
 
     /// Pushes the profiler's event from now on, and its heap if it records one and is started.
     pub fn start(self, profiler: &Profiler) -> Result<Pusher, Error> {
+        self.start_of(Arc::new(LiveProfiler(profiler.clone())))
+    }
+
+    /// For wasmheat's other ways to record.
+    #[doc(hidden)]
+    pub fn start_of(self, live: Arc<dyn Live>) -> Result<Pusher, Error> {
         if !(MIN_INTERVAL..=MAX_INTERVAL).contains(&self.interval) {
             return Err(Error::Settings(
                 "the interval of pushing must be from 1 second to a day".to_owned(),
             ));
         }
         let client = Client::new(&self).map_err(Error::Settings)?;
-        let uploads = Uploads::open(profiler, &self.application)?;
+        let uploads = Uploads::open(live, &self.application)?;
         let system = |source| Error::System {
             action: "start pushing",
             source,

@@ -1,15 +1,15 @@
 //! What Pyroscope is sent. It adds up what it gets, and takes one kind of profile at a time.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hyper::body::Bytes;
 use wasmheat_core::error::Error;
+use wasmheat_core::live::{Live, Window};
 use wasmheat_profile::{Format, Profile, ValueType};
 
 use crate::http::addresses::Addresses;
 use crate::http::export::{Export, MAX_AGE};
-use crate::session::Profiler;
-use crate::session::window::Window;
 
 /// These say how much there is at one moment, and are sent as they stand.
 const LEVELS: [&str; 3] = ["inuse_objects", "inuse_space", "peak_space"];
@@ -33,16 +33,16 @@ impl Upload {
 }
 
 pub(super) struct Uploads {
-    profiler: Profiler,
+    live: Arc<dyn Live>,
     /// The application and its labels.
     series: String,
-    windows: Vec<Window>,
+    windows: Vec<Box<dyn Window>>,
     addresses: Addresses,
 }
 
 impl Uploads {
-    pub fn open(profiler: &Profiler, application: &str) -> Result<Self, Error> {
-        let labels = profiler.fixed_labels().iter().map(|(key, value)| {
+    pub fn open(live: Arc<dyn Live>, application: &str) -> Result<Self, Error> {
+        let labels = live.fixed_labels().iter().map(|(key, value)| {
             let is_name = key
                 .bytes()
                 .all(|it| it.is_ascii_alphanumeric() || b"_.".contains(&it));
@@ -67,12 +67,11 @@ impl Uploads {
         }
         Ok(Self {
             series: format!("{application}{{{labels}}}"),
-            profiler: profiler.clone(),
             addresses: Addresses::default(),
-            windows: profiler
-                .own_events()
-                .map(|event| Window::open(profiler, event, false))
+            windows: (live.own_events().into_iter())
+                .map(|event| live.open(event, false))
                 .collect::<Result<_, _>>()?,
+            live,
         })
     }
 
@@ -86,7 +85,7 @@ impl Uploads {
             }
         });
         let profiles: Vec<_> = profiles.filter(|it| it.samples().len() > 0).collect();
-        let guests = self.profiler.guests().copy();
+        let guests = self.live.guest_map();
         self.addresses.follow(&guests);
         let mut uploads = Vec::new();
         for profile in profiles {
@@ -136,7 +135,7 @@ impl Uploads {
         query
             .append_pair("format", "pprof")
             .append_pair("spyName", "wasmheat");
-        let frequency = self.profiler.frequency();
+        let frequency = self.live.frequency();
         query.append_pair("sampleRate", &frequency.to_string());
         Some(Upload {
             query: query.finish(),

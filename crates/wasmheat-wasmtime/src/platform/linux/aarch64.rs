@@ -2,10 +2,6 @@
 
 use crate::platform::{CheckedMemory, Registers};
 
-pub const STACK_POINTER: gimli::Register = gimli::AArch64::SP;
-pub const FRAME_POINTER: gimli::Register = gimli::AArch64::X29;
-pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
-
 const SYSTEM_CALL: u32 = 0xd400_0001;
 
 pub fn interrupted_registers(context: &libc::mcontext_t) -> Registers {

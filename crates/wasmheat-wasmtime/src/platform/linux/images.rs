@@ -5,6 +5,8 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
+use wasmheat_core::unwind::cfi::Tables;
+
 pub struct HostImages {
     /// In ascending order of their code.
     images: Vec<Image>,
@@ -100,14 +102,8 @@ impl Image {
         }
     }
 
-    /// The bytes of `.eh_frame_hdr`.
-    pub fn index(&self) -> Option<&[u8]> {
-        let index = self.index.as_ref()?;
-        self.bytes_from(index.start)?.get(..index.len())
-    }
-
     /// The bytes from `address` to the end of its segment. `.eh_frame` has no recorded length.
-    pub fn bytes_from(&self, address: usize) -> Option<&[u8]> {
+    fn bytes_from(&self, address: usize) -> Option<&[u8]> {
         let segment = self
             .readable
             .iter()
@@ -117,6 +113,18 @@ impl Image {
         Some(unsafe {
             std::slice::from_raw_parts(ptr::with_exposed_provenance(address), segment.end - address)
         })
+    }
+}
+
+impl Tables for Image {
+    fn index(&self) -> Option<(u64, &[u8])> {
+        let index = self.index.as_ref()?;
+        let bytes = self.bytes_from(index.start)?.get(..index.len())?;
+        Some((index.start as u64, bytes))
+    }
+
+    fn frames(&self, address: u64) -> Option<&[u8]> {
+        self.bytes_from(address as usize)
     }
 }
 

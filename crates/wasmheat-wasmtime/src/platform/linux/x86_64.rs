@@ -2,10 +2,6 @@
 
 use crate::platform::{CheckedMemory, Registers};
 
-pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
-pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
-pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
-
 pub fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
     let register = |index: libc::c_int| context.gregs[index as usize] as usize;
     Registers {

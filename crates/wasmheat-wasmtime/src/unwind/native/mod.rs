@@ -5,7 +5,6 @@
 
 mod cfi;
 mod outer;
-mod rule;
 #[cfg(all(test, target_arch = "x86_64", feature = "cranelift"))]
 mod stepping;
 
@@ -14,14 +13,14 @@ use std::sync::Arc;
 
 use wasmheat_core::code_map::TextOffset;
 use wasmheat_core::raw::{Marker, RawFrame};
+use wasmheat_core::unwind::Rule;
+use wasmheat_core::unwind::prologues::{FrameState, frame_state};
 
 use self::cfi::{HostCode, HostRules};
 pub use self::outer::outer_frames;
-use self::rule::Rule;
 use super::frame_pointers::follow;
 use super::pulley::Interpreter;
 use crate::engine::guests::GuestTable;
-use crate::engine::internals::prologues::{FrameState, frame_state};
 use crate::platform::linux::images::HostImages;
 use crate::platform::{CheckedMemory, Registers};
 
@@ -151,17 +150,9 @@ impl Walker {
             } else {
                 match self.host.code_at(pc) {
                     HostCode::Described(rule) => (rule, true),
-                    // Linkers describe no frames for the stubs that they make.
                     HostCode::Undescribed => {
                         was_guessed = true;
-                        (
-                            if was_interrupted {
-                                Rule::unlinked(0)
-                            } else {
-                                Rule::FRAME_POINTER
-                            },
-                            true,
-                        )
+                        (Rule::undescribed(was_interrupted), true)
                     }
                     HostCode::Foreign if follows_a_guess => return Err(Marker::Broken),
                     HostCode::Foreign => {

@@ -1,30 +1,10 @@
-//! How Wasmtime's machine code sets a frame up and takes it down.
-//!
-//! Its unwind tables leave epilogues out, so the instructions themselves are read.
+//! The moments at which a thread's registers belong to no frame. `wasmheat-core` knows the prologues
+//! of machine code, which are the same in every Wasmtime.
 
-mod aarch64;
 #[cfg(feature = "pulley")]
 pub mod pulley;
-mod x86_64;
-
-use wasmheat_core::code_map::{CodeMap, FunctionKind};
 
 use crate::platform::{CheckedMemory, Registers};
-
-const IS_AARCH64: bool = cfg!(target_arch = "aarch64");
-/// How many of a guest's functions the self-check looks at.
-const CHECKED_FUNCTIONS: usize = 16;
-
-/// How far an interrupted function is with its frame.
-#[derive(Clone, Copy)]
-pub enum FrameState {
-    /// The frame pointer is the caller's, and the function has pushed this many bytes.
-    Unlinked(i32),
-    /// Its frame record lies this far above the stack pointer.
-    RecordAboveSp(i32),
-    /// The frame pointer leads to its frame record.
-    Linked,
-}
 
 /// Wasmtime's jump to the handler of an exception or a trap: it sets the stack pointer, then the
 /// frame pointer, and then jumps. Registers are given by number.
@@ -35,14 +15,23 @@ struct HandlerJump {
     sp_fp_pc: [usize; 3],
 }
 
-/// The state at `offset` of a guest's `text`.
-pub fn frame_state(text: &[u8], offset: usize, registers: Registers) -> FrameState {
-    let (before, at) = text.split_at(offset);
-    match IS_AARCH64 {
-        true => aarch64::frame_state(before, at),
-        false => x86_64::frame_state(before, at, registers),
+const HANDLER_JUMP: HandlerJump = if cfg!(target_arch = "aarch64") {
+    // `mov sp, x2; mov x29, x3; br x4`
+    HandlerJump {
+        code: &[
+            0x5f, 0x00, 0x00, 0x91, 0xfd, 0x03, 0x03, 0xaa, 0x80, 0x00, 0x1f, 0xd6,
+        ],
+        later_steps: [4, 8],
+        sp_fp_pc: [2, 3, 4],
     }
-}
+} else {
+    // `mov rsp, rcx; mov rbp, rsi; jmp rdi`
+    HandlerJump {
+        code: &[0x48, 0x89, 0xcc, 0x48, 0x89, 0xf5, 0xff, 0xe7],
+        later_steps: [3, 6],
+        sp_fp_pc: [1, 6, 7],
+    }
+};
 
 /// Where the walk of an interrupted thread starts. In the middle of the jump to a handler, that is
 /// the handler: the stack has changed already, which no unwind table says.
@@ -51,11 +40,7 @@ pub fn registers_to_walk(
     general: &[usize],
     memory: &mut CheckedMemory,
 ) -> Registers {
-    let jump = if IS_AARCH64 {
-        aarch64::HANDLER_JUMP
-    } else {
-        x86_64::HANDLER_JUMP
-    };
+    let jump = HANDLER_JUMP;
     let [sp, fp, pc] = jump.sp_fp_pc.map(|number| general[number]);
     let is_at = |step: usize| memory.holds(interrupted.pc.wrapping_sub(step), jump.code);
     match sp == interrupted.sp && jump.later_steps.into_iter().any(is_at) {
@@ -67,17 +52,4 @@ pub fn registers_to_walk(
         },
         false => interrupted,
     }
-}
-
-/// Whether a guest's functions start as [`frame_state`] expects. The code of a probe may be ours.
-pub(super) fn are_known(code: &CodeMap) -> bool {
-    let functions = code.functions.iter();
-    let by_wasmtime = functions.filter(|function| function.kind != FunctionKind::Probe);
-    by_wasmtime.take(CHECKED_FUNCTIONS).all(|function| {
-        let start = &code.text()[function.text.start.0 as usize..];
-        match IS_AARCH64 {
-            true => aarch64::is_prologue(start),
-            false => x86_64::is_prologue(start),
-        }
-    })
 }

@@ -1,19 +1,12 @@
 //! Cranelift's and Winch's frames on x86-64.
 
-use super::{FrameState, HandlerJump};
-use crate::platform::Registers;
+use super::FrameState;
+use crate::unwind::Registers;
 
 const PUSH_RBP: u8 = 0x55;
 const MOV_RBP_RSP: [u8; 3] = [0x48, 0x89, 0xe5];
 /// `mov rsp, rbp; pop rbp`
 const LEAVE: [u8; 4] = [0x48, 0x89, 0xec, 0x5d];
-
-/// `mov rsp, rcx; mov rbp, rsi; jmp rdi`
-pub const HANDLER_JUMP: HandlerJump = HandlerJump {
-    code: &[0x48, 0x89, 0xcc, 0x48, 0x89, 0xf5, 0xff, 0xe7],
-    later_steps: [3, 6],
-    sp_fp_pc: [1, 6, 7],
-};
 
 pub fn is_prologue(code: &[u8]) -> bool {
     matches!(code, [PUSH_RBP, rest @ ..] if rest.starts_with(&MOV_RBP_RSP))

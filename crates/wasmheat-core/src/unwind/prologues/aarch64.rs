@@ -1,6 +1,6 @@
 //! Cranelift's frames on aarch64.
 
-use super::{FrameState, HandlerJump};
+use super::FrameState;
 
 /// `stp x29, x30, [sp, #-16]!`
 const PUSH_FRAME: u32 = 0xa9bf_7bfd;
@@ -10,15 +10,6 @@ const MOVE_FRAME: u32 = 0xa900_7bfd;
 const LINK_FRAME: u32 = 0x9100_03fd;
 /// `ldp x29, x30, [sp], #16`
 const POP_FRAME: u32 = 0xa8c1_7bfd;
-
-/// `mov sp, x2; mov x29, x3; br x4`
-pub const HANDLER_JUMP: HandlerJump = HandlerJump {
-    code: &[
-        0x5f, 0x00, 0x00, 0x91, 0xfd, 0x03, 0x03, 0xaa, 0x80, 0x00, 0x1f, 0xd6,
-    ],
-    later_steps: [4, 8],
-    sp_fp_pc: [2, 3, 4],
-};
 
 pub fn is_prologue(code: &[u8]) -> bool {
     first_after_hints(code) == Some(PUSH_FRAME)

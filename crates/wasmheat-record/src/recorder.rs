@@ -1,0 +1,204 @@
+//! Starting and ending a recording.
+#![allow(unsafe_code)]
+
+use std::collections::HashSet;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Instant, SystemTime};
+
+use rustix::process::{Resource, setrlimit};
+use wasmheat_core::error::Error;
+use wasmheat_core::event::Event;
+use wasmheat_core::live::Live;
+use wasmheat_core::resolve::Recorded;
+use wasmheat_core::sync::lock;
+use wasmheat_profile::Profile;
+
+use crate::collector::Collector;
+use crate::intake::Intake;
+use crate::live::{Recording, Shared};
+use crate::perf::{self, Drain, Events, Start};
+use crate::procfs;
+use crate::settings::Settings;
+
+/// The `action` of the [`Error::System`] that says that the program itself could not be started.
+pub const STARTING: &str = "start the command";
+
+/// A host that keeps starting threads is never listed whole. After the first round, though, new
+/// ones inherit their events.
+const MAX_ROUNDS_OF_ATTACHING: usize = 4;
+/// A share of the CPU time that no sample stands for is worth a note from here on.
+const NOTED_SHARE: f64 = 0.05;
+/// Each thread's last stretch on each CPU has no sample, so a few are always missing.
+const NOTED_PERIODS: u64 = 50;
+
+/// Samples a process with all its threads and children, until it is finished or dropped.
+///
+/// It raises this process's soft limit on open files, as it needs some for each thread and CPU.
+pub struct Recorder {
+    recording: Recording,
+    events: Events,
+    drain: Drain,
+    worker: JoinHandle<()>,
+    start: (SystemTime, Instant),
+    is_attached: bool,
+}
+
+impl Recorder {
+    /// Starts a program, and records it from its first instruction.
+    pub fn spawn(settings: Settings, mut command: Command) -> Result<(Self, Child), Error> {
+        let limit = perf::raise_file_limit();
+        let restore = move || Ok(setrlimit(Resource::Nofile, limit)?);
+        // SAFETY: Between fork and exec this makes one system call, and neither allocates nor locks.
+        unsafe { command.pre_exec(restore) };
+        let mut recorder = Self::start(settings, false, |_| Ok(Vec::new()))?;
+        // Every child of a thread inherits its events, so the one that has them does nothing else.
+        let spawn = || {
+            recorder.events.follow(Start::OnExec)?;
+            command.spawn().map_err(|source| Error::System {
+                action: STARTING,
+                source,
+            })
+        };
+        let child = std::thread::scope(|scope| scope.spawn(spawn).join());
+        let child = child.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        Ok((recorder, child))
+    }
+
+    /// Records a running process from now on. It returns once the code that is there has been read.
+    pub fn attach(settings: Settings, pid: u32) -> Result<Self, Error> {
+        perf::check_process(pid)?;
+        perf::raise_file_limit();
+        Self::start(settings, true, |events| {
+            let (mut followed, mut family) = (HashSet::new(), Vec::new());
+            for _ in 0..MAX_ROUNDS_OF_ATTACHING {
+                let before = followed.len();
+                family = procfs::family(pid);
+                // A child of another user is left out, as the kernel leaves one out that starts later.
+                family.retain(|it| *it == pid || perf::check_process(*it).is_ok());
+                for tid in family.iter().flat_map(|it| procfs::threads(*it)) {
+                    if followed.insert(tid) {
+                        events.follow(Start::Now(tid))?;
+                    }
+                }
+                if followed.len() == before {
+                    break;
+                }
+            }
+            Ok(family)
+        })
+    }
+
+    /// `follow` returns the processes that are running already.
+    fn start(
+        settings: Settings,
+        is_attached: bool,
+        follow: impl FnOnce(&mut Events) -> Result<Vec<u32>, Error>,
+    ) -> Result<Self, Error> {
+        let no_thread = |source| Error::System {
+            action: "start a thread",
+            source,
+        };
+        settings.check()?;
+        let (mut events, rings) = Events::new(&settings)?;
+        let (start, time) = ((SystemTime::now(), Instant::now()), perf::now());
+        let collector = Mutex::new(Collector::new(&settings, (start.1, time)));
+        let (drain, batches) = Drain::start(rings).map_err(no_thread)?;
+        let mut intake = Intake::default();
+        for pid in follow(&mut events)? {
+            intake.scan(pid, time);
+        }
+        let recording = Recording(Arc::new(Shared {
+            settings,
+            has_kernel_time: events.has_kernel_time,
+            collector,
+        }));
+        let shared = recording.0.clone();
+        let work = move || {
+            let mut horizon = 0;
+            for batch in batches {
+                horizon = batch.horizon;
+                intake.add(batch);
+                collect(&mut intake, &shared, horizon);
+            }
+            intake.close();
+            collect(&mut intake, &shared, horizon);
+        };
+        let worker = std::thread::Builder::new().name("wasmheat-record".to_owned());
+        Ok(Self {
+            recording,
+            events,
+            drain,
+            worker: worker.spawn(work).map_err(no_thread)?,
+            start,
+            is_attached,
+        })
+    }
+
+    /// Whether the process and all its children have ended.
+    pub fn has_ended(&self) -> bool {
+        lock(&self.recording.0.collector).has_ended()
+    }
+
+    /// For serving and pushing its profiles while it runs.
+    #[doc(hidden)]
+    pub fn live(&self) -> Arc<dyn Live> {
+        Arc::new(self.recording.clone())
+    }
+
+    /// Ends the recording. The process runs on as it is.
+    pub fn finish(self) -> Profile {
+        let (cpu_time, duration) = (self.events.stop_sampling(), self.start.1.elapsed());
+        drop(self.drain);
+        if let Err(panic) = self.worker.join() {
+            std::panic::resume_unwind(panic);
+        }
+        let Shared {
+            settings,
+            collector,
+            ..
+        } = &*self.recording.0;
+        let collector = lock(collector);
+        let (mut recorded, sampled_time) = (
+            Recorded::from(collector.raw.clone()),
+            collector.sampled_time,
+        );
+        collector
+            .history
+            .clone()
+            .finish(duration, &mut recorded, None);
+        drop(collector);
+
+        let mut profile = self.recording.resolve(recorded, &settings.options());
+        (profile.start_time, profile.duration) = (Some(self.start.0), duration);
+        let missing = cpu_time.saturating_sub(sampled_time);
+        let share = missing as f64 / cpu_time as f64;
+        if share >= NOTED_SHARE && missing >= NOTED_PERIODS * settings.period() {
+            let cause = match self.events.has_kernel_time {
+                true => "threads ended before their next sample, or the kernel limited the rate",
+                false => "it was in the kernel, or in threads that ended before their next sample",
+            };
+            let percent = 100.0 * share;
+            profile.notes.push(format!(
+                "{percent:.0}% of the CPU time has no sample, as {cause}"
+            ));
+        }
+        if self.is_attached && settings.event == Event::Wall {
+            let note = "a thread that was waiting at the start is seen only from when it next runs";
+            profile.notes.push(note.to_owned());
+        }
+        profile
+    }
+}
+
+/// Hands the collector all steps that are ready. The last batch had this horizon.
+fn collect(intake: &mut Intake, shared: &Shared, horizon: u64) {
+    let collector = &mut *lock(&shared.collector);
+    while let Some(step) = intake.next() {
+        collector.apply(step);
+    }
+    collector.settle(intake.settled().min(horizon));
+    collector.raw.notes = intake.loader.notes.iter().cloned().collect();
+}
