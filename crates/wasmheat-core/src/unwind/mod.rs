@@ -8,7 +8,7 @@ pub mod cfi;
 pub mod prologues;
 mod rule;
 
-pub use self::rule::Rule;
+pub use self::rule::{Base, Rule};
 
 const IS_AARCH64: bool = cfg!(target_arch = "aarch64");
 

@@ -21,8 +21,10 @@ pub(super) struct Address {
     pub(super) load: Option<i32>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Base {
+/// The register that an address on the stack is counted from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Base {
     StackPointer,
     FramePointer,
 }
@@ -76,9 +78,19 @@ impl Rule {
 
     /// A frame that ends in the caller's frame pointer and the return address.
     const fn frame_record(base: Base, offset: i32) -> Self {
+        Self::ending_at(base, offset.wrapping_add(16), Some(16))
+    }
+
+    /// A frame that ends in the return address, and may have the caller's frame pointer so many bytes
+    /// below its end.
+    pub const fn ending_at(base: Base, offset: i32, saved_fp: Option<i32>) -> Self {
+        let frame_pointer = match saved_fp {
+            Some(bytes) => Saved::Below(bytes),
+            None => Saved::Unchanged,
+        };
         Self {
-            frame_end: Address::new(base, offset.wrapping_add(16)),
-            ..Self::above_sp(0, Saved::Below(8), Saved::Below(16))
+            frame_end: Address::new(base, offset),
+            ..Self::above_sp(0, Saved::Below(8), frame_pointer)
         }
     }
 
@@ -90,6 +102,11 @@ impl Rule {
     /// Whether it is that of a thread's first function.
     pub fn is_outermost(&self) -> bool {
         matches!(self.return_address, Saved::Undefined)
+    }
+
+    /// The caller's stack pointer.
+    pub fn frame_end(&self, registers: Registers, memory: &mut impl Memory) -> Option<usize> {
+        self.frame_end.evaluate(registers, memory)
     }
 
     /// `None` if the stack cannot be read, or the step would not lead up it.

@@ -62,9 +62,9 @@ impl Loaded {
         let (wasm, map) = match original {
             Ok(wasm) => (wasm, map.unwrap_or_default()),
             Err(cause) => {
-                notes.push(format!(
-                    "{name} has no lines, and its imports no names, {cause}"
-                ));
+                // An image without functions has only the trampolines of the host's own.
+                let note = format!("{name} has no lines, and its imports no names, {cause}");
+                notes.extend((!image.functions.is_empty()).then_some(note));
                 (
                     Wasm::from_binary(name.clone(), None, image.outline().ok()?),
                     Vec::new(),

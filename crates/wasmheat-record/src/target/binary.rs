@@ -60,6 +60,16 @@ impl HostBinary {
         self.symbols.get_or_init(read).as_ref()?.name_at(address)
     }
 
+    /// Those at one of its own addresses, up to the end of their segment.
+    pub fn bytes_at(&self, address: u64, most: u64) -> Option<Vec<u8>> {
+        self.loaded().find_map(|segment| {
+            let within = address.checked_sub(segment.p_vaddr.get(LE))?;
+            let rest = segment.p_filesz.get(LE).checked_sub(within);
+            let offset = segment.p_offset.get(LE).checked_add(within)?;
+            self.read(offset, rest.filter(|it| *it > 0)?.min(most))
+        })
+    }
+
     fn loaded(&self) -> impl Iterator<Item = &ProgramHeader64<LE>> {
         self.segments
             .iter()
@@ -89,17 +99,7 @@ impl Tables for HostBinary {
 
     /// A binary need have no table of sections, so this reads to the end of the segment.
     fn frames(&self, address: u64) -> Option<&[u8]> {
-        let read = || {
-            self.loaded().find_map(|segment| {
-                let within = address.checked_sub(segment.p_vaddr.get(LE))?;
-                let rest = segment
-                    .p_filesz
-                    .get(LE)
-                    .checked_sub(within)
-                    .filter(|it| *it > 0)?;
-                self.read(segment.p_offset.get(LE).checked_add(within)?, rest)
-            })
-        };
+        let read = || self.bytes_at(address, u64::MAX);
         self.frames.get_or_init(read).as_deref()
     }
 }

@@ -11,6 +11,7 @@ use wasmheat_core::unwind::cfi::RuleReader;
 use wasmheat_profile::internal::matches;
 use wasmheat_symbols::demangle;
 
+use super::epilogue;
 use crate::target::HostBinary;
 
 const MAX_CACHED: usize = 1 << 16;
@@ -59,12 +60,24 @@ pub struct HostFrames {
 }
 
 impl HostFrames {
-    pub fn rule(&mut self, binary: &HostBinary, address: u64) -> Option<Rule> {
+    /// Unless the code `was_interrupted` at `address`, that is the last byte of a call.
+    pub fn rule(
+        &mut self,
+        binary: &HostBinary,
+        address: u64,
+        was_interrupted: bool,
+    ) -> Option<Rule> {
         if self.rules.len() == MAX_CACHED {
             self.rules.clear();
         }
+        let next = address.wrapping_add((!was_interrupted).into());
+        // On aarch64, the convention is to keep frame pointers.
+        let from_code = || {
+            cfg!(target_arch = "x86_64")
+                .then(|| epilogue::rule_at(binary, next, was_interrupted))?
+        };
         let rule = self.rules.entry((binary.id, address));
-        *rule.or_insert_with(|| self.reader.rule_at(binary, address))
+        *rule.or_insert_with(|| self.reader.rule_at(binary, address).or_else(from_code))
     }
 
     /// Adds every frame of one call of the host. Both lists have the innermost first.

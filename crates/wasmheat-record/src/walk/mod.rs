@@ -1,9 +1,10 @@
 //! From a sample to a raw stack.
 //!
 //! A sample has two accounts of its stack. The copy of the stack's top is walked first, by frame
-//! pointers in wasm and by unwind tables in the host. Where that ends too soon, the chain of frame
+//! pointers in wasm and by rules in the host. Where that ends too soon, the chain of frame
 //! pointers that the kernel has followed may go on.
 
+mod epilogue;
 mod host;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
@@ -14,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wasmheat_core::code_map::TextOffset;
 use wasmheat_core::raw::{Marker, RawFrame};
 use wasmheat_core::unwind::prologues::{FrameState, frame_state};
-use wasmheat_core::unwind::{Memory, Rule};
+use wasmheat_core::unwind::{ADDRESS_BITS, Memory, Registers, Rule};
 
 use self::host::{HostFrame, HostFrames};
 use crate::originals::Loaded;
@@ -24,6 +25,10 @@ use crate::target::{AddressSpace, Code};
 const WORD: usize = size_of::<usize>();
 /// A frame takes a word at least, so only a forged stack or table leads to more.
 const MAX_STEPS: usize = 8192;
+const MAX_SEARCHED_BYTES: usize = 4096;
+const MAX_STEPS_OF_A_TRIAL: usize = 32;
+/// A caller that is further away than this is on another stack.
+const MAX_ALIGNED_FRAME_BYTES: usize = 64 << 10;
 /// A chain that ends in wasm after so many frames has met the kernel's limit. A shorter one is noise.
 const MIN_FRAMES_OF_A_CUT_CHAIN: usize = 8;
 
@@ -96,11 +101,13 @@ impl Walker {
             has_run_out: false,
         };
         let (end, sp) = self.follow_copy(&mut walk, &mut copy);
+        let from_copy = self.frames.len();
         let is_chain_cut = end != End::Root && self.follow_chain(&mut walk, &mut copy);
         let is_in_doubt = match end {
-            _ if !self.frames.is_empty() => walk.needs_caller,
+            _ if walk.needs_caller => true,
+            _ if self.frames.len() > from_copy => false,
             End::Root => false,
-            End::Cut => has_run_wasm,
+            End::Cut => has_run_wasm && self.frames.is_empty(),
             End::Broken => copy
                 .words_from(sp)
                 .any(|it| code.at(it).is_some_and(Code::is_wasm)),
@@ -143,7 +150,8 @@ impl Walker {
                 }
                 Code::Guest(..) | Code::Unread => (Rule::FRAME_POINTER, true),
                 Code::Host(binary, bias) => {
-                    let rule = self.host.rule(binary, pc.wrapping_sub(*bias) as u64);
+                    let address = pc.wrapping_sub(*bias) as u64;
+                    let rule = self.host.rule(binary, address, was_interrupted);
                     (rule.unwrap_or(Rule::undescribed(was_interrupted)), false)
                 }
                 Code::Other => (Rule::FRAME_POINTER, false),
@@ -151,18 +159,68 @@ impl Walker {
             if code.is_wasm() {
                 walk.last_record = is_linked_wasm.then_some(registers.fp);
             }
-            // The caller of a fiber's first frame is on another stack.
-            if rule.is_outermost() || rule.changes_stack() && !rule.is_signal_frame {
-                return (End::Root, registers.sp);
-            }
-            copy.has_run_out = false;
-            match rule.caller(registers, copy) {
-                Some(caller) => (registers, was_interrupted) = (caller, rule.is_signal_frame),
-                None if copy.has_run_out => return (End::Cut, registers.sp),
-                None => break,
+            let in_code = |it: Registers| walk.code.at(it.pc).map(|_| it).ok_or(End::Broken);
+            let step = match copy.step(rule, registers).and_then(in_code) {
+                Err(End::Broken) if !code.is_wasm() => self.search(walk.code, copy, registers.sp),
+                step => step,
+            };
+            match step {
+                Ok(caller) => (registers, was_interrupted) = (caller, rule.is_signal_frame),
+                Err(end) => return (end, registers.sp),
             }
         }
         (End::Broken, registers.sp)
+    }
+
+    /// Finds the caller of a host frame that its table does not lead out of. OpenSSL's and ring's
+    /// assembly keeps the way out below the stack pointer, where the copy has nothing.
+    ///
+    /// Earlier calls have left return addresses on the stack too. So one counts only if the tables
+    /// lead from it, with no guess, to linked wasm or to the end of the stack.
+    fn search(
+        &mut self,
+        code: &AddressSpace,
+        copy: &mut Copied<'_>,
+        sp: usize,
+    ) -> Result<Registers, End> {
+        let mut is_confirmed = |mut registers: Registers, copy: &mut Copied<'_>| {
+            for steps in 0..MAX_STEPS_OF_A_TRIAL {
+                let pc = registers.pc.wrapping_sub(1);
+                let rule = match code.at(pc) {
+                    Some(Code::Host(binary, bias)) => {
+                        self.host.rule(binary, pc.wrapping_sub(*bias) as u64, false)
+                    }
+                    Some(Code::Guest(..)) => {
+                        let caller = copy.step(Rule::FRAME_POINTER, registers).ok();
+                        return caller.is_some_and(|it| code.at(it.pc).is_some_and(Code::is_wasm));
+                    }
+                    _ => None,
+                };
+                match rule.map_or(Err(End::Broken), |rule| copy.step(rule, registers)) {
+                    Ok(caller) => registers = caller,
+                    Err(end) => return end != End::Broken && steps > 0,
+                }
+            }
+            true
+        };
+        for slot in (sp..sp.saturating_add(MAX_SEARCHED_BYTES)).step_by(WORD) {
+            let pc = copy.word(slot).ok_or(End::Broken)? & ADDRESS_BITS;
+            // Frames of wasm must not be passed over.
+            if code.at(pc).is_some_and(Code::is_wasm) {
+                break;
+            }
+            let caller = Registers {
+                pc,
+                sp: slot.wrapping_add(WORD),
+                // Where a function saves it at all, it does so first.
+                fp: copy.word(slot.wrapping_sub(WORD)).unwrap_or(0),
+                lr: None,
+            };
+            if is_confirmed(caller, copy) {
+                return Ok(caller);
+            }
+        }
+        Err(End::Broken)
     }
 
     /// Adds the wasm that the kernel's chain has beyond the frames so far. Returns whether the chain
@@ -249,6 +307,27 @@ impl Walker {
 }
 
 impl Copied<'_> {
+    fn step(&mut self, rule: Rule, registers: Registers) -> Result<Registers, End> {
+        self.has_run_out = false;
+        if rule.is_outermost() {
+            return Err(End::Root);
+        }
+        // A fiber's first frame loads its caller's stack pointer, and so does one that has aligned its own.
+        let frame_bytes = (rule.frame_end(registers, self)).map(|it| it.wrapping_sub(registers.sp));
+        if rule.changes_stack()
+            && !rule.is_signal_frame
+            && frame_bytes.is_some_and(|it| it > MAX_ALIGNED_FRAME_BYTES)
+        {
+            return Err(End::Root);
+        }
+        let caller = rule.caller(registers, self);
+        caller.ok_or(if self.has_run_out {
+            End::Cut
+        } else {
+            End::Broken
+        })
+    }
+
     fn words_from(&self, sp: usize) -> impl Iterator<Item = usize> {
         let rest = self
             .sample

@@ -1,7 +1,6 @@
 //! Made-up stacks over a real image, for what a real host does only by chance.
 
 use wasmheat_core::guest::GuestId;
-use wasmheat_core::unwind::Registers;
 
 use super::*;
 use crate::image::tests::image;

@@ -19,8 +19,10 @@ const NEWEST: u32 = 51;
 const LONG_NAME: &str = "a name with spaces, which goes on for longer than the ninety-six bytes that a \
     symbol of Wasmtime has room for";
 
+/// With other data than the file beside `host.py`, which would otherwise be found as its original.
 fn guest() -> String {
-    std::fs::read_to_string(in_repository("guests/hosts/guest.wat")).unwrap()
+    let text = std::fs::read_to_string(in_repository("guests/hosts/guest.wat")).unwrap();
+    text.replace("first edition", "tests' edition")
 }
 
 /// The words that run `host.py` on this version of Wasmtime.
