@@ -24,7 +24,7 @@ pub fn original(old: &str, new: &str) -> Wasm {
     Wasm::from_bytes("guest.wat", text.replace(old, new)).unwrap()
 }
 
-fn read(bytes: Vec<u8>) -> io::Result<Image> {
+pub fn read(bytes: Vec<u8>) -> io::Result<Image> {
     Image::read(&open(&bytes).unwrap(), None, u64::MAX)
 }
 

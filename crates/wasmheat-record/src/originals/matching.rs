@@ -89,14 +89,14 @@ fn function_names<'a>(file: &'a Binary, module: &CoreModule) -> BTreeMap<u32, &'
 fn has_the_instructions(image: &Image, map: &[AddressEntry], file: &Binary) -> bool {
     let mut is_start = vec![false; file.bytes().len() + 1];
     for body in file.modules().iter().flat_map(|module| &module.bodies) {
-        (is_start[body.start], is_start[body.end]) = (true, true);
         let operators = read_body(file.bytes(), body).get_operators_reader();
         let operators = operators
             .into_iter()
             .flat_map(|it| it.into_iter_with_offsets());
-        operators
-            .map_while(Result::ok)
-            .for_each(|(_, offset)| is_start[offset] = true);
+        let mut offsets = operators.map_while(Result::ok).map(|(_, offset)| offset);
+        // The code that clears the locals has the offsets of their declarations.
+        is_start[body.start..=offsets.next().unwrap_or(body.start)].fill(true);
+        offsets.chain([body.end]).for_each(|it| is_start[it] = true);
     }
     image.functions.iter().all(|function| {
         let Some(body) = file.function_range(function.module, function.index) else {
@@ -132,8 +132,13 @@ fn has_the_data(image: &Image, file: &Binary) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+    use std::process::Command;
+
+    use wasmheat_core::wasm::Wasm;
+
     use super::*;
-    use crate::image::tests::{VERSIONS, image, original};
+    use crate::image::tests::{VERSIONS, image, original, read};
 
     #[test]
     fn only_the_original_matches() {
@@ -170,6 +175,47 @@ mod tests {
                     "{version}: {new}"
                 );
             }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs guests/build hosts wasmtime lua languages plugins"]
+    fn real_programs_match_whatever_has_compiled_them() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let built =
+            std::env::var_os("WASMHEAT_GUESTS").map_or(root.join(".cache/guests"), Into::into);
+        let (folder, host) = (
+            tempfile::tempdir().unwrap(),
+            root.join("guests/hosts/host.py"),
+        );
+        let pythons = [14, 24, 36, 48, 51].map(|version| {
+            let python = format!("hosts/wasmtime-{version}/bin/python");
+            (
+                python,
+                format!("{} load:in.wasm save:in.cwasm", host.display()),
+            )
+        });
+        let commands = [
+            "-Ccompiler=winch",
+            "-Cinlining=y",
+            "-Wfuel=1,epoch-interruption",
+        ]
+        .map(|option| ("wasmtime".to_owned(), format!("compile {option} in.wasm")));
+        let programs = ["lua", "primes-zig", "primes-as", "plugin-extism"];
+        // The command is not optimized, and so gets the smallest.
+        let cases = (pythons
+            .iter()
+            .flat_map(|it| programs.map(|program| (it, program))))
+        .chain(commands.iter().map(|it| (it, "primes-as")));
+        for ((compiler, words), program) in cases {
+            let file = Wasm::from_file(built.join(program).with_extension("wasm")).unwrap();
+            std::fs::write(folder.path().join("in.wasm"), file.bytes()).unwrap();
+            let mut command = Command::new(built.join(compiler));
+            let status = command.args(words.split(' ')).current_dir(&folder).status();
+            assert!(status.unwrap().success());
+            let image = read(std::fs::read(folder.path().join("in.cwasm")).unwrap()).unwrap();
+            let outcome = compare(&image, &image.address_map().unwrap(), file.binary());
+            assert_eq!(outcome, Ok(()), "{program} by {compiler} {words}");
         }
     }
 }

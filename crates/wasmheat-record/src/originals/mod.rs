@@ -66,7 +66,7 @@ impl Loaded {
                 let note = format!("{name} has no lines, and its imports no names, {cause}");
                 notes.extend((!image.functions.is_empty()).then_some(note));
                 (
-                    Wasm::from_binary(name.clone(), None, image.outline().ok()?),
+                    Wasm::from_binary(name.clone(), Some(name.into()), image.outline().ok()?),
                     Vec::new(),
                 )
             }

@@ -37,7 +37,8 @@ pub struct Arguments {
     output: Vec<PathBuf>,
 
     /// A module or component that the program loads, for its lines. Repeatable
-    #[arg(long, value_name = "FILE")]
+    // The warning about a stripped module names `--symbols`.
+    #[arg(long, alias = "symbols", value_name = "FILE")]
     module: Vec<PathBuf>,
 
     /// Stop recording after this long, such as 500ms or 2m. The program runs on
