@@ -63,7 +63,8 @@ pub fn dispatch() -> anyhow::Result<ExitCode> {
     if wzprof::is_its_command_line(&words) {
         return wzprof::run(&words);
     }
-    match Cli::parse().command {
+    // Wasmtime's parser prints `-W help` and the like itself.
+    match crate::terminal::printing(Cli::parse).command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Record(arguments) => record::run(&arguments),

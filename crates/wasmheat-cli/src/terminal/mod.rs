@@ -3,6 +3,7 @@
 pub mod log;
 
 use std::io::{self, ErrorKind, Write};
+use std::panic;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -62,6 +63,20 @@ pub fn fail(cause: &anyhow::Error, status: ExitCode) -> ExitCode {
     }
     error(cause);
     status
+}
+
+/// Runs another crate's code that uses `println!`, which would panic on a closed pipe.
+pub fn printing<T>(code: impl FnOnce() -> T) -> T {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
+        Some(text) if text.starts_with("failed printing to stdout") => {
+            std::process::exit(CLOSED_PIPE_STATUS.into())
+        }
+        _ => usual(panic),
+    }));
+    let result = code();
+    drop(panic::take_hook());
+    result
 }
 
 /// Writes a command's result to stdout.

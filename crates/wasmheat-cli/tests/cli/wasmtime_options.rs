@@ -431,3 +431,16 @@ fn precompiled_code_is_sampled() {
         sandbox.fail(&["run", "app.cwasm"], 1, "--allow-precompiled");
     }
 }
+
+#[test]
+fn a_list_of_options_ends_quietly_at_a_closed_pipe() {
+    let (sandbox, (_, closed)) = (Sandbox::new(), std::io::pipe().unwrap());
+    let listed = sandbox.succeed(&["run", "-W", "help"]).stdout;
+    assert!(listed.contains("max-wasm-stack"), "{listed}");
+    let ended = (sandbox
+        .command(&["run", "-W", "help"])
+        .stdout(closed)
+        .output())
+    .unwrap();
+    assert_eq!((ended.status.code(), ended.stderr), (Some(141), Vec::new()));
+}

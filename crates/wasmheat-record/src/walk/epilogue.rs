@@ -57,10 +57,12 @@ pub fn rule_at(binary: &HostBinary, address: u64, was_interrupted: bool) -> Opti
         has_just_popped: false,
     }]);
     let (decoder, mut seen) = (InstDecoder::default(), HashSet::new());
-    while let Some(mut path) = paths.pop_front() {
+    while let Some(mut path) = paths.pop_front()
+        && seen.len() < MAX_INSTRUCTIONS
+    {
         let bytes = (binary.bytes_at(path.address, BYTES_READ_AT_ONCE)).unwrap_or_default();
         let mut rest = &bytes[..];
-        while seen.len() < MAX_INSTRUCTIONS && !seen.contains(&path.address) {
+        while !seen.contains(&path.address) {
             let Ok(instruction) = decoder.decode_slice(rest) else {
                 // It may only be cut off by the end of what was read.
                 paths.extend((rest.len() < bytes.len()).then_some(path));
