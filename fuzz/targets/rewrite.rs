@@ -13,7 +13,8 @@ use wasmheat_rewrite::probes::{self, Costs, Layout, Measure};
 use wasmheat_rewrite::{Error, Rewritten};
 use wasmparser::{FunctionBody, Operator, Parser, Payload};
 
-const BR_IF: u8 = 0x0d;
+/// `br_if` and `br_table`.
+const REPLACED_BY_PROBES: [u8; 2] = [0x0d, 0x0e];
 /// `call`, `return_call` and `memory.grow`.
 const REPLACED_FOR_THE_HEAP: [u8; 3] = [0x10, 0x12, 0x40];
 
@@ -46,10 +47,14 @@ fn run(bytes: &[u8]) -> Result<()> {
     };
     let is_valid = generated::validate(&wasm).is_ok();
 
-    for measure in [Measure::Fuel(&costs), Measure::Time { threshold }] {
+    for measure in [
+        Measure::Fuel(&costs),
+        Measure::Time { threshold },
+        Measure::Coverage,
+    ] {
         let outcome = probes::instrument(&wasm, measure, 1, &|offset| offset % 3 > 0);
         if let Some((rewritten, modules)) = accepted(outcome, is_valid) {
-            check(&wasm, &rewritten, &[BR_IF]);
+            check(&wasm, &rewritten, &REPLACED_BY_PROBES);
             for body in bodies(&wasm) {
                 let holds_it = |it: &&probes::ProbedModule| it.range.contains(&body.range().start);
                 let imports = modules.iter().find(holds_it).unwrap().imported_functions;

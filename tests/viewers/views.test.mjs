@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { names, point, testPage, text, texts } from "./browsers.mjs";
 import { convert, file, root, wasmheat } from "./support.mjs";
@@ -255,5 +256,24 @@ testPage("search finds names as they are shown, and files, and brings a match in
     assert.match(await text(page, "#matches"), /^0 found/);
     await page.click("#all-code");
     assert.ok((await names(page)).some((name) => name.includes("format")));
+  });
+});
+
+testPage("coverage tells a line that never ran from one with no code", async (open) => {
+  const source = `(module
+  (func $never
+    (drop (i32.const 1)))
+  (func $main (export "_start")
+    ;; no code
+    (if (i32.const 0)
+      (then
+        (call $never)))))`;
+  const path = file("covered.wat", source);
+  await open(record("coverage", "coverage", `--source-dir=${dirname(path)}`, path), async (page) => {
+    const rows = () => page.$$eval("#source .rows .row:not(.heading)", (all) => all.map((row) => `${row.firstChild.textContent}${row.classList.contains("never") ? "!" : ""}`));
+    assert.deepEqual(await texts(page, "#functions .row .name"), ["main", "never"]);
+    assert.deepEqual(await rows(), ["1", "", "1", "", "0!"]);
+    await page.click("#functions .row >> nth=1");
+    assert.deepEqual(await rows(), ["0!", "0!"]);
   });
 });

@@ -18,4 +18,7 @@ pub enum Event {
     /// Objects and bytes allocated, in use now and in use at the peak, and the bytes of
     /// `memory.grow`. It needs compiled code, on x86-64 or aarch64.
     Heap,
+    /// How often each line ran, each function was entered and each branch went each way, with no
+    /// stacks. A line that has code and never ran has a sample of 0.
+    Coverage,
 }

@@ -8,6 +8,7 @@
 //! once, by the [`guest::Guest`] that it belongs to.
 
 pub mod code_map;
+pub mod coverage;
 pub mod error;
 pub mod event;
 pub mod fuel;

@@ -17,6 +17,8 @@
 
 mod code;
 mod collapsed;
+#[doc(hidden)]
+pub mod coverage;
 mod destination;
 mod difference;
 mod error;

@@ -205,6 +205,10 @@ export class Measure {
     const isShown = shownFrames(view);
     /** @type {Uint8Array} */
     this.isShown = isShown;
+    /** Whether values say how often lines ran. */
+    this.showsRuns = summary.isCoverage && summary.types[view.type].name === "runs";
+    /** For coverage, the functions that are listed even if they never ran. */
+    this.covered = new Set(summary.isCoverage ? ownerOf.filter((_, frame) => isShown[frame] && frame !== NOT_MINE) : []);
     const kept = last?.isShown.every((was, frame) => was === isShown[frame]) ? last.sides : [];
     /** @type {Side[]} */
     this.sides = recordings.map((recording, side) => new Side(kept[side]?.stacks ?? new FrameTree(recording, isShown), view));
@@ -234,6 +238,6 @@ export class Measure {
    * @returns {boolean}
    */
   has(owner) {
-    return this.sides.some((side) => side.functionTotals[owner] || side.functionOwn[owner]);
+    return this.covered.has(owner) || this.sides.some((side) => side.functionTotals[owner] || side.functionOwn[owner]);
   }
 }

@@ -1,6 +1,6 @@
 import { RowCosts } from "./costs.js";
 import { byId, element } from "./dom.js";
-import { formatAmount, formatChange, formatShare } from "./format.js";
+import { formatAmount, formatChange, formatShare, formatValue } from "./format.js";
 import { highlighted } from "./highlight.js";
 import { net } from "./profile.js";
 import { Rows } from "./rows.js";
@@ -41,7 +41,8 @@ export class Pane {
     this.unseen.addEventListener("click", () => this.next());
     const scroller = element("div", "rows");
     scroller.tabIndex = 0;
-    const head = element("div", "row head", element("span", "share", "Self"), element("span", "share", "Total"));
+    this.firstHeading = element("span", "share");
+    const head = element("div", "row head", this.firstHeading, element("span", "share", "Total"));
     head.append(element("span", "label"), this.title);
     this.box = byId(id);
     this.box.append(head, this.remarks, scroller, this.unseen);
@@ -68,6 +69,8 @@ export class Pane {
     const caveat = rows.length && sides.length < measure.sides.length ? [ONLY_NEW] : [];
     this.remarks.replaceChildren(...[...caveat, ...remarks].map((remark) => element("p", "", remark)));
     this.box.classList.toggle("empty", !rows.length);
+    this.firstHeading.textContent = measure.showsRuns ? "Runs" : "Self";
+    this.box.classList.toggle("runs", measure.showsRuns);
     this.box.classList.toggle("changes", sides.length > 1);
     this.box.style.setProperty("--digits", String(rows.reduce((most, [label]) => Math.max(most, label?.length ?? 0), 2)));
     this.cursor = -1;
@@ -93,10 +96,11 @@ export class Pane {
 
   /**
    * @param {number[]} values
-   * @returns {string} A share of the profile or, with a base, the change.
+   * @returns {string} A share of the profile; with a base, the change; for coverage, the count.
    */
   format(values) {
-    const { unit, wholes } = this.measure;
+    const { unit, wholes, showsRuns } = this.measure;
+    if (showsRuns) return formatValue(values[0], unit, true);
     return values.length > 1 ? formatChange(values, unit, true) : formatShare(values[0], wholes[0]);
   }
 
@@ -195,8 +199,11 @@ export class Pane {
       row.append(element("span", "text", text));
       return row;
     }
+    // Only a line that has code has parts.
+    const neverRan = this.measure.showsRuns && this.lines[index][4].length > 0 && !net(this.totalOf(index));
+    row.classList.toggle("never", neverRan);
     const shares = [this.ownOf(index), this.totalOf(index)].map((values) => {
-      const cell = element("span", "share", net(values) ? this.format(values) : "");
+      const cell = element("span", "share", net(values) || neverRan ? this.format(values) : "");
       if (values.some(Boolean)) cell.title = formatAmount(values, this.measure)[0];
       return cell;
     });
@@ -206,7 +213,7 @@ export class Pane {
     row.classList.toggle("linked", this.isLinked(this.lines[index]));
     const heat = net(this.totalOf(index));
     row.classList.toggle("cool", heat < 0);
-    if (heat) row.style.setProperty("--share", `${4 + 26 * (Math.abs(heat) / this.largest) ** 0.8}%`);
+    if (heat && !this.measure.showsRuns) row.style.setProperty("--share", `${4 + 26 * (Math.abs(heat) / this.largest) ** 0.8}%`);
     return row;
   }
 }

@@ -13,6 +13,7 @@ import { byId } from "./dom.js";
  * @property {[name: string, path: string | null, brief: string | null, file: string, line: number, package: string, isMine: number][]} functions
  * @property {[owner: number, kind: string][]} frames
  * @property {string[][]} labelSets Each label is `key=value`.
+ * @property {boolean} isCoverage Whether a line or function with a value of 0 is code that never ran.
  * @property {string | null} myCode What was taken as the user's.
  * @property {[end: number, live: number | null, memory: number | null][]} slices
  * @property {{finding: string, view: number | null, totals: [string, string][]} | null} heap

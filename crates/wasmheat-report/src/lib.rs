@@ -12,6 +12,7 @@
 //! ```
 
 mod budgets;
+mod coverage;
 mod diff;
 mod heap;
 mod html;
@@ -32,6 +33,7 @@ mod tree;
 mod units;
 
 pub use budgets::Budgets;
+pub use coverage::Coverage;
 pub use diff::{Change, Diff};
 pub use html::{Page, write_html, write_html_diff};
 pub use listing::{Annotated, Finder, Language, Listings, Opcodes, Style, Toolchain};

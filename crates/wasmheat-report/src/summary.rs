@@ -5,6 +5,7 @@ use std::path::Path;
 
 use wasmheat_profile::{HeapSummary, Profile};
 
+use crate::coverage::Coverage;
 use crate::heap;
 use crate::my_code::MyCode;
 use crate::tally::Grouping;
@@ -38,6 +39,13 @@ impl<'a> Summary<'a> {
 
     /// The tables of the profile's event and of its heap.
     pub fn render(&self) -> String {
+        if let Some(coverage) = Coverage::new(self.my_code) {
+            return format!(
+                "\n{}{}",
+                coverage.render(self.width, self.folder),
+                self.ownership()
+            );
+        }
         let profile = self.my_code.profile;
         let mut text = String::new();
         match HeapSummary::of(profile) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use wasmheat_profile::internal::{CallTree, Step};
-use wasmheat_profile::{Frame, FrameKind, LabelValue, Profile};
+use wasmheat_profile::{Frame, FrameKind, LabelValue, Profile, coverage};
 
 use crate::my_code::{Corrections, MyCode};
 use crate::package::place;
@@ -161,11 +161,14 @@ pub(crate) fn tally<'a, Key: Hash + Eq + Clone>(
 }
 
 /// The same for several sample types. It walks the tree of stacks once, whatever their depth.
+///
+/// In a profile of coverage, a key with no cost is code that never ran, and is kept.
 pub(crate) fn tally_each<'a, Key: Hash + Eq + Clone>(
     profile: &'a Profile,
     sample_types: &[usize],
     key: impl FnMut(Frame<'a>) -> Key,
 ) -> IndexMap<Key, Vec<Cost>, RandomState> {
+    let keeps_all = coverage::columns(profile).is_some();
     let tree = CallTree::new(profile, key);
     let totals = Vec::from_iter(sample_types.iter().map(|at| tree.sums(|own| own[*at])));
     let mut costs = vec![vec![Cost::default(); sample_types.len()]; tree.keys().len()];
@@ -190,7 +193,8 @@ pub(crate) fn tally_each<'a, Key: Hash + Eq + Clone>(
         }
     }
     let costs = tree.keys().iter().cloned().zip(costs);
-    (costs.filter(|(_, costs)| costs.iter().any(|cost| *cost != Cost::default()))).collect()
+    (costs.filter(|(_, costs)| keeps_all || costs.iter().any(|cost| *cost != Cost::default())))
+        .collect()
 }
 
 /// The name and the place of a row, as a table shows them. A path is cut as a place is.

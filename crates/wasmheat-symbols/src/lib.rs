@@ -44,5 +44,7 @@ pub use demangle::demangle;
 pub use error::Error;
 pub use frame::{Frame, NamedFunction};
 pub use line_breaks::ShortLines;
+#[doc(hidden)]
+pub use paths::normalize as normalize_path;
 pub use symbolizer::{LineKey, Symbolizer};
 pub use warnings::is_about_names;

@@ -14,7 +14,7 @@ pub(crate) fn join(folder: &str, path: &str) -> String {
 }
 
 /// One spelling for a header that units reach by several, such as `a/../b.h` and `./b.h`.
-pub(crate) fn normalize(path: &str) -> String {
+pub fn normalize(path: &str) -> String {
     let mut parts = Vec::new();
     for (position, part) in path.split(['/', '\\']).enumerate() {
         match part {

@@ -36,9 +36,9 @@
 //! likes, from any thread, with [`Profiler::start`], [`Profiler::snapshot`] and
 //! [`Profiler::stop`]. Both ways have an `_async` form.
 //!
-//! [`Event::Fuel`] and [`Event::Calls`] are exact, as probes count inside the guest. For those and
-//! for [`Event::Heap`], compile with [`Profiler::compile_module`]. [`HeapSummary`] sums a profile
-//! of the heap up.
+//! [`Event::Fuel`], [`Event::Calls`] and [`Event::Coverage`] are exact, as probes count inside the
+//! guest. For those and for [`Event::Heap`], compile with [`Profiler::compile_module`].
+//! [`HeapSummary`] sums a profile of the heap up.
 //!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
 //!

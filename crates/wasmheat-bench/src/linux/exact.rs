@@ -54,6 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
             "Plain run",
             "Plain again",
             "Wasmtime's one total",
+            "Coverage",
             "Fuel",
             "Calls",
         ],
@@ -94,6 +95,8 @@ pub fn run(options: &Options) -> Result<()> {
 fn run_time(program: Program, rounds: usize) -> Result<Vec<f64>> {
     let plain = program.compile(|_| {})?;
     let metered = program.compile(|config| _ = config.consume_fuel(true))?;
+    let (for_coverage, coverage) =
+        program.compile_for(Profiler::builder().event(Event::Coverage))?;
     let (for_fuel, fuel) = program.compile_for(Profiler::builder().event(Event::Fuel))?;
     let (for_calls, calls) = program.compile_for(Profiler::builder().event(Event::Calls))?;
     let comparison = compare(
@@ -102,6 +105,7 @@ fn run_time(program: Program, rounds: usize) -> Result<Vec<f64>> {
         &[
             &|| plain.time(SCALE),
             &|| metered.time(SCALE),
+            &|| for_coverage.time_observed(&coverage, SCALE),
             &|| for_fuel.time_observed(&fuel, SCALE),
             &|| for_calls.time_observed(&calls, SCALE),
         ],

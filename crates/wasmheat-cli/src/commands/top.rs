@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use wasmheat::Profile;
-use wasmheat_report::{Grouping, MyCode, Order, Summary, Top, Tree, by_label};
+use wasmheat_report::{Coverage, Grouping, MyCode, Order, Summary, Top, Tree, by_label};
 
 use crate::input::selection::{self, Selection, print_notes};
 use crate::input::sources::Naming;
@@ -147,6 +147,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 fn render(mut top: Top<'_>, whole: &Profile, view: &View, folder: Option<&Path>) -> String {
     let width = terminal::stdout_width();
     let my_code = MyCode::new(whole, &view.selection.ownership.corrections());
+    if let (Grouping::File, Some(coverage)) = (view.grouping(), Coverage::new(&my_code)) {
+        return coverage.render(width, folder) + &Summary::new(&my_code, width, folder).ownership();
+    }
     if view.hides_start_up() {
         top.leave_out_start_up(&my_code);
     }

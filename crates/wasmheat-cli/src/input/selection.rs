@@ -301,6 +301,7 @@ fn warn_if_all_zero(profile: &Profile, path: &Path) {
 fn event_of(sample_type: &str) -> Option<&str> {
     match sample_type {
         "cpu" | "wall" | "fuel" | "calls" => Some(sample_type),
+        "runs" | "branches" => Some("coverage"),
         _ => {
             (sample_type.ends_with("_space") || sample_type.ends_with("_objects")).then_some("heap")
         }

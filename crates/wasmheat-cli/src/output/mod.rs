@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use wasmheat::Profile;
 use wasmheat::profile::{Destination, Error, Format, ValueType, printable};
-use wasmheat_report::{Corrections, Page};
+use wasmheat_report::{Corrections, Coverage, MyCode, Page};
 
 use crate::input::selection::Selection;
 use crate::input::sources::Sources;
 
 /// The help of an option that takes an output.
 pub const HELP: &str = "Where to write, in the format that the ending picks: .pb.gz or .pprof, \
-    .html, .svg, .folded, .speedscope.json, .json (Firefox Profiler), .callgrind, .data (Pulley). \
-    Repeatable";
+    .html, .svg, .folded, .speedscope.json, .json (Firefox Profiler), .callgrind, .data (Pulley), \
+    .lcov or .info (coverage). Repeatable";
 pub const TEMPLATE_HELP: &str = "{name} stands for the module's name, and {pid} for the process id";
 
 /// What a report needs beside its profile.
@@ -47,12 +47,36 @@ impl Report {
         page.corrections.clone_from(&self.corrections);
         page.write(out)
     }
+
+    fn write_lcov(&self, profile: &Profile, out: impl Write) -> io::Result<()> {
+        let coverage = Coverage::new(&MyCode::new(profile, &self.corrections));
+        let other = || io::Error::other("lcov needs a profile from --event coverage");
+        (coverage.ok_or_else(other)?).write_lcov(&self.sources.finder(), out)
+    }
+}
+
+/// What an output holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Profile(Format),
+    Page,
+    Lcov,
+}
+
+impl Kind {
+    fn of(path: &Path) -> Result<Self, Error> {
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        match ending.to_str() {
+            Some("html") => Ok(Self::Page),
+            Some("lcov" | "info") => Ok(Self::Lcov),
+            _ => Format::of_path(path).map(Self::Profile),
+        }
+    }
 }
 
 pub struct Output {
     destination: Destination,
-    /// `None` for a report.
-    format: Option<Format>,
+    kind: Kind,
     report: Report,
     /// Of the sample types, those to keep and what to call them. `None` keeps all.
     columns: Option<&'static [(&'static str, &'static str)]>,
@@ -67,7 +91,7 @@ impl Output {
     ) -> Result<Self> {
         Ok(Self {
             destination: destination(path, inputs)?,
-            format: Some(Format::Pprof),
+            kind: Kind::Profile(Format::Pprof),
             report: Report::default(),
             columns: Some(columns),
         })
@@ -77,16 +101,21 @@ impl Output {
         self.destination.path()
     }
 
-    pub fn format(&self) -> Option<Format> {
-        self.format
+    pub fn has_format(&self, format: Format) -> bool {
+        self.kind == Kind::Profile(format)
+    }
+
+    pub fn is_lcov(&self) -> bool {
+        self.kind == Kind::Lcov
     }
 
     pub fn write(&self, profile: &Profile) -> Result<(), Error> {
         let selected = self.columns.and_then(|columns| select(profile, columns));
         let profile = selected.as_ref().unwrap_or(profile);
-        self.destination.replace(|out| match self.format {
-            Some(format) => profile.write(format, out),
-            None => self.report.write(None, profile, out),
+        self.destination.replace(|out| match self.kind {
+            Kind::Profile(format) => profile.write(format, out),
+            Kind::Page => self.report.write(None, profile, out),
+            Kind::Lcov => self.report.write_lcov(profile, out),
         })
     }
 }
@@ -105,9 +134,7 @@ pub fn check(
     );
     let check = |path: &PathBuf| {
         Ok(Output {
-            format: (!is_report(path))
-                .then(|| Format::of_path(path))
-                .transpose()?,
+            kind: Kind::of(path)?,
             destination: destination(path, inputs)?,
             report: report.clone(),
             columns: None,
@@ -118,7 +145,8 @@ pub fn check(
 
 /// A file for a report that is not of one profile alone.
 pub fn check_report(path: &Path, inputs: &[&Path], sources: &Sources) -> Result<Destination> {
-    ensure!(is_report(path), "{} must end with .html", path.display());
+    let is_page = matches!(Kind::of(path), Ok(Kind::Page));
+    ensure!(is_page, "{} must end with .html", path.display());
     let inputs = inputs.iter().copied().chain(sources.input_files());
     destination(path, &Vec::from_iter(inputs))
 }
@@ -134,7 +162,7 @@ pub fn fill_in(template: &Path, module: &Path) -> PathBuf {
 }
 
 pub fn has_known_ending(path: &Path) -> bool {
-    is_report(path) || Format::of_path(path).is_ok()
+    Kind::of(path).is_ok()
 }
 
 /// The line that says where a result went.
@@ -163,11 +191,6 @@ fn select(profile: &Profile, columns: &[(&str, &str)]) -> Option<Profile> {
     let unit = selected.sample_types()[last].unit.clone();
     selected.period.take_if(|(between, _)| between.unit != unit);
     Some(selected)
-}
-
-fn is_report(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|ending| ending.eq_ignore_ascii_case("html"))
 }
 
 /// A file of any kind that can be written, and is neither one of the `inputs` nor stdin.

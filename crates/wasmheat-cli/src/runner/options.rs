@@ -149,6 +149,8 @@ pub enum Event {
     Calls,
     /// Allocations, leaks, the peak, and memory.grow
     Heap,
+    /// Which lines, functions and branches have run
+    Coverage,
     /// Nothing, until a client of --listen asks for cpu or wall
     None,
 }
@@ -201,6 +203,10 @@ impl Options {
         !self.event.contains(&Event::None)
     }
 
+    pub fn is_coverage(&self) -> bool {
+        self.event.contains(&Event::Coverage)
+    }
+
     pub fn builder(&self) -> Result<Builder> {
         let mut builder = Profiler::builder()
             .host_time(!self.shown.no_host_time)
@@ -220,6 +226,7 @@ impl Options {
             Event::Fuel => wasmheat::Event::Fuel,
             Event::Calls => wasmheat::Event::Calls,
             Event::Heap => wasmheat::Event::Heap,
+            Event::Coverage => wasmheat::Event::Coverage,
         });
         let sampler = self.sampler.map(|sampler| match sampler {
             Sampler::Signal => wasmheat::Sampler::Signal,

@@ -55,7 +55,7 @@ impl<'a> Session<'a> {
         outputs: Vec<Output>,
         adjust: impl FnOnce(Builder, &mut Config) -> Builder,
     ) -> Result<Self> {
-        let writes = |format| outputs.iter().any(|output| output.format() == Some(format));
+        let writes = |format| outputs.iter().any(|output| output.has_format(format));
         let builder = options
             .builder()?
             .machine_code(true)
@@ -67,6 +67,14 @@ impl<'a> Session<'a> {
         ensure!(
             !writes(Format::Pulley) || has_bytecode,
             "a .data file needs --engine pulley, and cpu or wall with the signal sampler"
+        );
+        ensure!(
+            options.is_coverage() || !outputs.iter().any(Output::is_lcov),
+            "an .lcov file needs --event coverage"
+        );
+        ensure!(
+            !options.is_coverage() || !options.live.is_wanted(),
+            "coverage is written when the guest ends, and cannot go with --listen or --push"
         );
         let probes = match mode {
             Mode::Sampled(_) => Probes::None,

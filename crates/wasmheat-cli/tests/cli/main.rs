@@ -6,6 +6,7 @@ mod advice;
 mod budgets;
 mod cases;
 mod compare;
+mod coverage;
 mod endings;
 mod exact;
 mod filters;

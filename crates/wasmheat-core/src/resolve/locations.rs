@@ -93,6 +93,15 @@ impl<'a> Locations<'a> {
         location
     }
 
+    /// A line that stands for all its instructions, in the core module of `site`. It has no address.
+    pub fn source_line(&mut self, site: Instruction, frame: Frame) -> Option<LocationId> {
+        self.filter.shows(&frame.name).then(|| {
+            let line = add_line(&mut self.profile, frame);
+            let location = Location::new(self.mapping(site), 0, vec![line]);
+            self.profile.add_location(location)
+        })
+    }
+
     /// Each language's frames have a mapping of their own, such as `[python]`.
     pub fn interpreted(&mut self, guest: GuestId, id: u32) -> Option<LocationId> {
         *self.interpreted.entry((guest, id)).or_insert_with(|| {

@@ -1,6 +1,7 @@
 //! Turns what any collector recorded into a profile with names and lines.
 
 mod code;
+mod coverage;
 mod heap;
 mod labels;
 mod locations;
@@ -55,6 +56,7 @@ impl Options {
             Event::Wall => ValueType::new("wall", "nanoseconds"),
             Event::Fuel => ValueType::new("fuel", "count"),
             Event::Heap => return Vec::new(),
+            Event::Coverage => return wasmheat_profile::coverage::sample_types(),
         };
         vec![
             ValueType::new(self.frequency.map_or("calls", |_| "samples"), "count"),
@@ -65,7 +67,10 @@ impl Options {
 
 /// Names the frames of a recording. Those of a guest that is not in `guests` show as unregistered.
 pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Options) -> Profile {
-    let mut sample_types = (raw.stacks.as_ref()).map_or(Vec::new(), |_| options.sample_types());
+    let mut sample_types = match raw.stacks.is_some() || raw.coverage.is_some() {
+        true => options.sample_types(),
+        false => Vec::new(),
+    };
     sample_types.extend(raw.heap.iter().flat_map(RawHeap::sample_types));
     let mut profile = Profile::new(sample_types);
     if let (Some(_), Event::Cpu | Event::Wall, Some(hertz)) =
@@ -98,6 +103,13 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
         locations.profile.notes.extend(raw.notes.iter().cloned());
         locations.profile.set_default_sample_type(1);
     }
+    let covered = || raw.coverage.iter().flat_map(|it| &it.0);
+    for (id, counters) in covered() {
+        if let Some(guest) = guests.get(id) {
+            let labels = labels.add(&mut locations.profile, None, None);
+            coverage::add_samples(&mut locations, (*id, &guest.wasm), counters, labels);
+        }
+    }
 
     let mut profile = locations.profile;
     // A profiler may know many guests, and the warnings of the others would only mislead.
@@ -105,7 +117,8 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
         .stacks
         .iter()
         .chain(raw.heap.iter().map(|it| &it.stacks));
-    let shown = BTreeSet::from_iter(stacks.flat_map(RawProfile::guests));
+    let shown = stacks.flat_map(RawProfile::guests);
+    let shown = BTreeSet::from_iter(shown.chain(covered().map(|(id, _)| *id)));
     for guest in shown.into_iter().filter_map(|id| guests.get(&id)) {
         let warnings = guest.wasm.symbolizer().warnings();
         for warning in warnings

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::coverage::RawCoverage;
 use crate::heap::{self, Levels, RawHeap};
 use crate::raw::{NodeId, RawProfile};
 
@@ -15,6 +16,8 @@ pub struct Recorded {
     pub stacks: Option<RawProfile>,
     /// The heap, alone or beside those.
     pub heap: Option<RawHeap>,
+    /// The counters of coverage, which comes alone.
+    pub coverage: Option<RawCoverage>,
     /// How those came about over time. It may be empty.
     pub history: Vec<RawSlice>,
     /// What the host frames of the stacks stand for.

@@ -30,6 +30,9 @@ impl Wasm {
         if mappings.is_empty() {
             return Err(self.error("the profile was not recorded from it"));
         }
+        if wasmheat_profile::coverage::columns(profile).is_some() {
+            return Err(self.error("coverage has no addresses to name; record with the symbols"));
+        }
         let symbolizer = &mut *self.symbolizer();
         let mut renamer = Renamer {
             old: profile,

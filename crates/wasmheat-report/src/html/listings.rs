@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use wasmheat_profile::{LocationId, printable};
+use wasmheat_profile::{LocationId, coverage, printable};
 
 use super::base_lines::BaseLines;
 use super::stacks::Stacks;
@@ -47,12 +47,17 @@ pub(super) fn write<'a>(
     let charged = my_code.is_known().then(|| my_code.charged());
     let all = Vec::from_iter(0..profile.sample_types().len());
     let charged = (charged.as_ref()).map(|it| tally_each(it, &all, |frame| frame.key));
+    let is_coverage = coverage::columns(profile).is_some();
     let functions = listings
         .functions()
         .enumerate()
         .filter_map(|(at, (key, costs))| {
             let as_mine = charged.as_ref().and_then(|it| it.get(&key));
-            let heat = heat(costs).max(as_mine.map_or(0.0, |costs| heat(costs)));
+            let heat = match as_mine {
+                // What matters most there is the user's code that never ran.
+                Some(_) if is_coverage => 1.0,
+                _ => heat(costs).max(as_mine.map_or(0.0, |costs| heat(costs))),
+            };
             Some((at, stacks.position_of(key)?, heat))
         });
     let mut functions = Vec::from_iter(functions);

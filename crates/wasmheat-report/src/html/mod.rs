@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 use wasmheat_profile::internal::write_buffered;
-use wasmheat_profile::{HeapSummary, Profile, ValueType, printable};
+use wasmheat_profile::{HeapSummary, Profile, ValueType, coverage, printable};
 
 use self::base_lines::BaseLines;
 use self::stacks::Stacks;
@@ -148,6 +148,7 @@ fn write(page: &Page<'_>, out: &mut dyn Write) -> io::Result<()> {
         "functions": stacks.functions(folder),
         "frames": stacks.frames(),
         "labelSets": stacks.label_sets(),
+        "isCoverage": base.is_none() && coverage::columns(profile).is_some(),
         "myCode": my_code.is_known().then(|| my_code.describe(folder)),
         "slices": Vec::from_iter(slices),
         "heap": heap.as_ref().zip(pointer).map(|(heap, (_, finding))| json!({

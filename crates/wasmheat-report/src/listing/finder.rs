@@ -175,7 +175,7 @@ impl Finder {
         Binary::parse(bytes).ok()
     }
 
-    fn remapped<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
+    pub(crate) fn remapped<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
         // The path may have been recorded on Windows.
         let portable = |path: &Path| {
             let text = path.to_string_lossy().replace('\\', "/");

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use wasmheat_profile::internal::FunctionKey;
-use wasmheat_profile::{Location, LocationId, Profile};
+use wasmheat_profile::{Location, LocationId, Profile, coverage};
 
 use self::bodies::{Bodies, BodyKey};
 pub use self::finder::{Finder, Toolchain};
@@ -116,6 +116,11 @@ impl<'a> Listings<'a> {
             }
         }
         bodies
+    }
+
+    /// Whether a sample type says how often lines ran, so that 0 means never.
+    fn shows_runs(&self, sample_type: usize) -> bool {
+        coverage::columns(self.profile).is_some_and(|[.., runs]| runs == sample_type)
     }
 
     /// Probes count for stretches of instructions, and not for each.

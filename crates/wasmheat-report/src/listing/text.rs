@@ -86,7 +86,8 @@ pub struct Annotated {
 impl Listings<'_> {
     /// Lists the functions called `name` or, if there are none, those with that text in their name.
     /// Without a name, it lists all whose own cost reaches the threshold. The user's functions come
-    /// first, and their cost then includes that of the other people's code that they call.
+    /// first, and their cost then includes that of the other people's code that they call. For
+    /// coverage, it lists all of the user's.
     ///
     /// `None` if no function has such a name.
     pub fn annotate(&mut self, name: Option<&str>, style: &Style) -> Option<Annotated> {
@@ -97,12 +98,14 @@ impl Listings<'_> {
         );
         let mine = self.charged_to_mine(style);
         let charged = |position: &usize| mine.get(position).copied().unwrap_or(0);
+        let shows_runs = self.shows_runs(style.sample_type);
         let is_exact = functions.iter().any(|(_, other, _)| Some(*other) == name);
         let is_whole = name.is_some_and(|name| functions.iter().any(|it| it.1.contains(name)));
         functions.retain(|(position, other, cost)| match name {
             Some(name) if is_exact => *other == name,
             Some(name) if is_whole => other.contains(name),
             Some(name) => short_name(other).contains(name),
+            None if shows_runs && !mine.is_empty() => mine.contains_key(position),
             None => style.reaches(cost.own, whole) || style.reaches(charged(position), whole),
         });
         if functions.is_empty() && name.is_some() {
@@ -129,6 +132,7 @@ impl Listings<'_> {
         let mut printer = Printer {
             style,
             whole,
+            shows_runs,
             function: Cost::default(),
             text: String::new(),
             warnings: self.warnings().into_iter().collect(),
@@ -155,10 +159,12 @@ impl Listings<'_> {
                     shortened(&name, room).into_owned().into()
                 },
             );
-            printer.line(
-                "",
-                &format!("self {}, total {}", amount(cost.own), amount(cost.total)),
-            );
+            let costs = format!("self {}, total {}", amount(cost.own), amount(cost.total));
+            match (shows_runs, cost.own) {
+                (false, _) => printer.line("", &costs),
+                (true, 0) => printer.line("", "never ran"),
+                (true, _) => {}
+            }
             let mut listing = self.listing(position, true);
             // The source of libraries is rarely at hand, and each file would get a warning.
             if is_unasked
@@ -200,6 +206,8 @@ impl Listings<'_> {
 struct Printer<'a> {
     style: &'a Style,
     whole: i64,
+    /// Whether rows give how often they ran, in place of their shares.
+    shows_runs: bool,
     /// The cost of the function that is being listed.
     function: Cost,
     text: String,
@@ -256,7 +264,13 @@ impl Printer<'_> {
         if pane.rows.len() > SHORT_ROWS && style.threshold > 0.0 {
             let is_hot = |line: &Line| {
                 let cost = style.cost(&line.costs);
-                style.reaches(cost.own, function.own) || style.reaches(cost.total, function.total)
+                match self.shows_runs {
+                    true => self.never_ran(line),
+                    false => {
+                        style.reaches(cost.own, function.own)
+                            || style.reaches(cost.total, function.total)
+                    }
+                }
             };
             pane.shorten(is_hot, CONTEXT_ROWS);
         }
@@ -265,9 +279,14 @@ impl Printer<'_> {
             .lines()
             .map(|line| line.label.len())
             .fold(label.len(), usize::max);
+        let columns = if self.shows_runs {
+            "runs"
+        } else {
+            "self   total"
+        };
         self.row(
             DIM,
-            &format!("   self   total  {label:>width$}  "),
+            &format!("{columns:>15}  {label:>width$}  "),
             DIM,
             &pane.title,
         );
@@ -277,6 +296,8 @@ impl Printer<'_> {
             match row {
                 Row::Heading(text) => self.row("", &blank, BOLD, text),
                 Row::Gap(count, costs) => {
+                    // The runs of several lines make no sum.
+                    let costs = if self.shows_runs { &[] } else { &costs[..] };
                     let numbers = format!("{}  {:>width$}  ", self.shares(costs), "⋮");
                     self.row(DIM, &numbers, DIM, &format!("{count} more"));
                 }
@@ -296,6 +317,8 @@ impl Printer<'_> {
     fn costed(&mut self, line: &Line, width: usize) {
         let total = self.style.cost(&line.costs).total;
         let color = match (total as f64 / self.function.total as f64).abs() {
+            _ if self.never_ran(line) => HOT,
+            _ if self.shows_runs => "",
             0.1.. => HOT,
             0.02.. => WARM,
             _ => "",
@@ -304,8 +327,16 @@ impl Printer<'_> {
         self.row(color, &numbers, color, &line.text);
     }
 
+    /// A line with no code has no costs at all.
+    fn never_ran(&self, line: &Line) -> bool {
+        self.shows_runs && !line.costs.is_empty() && self.style.cost(&line.costs).own == 0
+    }
+
     fn shares(&self, costs: &[Cost]) -> String {
         let cost = self.style.cost(costs);
+        if self.shows_runs && !costs.is_empty() {
+            return format!("{:>15}", format_value(cost.own, "count"));
+        }
         let [own, total] = [cost.own, cost.total].map(|value| match (value, self.whole) {
             (0, _) | (_, 0) => String::new(),
             _ => format!("{:.2}%", 100.0 * value as f64 / self.whole as f64),

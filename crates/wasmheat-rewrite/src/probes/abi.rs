@@ -48,6 +48,8 @@ pub(super) const BUCKETS: u32 = 256;
 pub(super) const BUCKET_BITS: u32 = 17;
 /// Where the host may put nodes and edges.
 pub const HEAP: std::ops::Range<u32> = BUCKETS + (4 << BUCKET_BITS)..768 << 20;
+/// The ids whose counters lie in [`HEAP`], for [coverage](super::Measure::Coverage).
+pub const COUNTER_IDS: std::ops::Range<u32> = HEAP.start / 8..HEAP.end / 8;
 /// Has room around it for the slots and counters of the largest function that is valid.
 pub const SPARE_NODE: u32 = 896 << 20;
 

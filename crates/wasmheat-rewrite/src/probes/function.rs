@@ -1,5 +1,6 @@
 //! The probes of one function.
 
+use indexmap::IndexMap;
 use wasm_encoder::{BlockType, InstructionSink, ValType};
 use wasmparser::Operator;
 
@@ -19,7 +20,6 @@ pub(super) struct Probes<'a> {
     pub measure: Measure<'a>,
     pub imported_functions: u32,
     pub memory: Memory,
-    pub find_edge: u32,
     /// There when timing.
     pub switch: Option<u32>,
 }
@@ -27,17 +27,26 @@ pub(super) struct Probes<'a> {
 /// What differs between functions.
 #[derive(Clone, Copy)]
 pub(super) struct Role {
-    pub id: u32,
+    pub node: Node,
     pub is_timed: bool,
-    /// Code without probes may call an export several times from one site, so it restores that.
-    pub is_exported: bool,
+    /// An export does, as code without probes may call it several times from one site.
+    pub restores_site: bool,
     /// The type of a block around its body.
     pub results: BlockType,
 }
 
+/// Where a function's counters are.
+#[derive(Clone, Copy)]
+pub(super) enum Node {
+    /// In the node for its stack. `find_edge` is the function that searches the tree.
+    InTree { id: u32, find_edge: u32 },
+    /// Always at this address. The first counts the function's calls.
+    At(u32),
+}
+
 impl Role {
     fn has_exit_probe(self) -> bool {
-        self.is_timed || self.is_exported
+        self.is_timed || self.restores_site
     }
 }
 
@@ -87,7 +96,7 @@ impl Probes<'_> {
                     self.count_units(code, locals, counter, operand)
                 });
             }
-            if let Some(call) = step.call {
+            if let (Some(call), Node::InTree { .. }) = (step.call, role.node) {
                 slot += self.measure.slot_bytes();
                 if call.is_tail && role.is_timed {
                     edits.insert(offset, |code| self.stop_timer(code, role, locals));
@@ -105,6 +114,13 @@ impl Probes<'_> {
                     edits.replace_with_unlikely_if(offset..next, |code| {
                         stencils.raise(code, counter);
                         InstructionSink::new(code).br(relative_depth + 1);
+                    });
+                }
+                Operator::BrTable { ref targets } if !planner.table_arms.is_empty() => {
+                    let depths = targets.targets().chain([Ok(targets.default())]);
+                    let depths = depths.collect::<wasmparser::Result<Vec<_>>>()?;
+                    edits.substitute(offset..next, |code| {
+                        self.count_arms(code, locals, &depths, &planner.table_arms)
                     });
                 }
                 Operator::Return if role.has_exit_probe() => {
@@ -140,13 +156,28 @@ impl Probes<'_> {
                 code.end();
             });
         }
-        Ok(edits.finish(&prologue, &[unlikely]))
+        Ok(edits.finish(&prologue, unlikely.as_slice()))
     }
 
-    /// Finds the function's node and counts the call. Returns where the rare branch is.
-    pub fn find_node(self, bytes: &mut Vec<u8>, id: u32, node: u32, site: u32) -> usize {
+    /// Puts the function's node in the local `node`, and counts the call. Returns where the rare
+    /// branch is.
+    pub fn find_node(
+        self,
+        bytes: &mut Vec<u8>,
+        which: Node,
+        node: u32,
+        site: u32,
+    ) -> Option<usize> {
         let memory = self.memory;
         let code = &mut InstructionSink::new(bytes);
+        let (id, find_edge) = match which {
+            Node::InTree { id, find_edge } => (id, find_edge),
+            Node::At(address) => {
+                code.i32_const(address as i32).local_set(node);
+                memory.raise(code, node, 0);
+                return None;
+            }
+        };
         memory
             .get(code, abi::SITE)
             .local_tee(site)
@@ -159,18 +190,18 @@ impl Probes<'_> {
         let code = &mut InstructionSink::new(bytes);
         code.if_(BlockType::Empty)
             .i32_const(id as i32)
-            .call(self.find_edge)
+            .call(find_edge)
             .local_set(node)
             .end();
         memory.raise(code, node, edge::CALLS);
         code.local_get(node)
             .i32_load(memory.word(edge::NODE))
             .local_set(node);
-        rare_branch
+        Some(rare_branch)
     }
 
-    fn enter(self, bytes: &mut Vec<u8>, role: Role, locals: Locals) -> usize {
-        let rare_branch = self.find_node(bytes, role.id, locals.node, locals.site);
+    fn enter(self, bytes: &mut Vec<u8>, role: Role, locals: Locals) -> Option<usize> {
+        let rare_branch = self.find_node(bytes, role.node, locals.node, locals.site);
         if let Some(switch) = self.switch {
             let code = &mut InstructionSink::new(bytes);
             self.memory.set(code, abi::MAY_REACH_HOST, 0);
@@ -185,7 +216,7 @@ impl Probes<'_> {
 
     fn leave(self, code: &mut InstructionSink<'_>, role: Role, locals: Locals) {
         self.stop_timer(code, role, locals);
-        if role.is_exported {
+        if role.restores_site {
             self.memory.set_to_local(code, abi::SITE, locals.site);
         }
     }
@@ -238,6 +269,30 @@ impl Probes<'_> {
         });
         if !call.is_tail {
             edits.insert(next, |code| memory.set(code, abi::MAY_REACH_HOST, 0));
+        }
+    }
+
+    /// A `br_table` to these `depths` that first goes to a block of its own for each, where the
+    /// counter of that arm is raised.
+    fn count_arms(
+        self,
+        code: &mut InstructionSink<'_>,
+        locals: Locals,
+        depths: &[u32],
+        arms: &IndexMap<u32, u32>,
+    ) {
+        code.local_set(locals.narrow);
+        for _ in arms {
+            code.block(BlockType::Empty);
+        }
+        let arm_of = |depth| arms.get_index_of(depth).expect("each has an arm") as u32;
+        let (default, cases) = depths.split_last().expect("a table has a default");
+        code.local_get(locals.narrow);
+        code.br_table(cases.iter().map(arm_of), arm_of(default));
+        for ((depth, counter), open_blocks) in arms.iter().zip((0..arms.len() as u32).rev()) {
+            code.end();
+            self.memory.raise(code, locals.node, *counter);
+            code.br(depth.saturating_add(open_blocks));
         }
     }
 

@@ -66,6 +66,16 @@ pub struct Charge {
     pub fuel: u64,
 }
 
+/// An instruction that can go more than one way.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Branch {
+    /// Its offset in the original file.
+    pub offset: u32,
+    /// How often it went each way. The way to the next instruction, if it has one, is the first.
+    pub arms: Vec<Count>,
+}
+
 /// The counters and slots of one function's nodes.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -74,10 +84,48 @@ pub struct Layout {
     pub counter_bytes: u32,
     /// In the order of the code.
     pub calls: Vec<Call>,
-    /// In the order of the code. Empty when timing.
+    /// In the order of the code. Empty when timing. For coverage, each instruction costs 1.
     pub charges: Vec<Charge>,
     /// Each refers only to those before it.
     pub sums: Vec<Sum>,
+    /// In the order of the code. Only for coverage.
+    pub branches: Vec<Branch>,
+}
+
+/// How often each part of a function ran.
+pub struct Counts<Read> {
+    entries: u64,
+    read: Read,
+    sums: Vec<u64>,
+}
+
+impl<Read: Fn(u32) -> u64> Counts<Read> {
+    /// `read` gives the counter that lies so many bytes above the node.
+    pub fn new(layout: &Layout, entries: u64, read: Read) -> Self {
+        let sums = Vec::with_capacity(layout.sums.len());
+        let mut counts = Self {
+            entries,
+            read,
+            sums,
+        };
+        for sum in &layout.sums {
+            counts.sums.push(match *sum {
+                Sum::Add(first, second) => counts.get(first).saturating_add(counts.get(second)),
+                Sum::Subtract(all, some) => counts.get(all).saturating_sub(counts.get(some)),
+            });
+        }
+        counts
+    }
+
+    /// The value of one of the layout's counts.
+    pub fn get(&self, count: Count) -> u64 {
+        match count {
+            Count::Entries => self.entries,
+            Count::Counter(offset) => (self.read)(offset),
+            Count::Sum(position) => self.sums[position as usize],
+            Count::Never => 0,
+        }
+    }
 }
 
 impl Layout {
@@ -105,6 +153,7 @@ impl Layout {
                 .extend(step.flat.into_iter().chain(step.per_unit));
         }
         (layout.counter_bytes, layout.sums) = (planner.counter_bytes, planner.sums);
+        layout.branches = planner.branches.unwrap_or_default();
         Ok(layout)
     }
 }

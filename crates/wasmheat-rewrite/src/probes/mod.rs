@@ -1,4 +1,5 @@
-//! Probes that count fuel, or time calls, for each call stack. They run inside the guest.
+//! Probes that count fuel or time calls for each call stack, or count what has run for coverage.
+//! They run inside the guest.
 //!
 //! [`abi`] describes what their host must provide, and [`Layout`] what their counters mean.
 
@@ -13,10 +14,11 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use wasm_encoder::{BlockType, InstructionSink, ValType};
+use wasmheat_wasm::Binary;
 use wasmparser::{ExternalKind, Operator};
 
-use self::function::{Probes, Role};
-pub use self::layout::{Call, Charge, Count, Layout, Sum, Target};
+use self::function::{Node, Probes, Role};
+pub use self::layout::{Branch, Call, Charge, Count, Counts, Layout, Sum, Target};
 use self::runtime::Memory;
 use crate::edit::editor::ModuleEditor;
 use crate::edit::file::ValidFile;
@@ -41,6 +43,11 @@ pub enum Measure<'a> {
         /// With this, an interval is timed only if a random 32-bit number is below it.
         threshold: Option<u32>,
     },
+    /// How often each instruction ran and each branch went each way, whatever the stack.
+    ///
+    /// There is no tree. A function has one set of counters, and takes an id for each of them. The
+    /// counter with the id `n` lies at the address `8 * n`.
+    Coverage,
 }
 
 impl Measure<'_> {
@@ -48,8 +55,29 @@ impl Measure<'_> {
     pub fn slot_bytes(&self) -> u32 {
         match self {
             Self::Fuel(_) => 8,
+            Self::Coverage => 0,
             Self::Time { .. } => 32,
         }
+    }
+
+    /// How many ids [`instrument`] takes for a file.
+    pub fn id_count(self, binary: &Binary) -> Result<u64, Error> {
+        let mut count = binary.module_count() as u64;
+        for module in binary.modules() {
+            for body in &module.bodies {
+                let imports = module.imports.len() as u32;
+                count += u64::from(self.ids_of(binary.bytes(), body.clone(), imports)?);
+            }
+        }
+        Ok(count)
+    }
+
+    /// How many ids one function takes.
+    fn ids_of(self, file: &[u8], body: Range<usize>, imports: u32) -> Result<u32, Error> {
+        Ok(match self {
+            Self::Coverage => Layout::read(file, body, imports, self)?.counter_bytes / 8,
+            _ => 1,
+        })
     }
 }
 
@@ -61,7 +89,8 @@ pub struct ProbedModule {
     pub range: Range<usize>,
     /// How many functions it imports.
     pub imported_functions: u32,
-    /// The ids of its functions that have a body. The id after them counts its instantiations.
+    /// The ids of its functions that have a body. For fuel, the id after them counts its
+    /// instantiations.
     pub ids: Range<u32>,
     /// When timing, the index of the function that returns [`abi::CLOCK_PLACEHOLDER`].
     pub clock_function: Option<u32>,
@@ -106,26 +135,43 @@ fn instrument_module(
             "the memory limits that mark the probes' own memory",
         ));
     }
-    let last_id = first_id
-        .checked_add(module.functions.len() as u32)
-        .filter(|id| *id < abi::CLOCK_REQUEST - 1)
-        .ok_or_else(|| Error::TooLarge("it has more functions than there are ids".to_owned()))?;
+    let imported_functions = module.imported_functions;
+    let end_of_ids = match measure {
+        Measure::Coverage => abi::COUNTER_IDS.end,
+        _ => abi::CLOCK_REQUEST - 1,
+    };
+    let (mut ids, mut last_id) = (Vec::new(), first_id);
+    for function in &module.functions {
+        ids.push(last_id);
+        let count = measure.ids_of(module.file, function.range(), imported_functions)?;
+        last_id = last_id.saturating_add(count);
+    }
+    if last_id >= end_of_ids {
+        return Err(Error::TooLarge(
+            "its probes need more ids than there are".to_owned(),
+        ));
+    }
     let memory = Memory(editor.add_memory(abi::MEMORY_PAGES));
-    let find_edge = runtime::append_find_edge(editor, memory);
+    let find_edge =
+        (!matches!(measure, Measure::Coverage)).then(|| runtime::append_find_edge(editor, memory));
+    let node_of = |id| {
+        find_edge.map_or_else(
+            || Node::At(8 * id),
+            |find_edge| Node::InTree { id, find_edge },
+        )
+    };
     let (clock_function, switch) = match measure {
-        Measure::Fuel(_) => (None, None),
+        Measure::Fuel(_) | Measure::Coverage => (None, None),
         Measure::Time { threshold } => {
             let clock = runtime::append_clock(editor);
             let switch = runtime::append_switch(editor, memory, clock, threshold);
             (Some(clock), Some(switch))
         }
     };
-    let imported_functions = module.imported_functions;
     let probes = Probes {
         measure,
         imported_functions,
         memory,
-        find_edge,
         switch,
     };
 
@@ -135,16 +181,16 @@ fn instrument_module(
     let results = result_types(editor)?;
     let bodies = module.map_bodies(|function, body| {
         let role = Role {
-            id: first_id + (function.index() - imported_functions),
+            node: node_of(ids[(function.index() - imported_functions) as usize]),
             is_timed: switch.is_some() && is_timed(function.range().start),
-            is_exported: exported.contains(&function.index()),
+            restores_site: find_edge.is_some() && exported.contains(&function.index()),
             results: results[&function.type_index()],
         };
         probes.instrument(body, role).map(Some)
     })?;
     editor.set_bodies(bodies);
     if let Measure::Fuel(_) = measure {
-        count_instantiations(editor, probes, last_id);
+        count_instantiations(editor, probes, node_of(last_id));
     }
     Ok(ProbedModule {
         range: module.range.clone(),
@@ -171,9 +217,9 @@ fn result_types(editor: &mut ModuleEditor<'_>) -> Result<HashMap<u32, BlockType>
 }
 
 /// Setting up an instance burns fuel too. A new start function counts that, then calls the old.
-fn count_instantiations(editor: &mut ModuleEditor<'_>, probes: Probes<'_>, id: u32) {
+fn count_instantiations(editor: &mut ModuleEditor<'_>, probes: Probes<'_>, node: Node) {
     let mut bytes = Vec::new();
-    probes.find_node(&mut bytes, id, 0, 1);
+    probes.find_node(&mut bytes, node, 0, 1);
     let code = &mut InstructionSink::new(&mut bytes);
     if let Some(start) = editor.start {
         code.call(start);

@@ -4,9 +4,10 @@
 //! their counts are added. Only calls, which may not return, loops, and the targets of `br_table`
 //! and exceptions need counters besides.
 
-use wasmparser::{BlockType, Operator, Result};
+use indexmap::IndexMap;
+use wasmparser::{BlockType, BrTable, Operator, Result};
 
-use super::layout::{Call, Charge, Count, Sum, Target};
+use super::layout::{Branch, Call, Charge, Count, Sum, Target};
 use super::{Costs, Measure};
 use crate::edit::body::handler_labels;
 
@@ -34,6 +35,23 @@ pub(super) struct Planner<'a> {
     pub sums: Vec<Sum>,
     /// The `loop` and `end` instructions after which an exception can land.
     pub landings: Vec<usize>,
+    /// There for coverage, which needs the count of every arm.
+    pub branches: Option<Vec<Branch>>,
+    /// For the last `br_table`, the counter of each depth that it leads to. Empty if it has none.
+    pub table_arms: IndexMap<u32, u32>,
+}
+
+/// For coverage, an instruction is code unless it only gives the function its structure.
+struct EachInstruction;
+
+impl Costs for EachInstruction {
+    fn of(&self, operator: &Operator<'_>) -> (u64, u64) {
+        use Operator::*;
+        match operator {
+            Nop | Block { .. } | Loop { .. } | TryTable { .. } | Else | End => (0, 0),
+            _ => (1, 0),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +70,7 @@ impl<'a> Planner<'a> {
         let (costs, counter_bytes) = match measure {
             Measure::Fuel(costs) => (Some(costs), 0),
             Measure::Time { .. } => (None, 16),
+            Measure::Coverage => (Some(&EachInstruction as &dyn Costs), 8),
         };
         Self {
             costs,
@@ -64,6 +83,8 @@ impl<'a> Planner<'a> {
             counter_bytes,
             sums: Vec::new(),
             landings: Vec::new(),
+            branches: matches!(measure, Measure::Coverage).then(Vec::new),
+            table_arms: IndexMap::new(),
         }
     }
 
@@ -152,7 +173,7 @@ impl<'a> Planner<'a> {
                 self.current = None;
             }
             Operator::If { blockty } => {
-                let otherwise = self.split(step);
+                let otherwise = self.split(offset, step);
                 self.labels.push(Label {
                     otherwise,
                     ..Label::new(*blockty)
@@ -166,23 +187,18 @@ impl<'a> Planner<'a> {
             }
             Operator::End => self.end(offset, step),
             Operator::Br { relative_depth } => self.branch(*relative_depth, step),
-            Operator::BrIf { relative_depth } => self.branch_if(*relative_depth, true, step),
+            Operator::BrIf { relative_depth } => {
+                self.branch_if(*relative_depth, true, offset, step)
+            }
             Operator::BrOnNull { relative_depth }
             | Operator::BrOnNonNull { relative_depth }
             | Operator::BrOnCast { relative_depth, .. }
             | Operator::BrOnCastFail { relative_depth, .. }
             | Operator::BrOnCastDescEq { relative_depth, .. }
             | Operator::BrOnCastDescEqFail { relative_depth, .. } => {
-                self.branch_if(*relative_depth, false, step)
+                self.branch_if(*relative_depth, false, offset, step)
             }
-            Operator::BrTable { targets } => {
-                for depth in targets.targets().chain([Ok(targets.default())]) {
-                    if let Some(label) = self.label(depth?) {
-                        label.arrivals = None;
-                    }
-                }
-                self.current = Some(Count::Never);
-            }
+            Operator::BrTable { targets } => self.branch_table(targets, offset)?,
             Operator::Return
             | Operator::Unreachable
             | Operator::Throw { .. }
@@ -228,7 +244,7 @@ impl<'a> Planner<'a> {
         self.current = Some(Count::Never);
     }
 
-    fn branch_if(&mut self, depth: u32, is_plain: bool, step: &mut Step) {
+    fn branch_if(&mut self, depth: u32, is_plain: bool, offset: usize, step: &mut Step) {
         let Some(label) = self.label(depth).copied() else {
             return;
         };
@@ -241,25 +257,67 @@ impl<'a> Planner<'a> {
         if is_unlikely && !label.takes_values && self.costs.is_some() {
             let (before, counter) = (self.count(step), self.new_counter());
             step.raise_if_taken = Some(counter);
-            self.current = Some(self.sum(Sum::Subtract(before, Count::Counter(counter))));
+            let passed = self.sum(Sum::Subtract(before, Count::Counter(counter)));
+            self.current = Some(passed);
             self.arrive(depth, Count::Counter(counter));
-        } else if label.arrivals.is_some() {
-            let taken = self.split(step);
+            self.note_branch(offset, [passed, Count::Counter(counter)]);
+        } else if label.arrivals.is_some() || self.branches.is_some() {
+            let taken = self.split(offset, step);
             self.arrive(depth, taken);
         } else {
             self.current = None;
         }
     }
 
+    fn branch_table(&mut self, table: &BrTable<'_>, offset: usize) -> Result<()> {
+        let depths = || table.targets().chain([Ok(table.default())]);
+        // The block that counts an arm takes no values. The outermost label is the function's own,
+        // whose results are not known here.
+        let mut counts_arms = self.branches.is_some();
+        for depth in depths() {
+            let depth = depth?;
+            counts_arms &= (depth as usize) < self.labels.len().saturating_sub(1)
+                && self.label(depth).is_some_and(|label| !label.takes_values);
+        }
+        self.table_arms.clear();
+        for depth in depths() {
+            let depth = depth?;
+            if !counts_arms {
+                self.label(depth)
+                    .into_iter()
+                    .for_each(|label| label.arrivals = None);
+            } else if !self.table_arms.contains_key(&depth) {
+                let counter = self.new_counter();
+                self.table_arms.insert(depth, counter);
+                self.arrive(depth, Count::Counter(counter));
+            }
+        }
+        if self.table_arms.len() > 1 {
+            let arms = Vec::from_iter(self.table_arms.values().copied().map(Count::Counter));
+            self.note_branch(offset, arms);
+        }
+        self.current = Some(Count::Never);
+        Ok(())
+    }
+
+    fn note_branch(&mut self, offset: usize, arms: impl Into<Vec<Count>>) {
+        if let Some(branches) = &mut self.branches {
+            let (offset, arms) = (offset as u32, arms.into());
+            branches.push(Branch { offset, arms });
+        }
+    }
+
     /// Counts the side of a branch that goes on to the next instruction. Returns the other side.
-    fn split(&mut self, step: &mut Step) -> Count {
+    fn split(&mut self, offset: usize, step: &mut Step) -> Count {
         if self.costs.is_none() {
             return Count::Never;
         }
         let (before, counter) = (self.count(step), self.new_counter());
         step.raise_after = Some(counter);
         self.current = Some(Count::Counter(counter));
-        self.sum(Sum::Subtract(before, Count::Counter(counter)))
+        let other = self.sum(Sum::Subtract(before, Count::Counter(counter)));
+        self.note_branch(offset, [Count::Counter(counter), other]);
+        other
     }
 
     fn arrive(&mut self, depth: u32, count: Count) {

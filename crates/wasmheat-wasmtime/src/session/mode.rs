@@ -31,7 +31,8 @@ pub enum Mode {
     Sampled(Sampler),
     /// A sampler interrupts code that has probes in its allocators.
     SampledWithHeap(Sampler),
-    /// Probes in every function count fuel or time calls. The profiler makes the engine's memories.
+    /// Probes in every function count fuel or coverage, or time calls. The profiler makes the
+    /// engine's memories.
     Exact,
     /// Probes in the allocators record the heap alone.
     Heap,
@@ -51,12 +52,18 @@ impl Mode {
         };
         let mode = match (event, sampler) {
             (Event::Heap, _) => Self::Heap,
-            (Event::Fuel | Event::Calls, None) => Self::Exact,
+            (Event::Fuel | Event::Calls, None) | (Event::Coverage, _) => Self::Exact,
             _ if with_heap => Self::SampledWithHeap(sampler.unwrap_or(default)),
             _ => Self::Sampled(sampler.unwrap_or(default)),
         };
         let conflict = match (event, sampler) {
             (Event::Calls, Some(_)) => Some("calls are counted by probes, and take no sampler"),
+            (Event::Coverage, Some(_)) => {
+                Some("coverage is counted by probes, and takes no sampler")
+            }
+            (Event::Coverage, _) if with_heap => {
+                Some("the heap cannot be recorded beside coverage")
+            }
             (Event::Heap, Some(_)) => Some("the heap is recorded by probes, and takes no sampler"),
             (Event::Fuel | Event::Calls, _) if with_heap => {
                 Some("the heap can be recorded beside cpu or wall, not beside fuel or calls")

@@ -93,8 +93,8 @@ impl Setup {
         Ok(Self {
             mode,
             frequency: settings.sampling.frequency,
-            // A reading would hold up the calls that are being timed.
-            has_history: settings.has_history && event != Event::Calls,
+            // A reading would hold up the calls that are being timed, and coverage has no stacks.
+            has_history: settings.has_history && !matches!(event, Event::Calls | Event::Coverage),
             collectors: settings.collectors(&guests)?,
             options: Options {
                 event,

@@ -132,6 +132,7 @@ fn together(parts: impl Iterator<Item = Recorded>) -> Recorded {
     parts.fold(Recorded::default(), |all, part| Recorded {
         stacks: all.stacks.or(part.stacks),
         heap: all.heap.or(part.heap),
+        coverage: all.coverage.or(part.coverage),
         ..Recorded::default()
     })
 }

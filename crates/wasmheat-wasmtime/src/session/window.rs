@@ -69,6 +69,10 @@ pub struct LiveProfiler(pub Profiler);
 
 impl Live for LiveProfiler {
     fn open(&self, event: Event, fixed_labels: bool) -> Result<Box<dyn Window>, Error> {
+        if event == Event::Coverage {
+            let reason = "coverage is not served or pushed; it is in the recording's own profile";
+            return Err(Error::Unavailable(reason.to_owned()));
+        }
         let profiler = &self.0;
         let mut options = Options {
             event,

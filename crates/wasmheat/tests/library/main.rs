@@ -6,6 +6,7 @@ mod calls;
 #[cfg(target_os = "linux")]
 mod components;
 mod control;
+mod coverage;
 mod differential;
 mod epoch;
 mod fuel;

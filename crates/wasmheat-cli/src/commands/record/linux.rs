@@ -134,7 +134,7 @@ fn outputs(arguments: &Arguments, program: &Path) -> Result<Vec<Output>> {
     let named = Vec::from_iter(arguments.command.iter().map(PathBuf::from));
     let outputs = output::check(&Vec::from_iter(paths), &named, &report)?;
     ensure!(
-        outputs.iter().all(|it| it.format() != Some(Format::Pulley)),
+        outputs.iter().all(|it| !it.has_format(Format::Pulley)),
         "a .data file holds Pulley's bytecode, which `wasmheat record` does not see"
     );
     Ok(outputs)
@@ -155,9 +155,7 @@ fn settings(arguments: &Arguments, outputs: &[Output]) -> Result<Settings> {
         .iter()
         .map(Wasm::from_file)
         .collect::<Result<_, _>>()?;
-    settings.timeline = outputs
-        .iter()
-        .any(|it| it.format() == Some(Format::Firefox));
+    settings.timeline = outputs.iter().any(|it| it.has_format(Format::Firefox));
     (settings.host_frames, settings.host_time) = (arguments.host_frames, !shown.no_host_time);
     (settings.keep, settings.skip) = (shown.keep.clone(), shown.skip.clone());
     settings.labels.extend(shown.label.iter().cloned());

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use wasmheat_core::coverage::RawCoverage;
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
 use wasmheat_core::fuel::join_by_line;
@@ -12,11 +13,13 @@ use wasmheat_core::guest::GuestId;
 use wasmheat_core::sync::lock;
 use wasmheat_core::wasm::Wasm;
 use wasmheat_profile::internal::Filter;
+use wasmheat_rewrite::probes::abi::COUNTER_IDS;
 use wasmheat_rewrite::probes::{self, Charge, Layout, Measure, ProbedModule};
 use wasmheat_wasm::FileOffset;
 use wasmtime::{Config, Engine};
 
 use super::calibration::{self, Overhead};
+use super::memory::Arena;
 use super::stopwatch::Stopwatch;
 use super::store::StoreState;
 use super::{ExactCollector, memory};
@@ -98,9 +101,10 @@ impl CollectorFactory for ExactFactory {
         let is_gone = |module: &mut Module| !guests.guests().contains_key(&module.guest);
         for Module { probed, .. } in probed_modules.modules.extract_if(.., is_gone) {
             let ids = probed.ids.start..=probed.ids.end;
-            probed_modules
-                .used_ids
-                .retain(|used| !used.contains(ids.start()));
+            // A store may still have counts of coverage there, which would pass for the next guest's.
+            if self.common.event != Event::Coverage {
+                (probed_modules.used_ids).retain(|used| !used.contains(ids.start()));
+            }
             probed_modules.functions.retain(|id, _| !ids.contains(id));
         }
     }
@@ -136,6 +140,7 @@ impl ExactFactory {
             Event::Calls => Measure::Time {
                 threshold: self.settings.sample_threshold(),
             },
+            Event::Coverage => Measure::Coverage,
             _ => Measure::Fuel(&self.costs),
         }
     }
@@ -157,7 +162,7 @@ impl ExactFactory {
 
     /// Rewrites and compiles `wasm`, and adds it to the guests.
     pub(super) fn instrument(&self, engine: &Engine, wasm: &Wasm) -> Result<Compiled, Error> {
-        let first_id = self.reserve_ids(wasm);
+        let first_id = self.reserve_ids(wasm)?;
         let filter = &self.filter;
         let is_timed = |body: usize| {
             filter.shows_all()
@@ -214,8 +219,10 @@ impl ExactFactory {
 
     /// Ids follow from the content, so the compile cache works. And a module that strays in from
     /// another profiler is then unknown here, not taken for one of ours with another layout.
-    fn reserve_ids(&self, wasm: &Wasm) -> u32 {
-        let count = (wasm.binary().function_count() + wasm.binary().module_count()) as u32;
+    fn reserve_ids(&self, wasm: &Wasm) -> Result<u32, Error> {
+        let count = self.measure().id_count(wasm.binary());
+        let count = count.map_err(|cause| wasm.error(cause.to_string()))?;
+        let count = u32::try_from(count).unwrap_or(u32::MAX);
         let mut hasher = DefaultHasher::new();
         (
             wasm.build_id(),
@@ -223,7 +230,12 @@ impl ExactFactory {
             &self.settings.operator_cost,
         )
             .hash(&mut hasher);
-        let mut first = 1 + (hasher.finish() >> 33) as u32;
+        let hash = (hasher.finish() >> 33) as u32;
+        let mut first = match self.common.event {
+            // These ids are places in the probe memory, most of which must stay free after them.
+            Event::Coverage => COUNTER_IDS.start + hash % (COUNTER_IDS.len() as u32 / 8),
+            _ => 1 + hash,
+        };
         let used = &mut lock(&self.probed_modules).used_ids;
         while let Some(taken) = used
             .iter()
@@ -232,7 +244,21 @@ impl ExactFactory {
             first = taken.end;
         }
         used.push(first..first.saturating_add(count));
-        first
+        Ok(first)
+    }
+
+    /// The counters of coverage of each guest that has run in a store.
+    pub(super) fn coverage(&self, arena: &Arena) -> RawCoverage {
+        let mut coverage = RawCoverage::default();
+        if self.common.event != Event::Coverage {
+            return coverage;
+        }
+        for Module { guest, probed, .. } in &lock(&self.probed_modules).modules {
+            let counters = probed.ids.clone().map(|id| arena.long(8 * id));
+            coverage.0.entry(*guest).or_default().extend(counters);
+        }
+        (coverage.0).retain(|_, counters| counters.iter().any(|count| *count != 0));
+        coverage
     }
 
     /// What is not counted of the guests that have run.

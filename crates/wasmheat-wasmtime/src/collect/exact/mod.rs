@@ -1,4 +1,5 @@
-//! Exact profiles: probes inside the guest count fuel, or time calls, for every stack.
+//! Exact profiles: probes inside the guest count fuel or time calls for every stack, or count
+//! coverage.
 //!
 //! [`wasmheat_rewrite::probes::abi`] describes how the probes and this side work together.
 
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
+use wasmheat_core::event::Event;
 use wasmheat_core::raw::{LabelCell, LabelSet};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
@@ -117,7 +119,7 @@ impl ExactCollector {
         for store in stores {
             totals.add(&store.probes, &store.baseline, store.labels, &self.factory);
         }
-        totals.finish(&self.factory).into()
+        totals.finish(&self.factory)
     }
 }
 
@@ -127,6 +129,10 @@ impl Observation for ExactObservation {
     }
 
     fn call_hooks(&self) -> Vec<CallHook> {
+        // Coverage has no tree to grow, and no state to keep right.
+        if self.factory.common.event == Event::Coverage {
+            return Vec::new();
+        }
         let mut hook = Hook::new(&self.factory, &self.store_state);
         hook.task_labels = self.task_labels.clone();
         vec![Box::new(move |_, transition| {

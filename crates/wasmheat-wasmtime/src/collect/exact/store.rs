@@ -81,7 +81,7 @@ impl Hook {
     pub fn new(factory: &Arc<ExactFactory>, store_state: &Arc<StoreState>) -> Self {
         let timing = match factory.measure() {
             Measure::Time { threshold } => Some(threshold),
-            Measure::Fuel(_) => None,
+            Measure::Fuel(_) | Measure::Coverage => None,
         };
         Self {
             factory: factory.clone(),

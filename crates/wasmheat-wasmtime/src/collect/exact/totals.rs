@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
+use wasmheat_core::coverage::RawCoverage;
 use wasmheat_core::event::Event;
 use wasmheat_core::raw::{LabelSet, Marker, NodeId, RawFrame, RawProfile};
+use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
 use wasmheat_rewrite::probes::abi::{self, edge, slot, timer};
-use wasmheat_rewrite::probes::{Call, Count, Sum, Target};
+use wasmheat_rewrite::probes::{Call, Counts, Target};
 use wasmheat_wasm::FileOffset;
 
 use super::ExactFactory;
@@ -25,6 +27,7 @@ const MAX_LINES: usize = 4_000_000;
 pub(super) struct CounterSnapshot {
     heap: Vec<u64>,
     unanswered_calls: u64,
+    coverage: RawCoverage,
 }
 
 impl CounterSnapshot {
@@ -39,6 +42,7 @@ impl CounterSnapshot {
                 .map(|address| arena.long(address))
                 .collect(),
             unanswered_calls: arena.long(abi::SPARE_EDGE + edge::CALLS),
+            coverage: factory.coverage(arena),
         };
         // A call that is still open gets its time so far.
         let (running, start) = (arena.word(abi::TIMER), arena.long(abi::TIMER_START));
@@ -67,6 +71,7 @@ impl CounterSnapshot {
 #[derive(Clone, Default)]
 pub(super) struct Totals {
     raw: RawProfile,
+    coverage: RawCoverage,
     recursive_calls: u64,
     folded_calls: u64,
     lost_calls: u64,
@@ -83,6 +88,7 @@ impl Totals {
     ) {
         let tree = lock(&probes.tree);
         let now = CounterSnapshot::read(&probes.arena, &tree, factory);
+        self.coverage.add(&now.coverage, &baseline.coverage);
         self.lost_calls += now
             .unanswered_calls
             .saturating_sub(baseline.unanswered_calls);
@@ -132,7 +138,13 @@ impl Totals {
         }
     }
 
-    pub fn finish(mut self, factory: &ExactFactory) -> RawProfile {
+    pub fn finish(mut self, factory: &ExactFactory) -> Recorded {
+        if factory.common.event == Event::Coverage {
+            return Recorded {
+                coverage: Some(self.coverage),
+                ..Recorded::default()
+            };
+        }
         let stacks = factory.common.max_stacks;
         let notes = [
             (self.recursive_calls, "recursive calls were folded into an outer call of the same function, so their stacks are shorter than they were, and totals stay exact".to_owned()),
@@ -148,7 +160,7 @@ impl Totals {
         }
         let guests = self.raw.guests().collect();
         self.raw.notes.extend(factory.notes(&guests));
-        self.raw
+        self.raw.into()
     }
 }
 
@@ -169,41 +181,6 @@ struct Reader<'a> {
     /// For each slot, the calls from it that entered a function with probes.
     calls_from: HashMap<u32, u64, RandomState>,
     nanoseconds_per_tick: f64,
-}
-
-/// How often each part of one node's function ran.
-struct Counts<'a> {
-    reader: &'a Reader<'a>,
-    node: u32,
-    entries: u64,
-    sums: Vec<u64>,
-}
-
-impl<'a> Counts<'a> {
-    fn of(reader: &'a Reader<'a>, node: &Node, function: &Function, entries: u64) -> Self {
-        let mut counts = Self {
-            reader,
-            node: node.address,
-            entries,
-            sums: Vec::with_capacity(function.layout.sums.len()),
-        };
-        for sum in &function.layout.sums {
-            counts.sums.push(match *sum {
-                Sum::Add(first, second) => counts.get(first).saturating_add(counts.get(second)),
-                Sum::Subtract(all, some) => counts.get(all).saturating_sub(counts.get(some)),
-            });
-        }
-        counts
-    }
-
-    fn get(&self, count: Count) -> u64 {
-        match count {
-            Count::Entries => self.entries,
-            Count::Counter(offset) => self.reader.counter(self.node + offset),
-            Count::Sum(position) => self.sums[position as usize],
-            Count::Never => 0,
-        }
-    }
 }
 
 impl Reader<'_> {
@@ -234,7 +211,9 @@ impl Reader<'_> {
             }
         };
         let is_timing = self.factory.common.event == Event::Calls;
-        let counts = Counts::of(self, node, function, entries);
+        let counts = Counts::new(&function.layout, entries, |at| {
+            self.counter(node.address + at)
+        });
         let mut own = if is_timing {
             self.time(node.address, entries)
         } else {

@@ -64,11 +64,26 @@ fn instantiate(store: &mut Store<StoreLimits>, module: &Module) -> wasmtime::Res
 
 /// Returns how many calls had their fuel compared.
 fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
-    let wasm = Wasm::from_bytes(format!("seed {seed}"), generate(seed)).unwrap();
-    let reference =
-        Engine::new(Config::new().consume_fuel(true).operator_cost(costs(seed))).unwrap();
+    check_with(seed, generate(seed), costs(seed), builder, compares_fuel)
+}
+
+/// What is compared with the fuel is the profile's default sample type.
+fn check_with(
+    seed: u64,
+    wasm: Vec<u8>,
+    costs: OperatorCost,
+    builder: Builder,
+    compares_fuel: bool,
+) -> usize {
+    let wasm = Wasm::from_bytes(format!("seed {seed}"), wasm).unwrap();
+    let reference = Engine::new(
+        Config::new()
+            .consume_fuel(true)
+            .operator_cost(costs.clone()),
+    )
+    .unwrap();
     let plain = Module::new(&reference, wasm.bytes()).unwrap();
-    let builder = builder.operator_cost(costs(seed));
+    let builder = builder.operator_cost(costs);
     let mut config = Config::new();
     builder.configure(&mut config);
     let (engine, profiler) = (Engine::new(&config).unwrap(), builder.build().unwrap());
@@ -95,8 +110,9 @@ fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
     };
     let fuel = burnt(&mut theirs);
     // Elsewhere, Wasmtime copies the data that it maps on Linux, and charges for that.
+    let has_fuel = profile.sample_type("fuel").is_some();
     assert!(
-        !compares_fuel || !cfg!(target_os = "linux") || profile.total(1) == fuel,
+        !has_fuel || !cfg!(target_os = "linux") || profile.total(1) == fuel,
         "seed {seed}: {} to instantiate, not {fuel}",
         profile.total(1)
     );
@@ -112,7 +128,10 @@ fn check(seed: u64, builder: Builder, compares_fuel: bool) -> usize {
             .profile(&mut ours, |store| call_with_zeros(store, instance, name))
             .unwrap();
         assert_eq!(outcome, expected, "seed {seed}, {name:?}");
-        let (counted, fuel) = (profile.total(1), burnt(&mut theirs));
+        let (counted, fuel) = (
+            profile.total(profile.default_sample_type()),
+            burnt(&mut theirs),
+        );
         match outcome {
             _ if !compares_fuel => {}
             None => {}
@@ -156,4 +175,41 @@ fn timing_probes_change_nothing() {
             .sample_ratio(if seed % 4 == 0 { 0.5 } else { 1.0 });
         check(seed, builder, false);
     }
+}
+
+/// With each instruction on a line of its own, the runs of all lines are the instructions that ran.
+#[test]
+fn coverage_changes_nothing_and_counts_each_instruction_that_wasmtime_runs() {
+    let mut costs = OperatorCost::new();
+    (costs.Drop, costs.Return, costs.Unreachable, costs.TryTable) = (1, 1, 1, 0);
+    let sized = &mut costs.variable;
+    for cost in [
+        &mut sized.memory_copy_per_byte,
+        &mut sized.memory_fill_per_byte,
+        &mut sized.memory_init_per_byte,
+        &mut sized.table_copy_per_element,
+        &mut sized.table_fill_per_element,
+        &mut sized.table_init_per_element,
+        &mut sized.table_grow_per_element,
+        &mut sized.array_copy_per_element,
+        &mut sized.array_fill_per_element,
+        &mut sized.array_new_data_per_element,
+        &mut sized.array_init_data_per_element,
+        &mut sized.array_new_elem_per_element,
+        &mut sized.array_init_elem_per_element,
+        &mut sized.array_new_default_per_element,
+        &mut sized.array_new_per_element,
+    ] {
+        *cost = 0;
+    }
+    let compared = seeds(SEEDS).step_by(2).map(|seed| {
+        let text = wasmprinter::print_bytes(generate(seed)).unwrap();
+        let builder = Profiler::builder().event(Event::Coverage);
+        check_with(seed, text.into(), costs.clone(), builder, true)
+    });
+    let compared: usize = compared.sum();
+    assert!(
+        compared > seeds(SEEDS).count() / 2,
+        "only {compared} calls were compared"
+    );
 }
