@@ -106,7 +106,9 @@ impl History {
         let [stack_nodes, heap_nodes] = self.read(end, recorded, levels);
         let stacks = self.stacks.finish(&stack_nodes, [true; 2]);
         let heap = self.heap.finish(&heap_nodes, heap::ONLY_GROWS);
-        let slices = self.slices.into_iter().zip(stacks.zip(heap));
+        // A reading may have been made after the recording had ended, and before this call.
+        let slices = (self.slices.into_iter()).map(|(read_at, levels)| (read_at.min(end), levels));
+        let slices = slices.zip(stacks.zip(heap));
         recorded.history = Vec::from_iter(slices.map(|((end, levels), (stacks, heap))| RawSlice {
             end,
             levels,

@@ -21,6 +21,14 @@ const SCALE: u32 = 3;
 const OUTSIDE: &str = "[outside the guest]";
 const MARKERS: [&str; 4] = ["[broken stack]", "[truncated]", "[unnamed code]", "[lost]"];
 
+/// All its stacks are seen at once, while a real program goes on showing new ones.
+const ONE_LOOP: Program = Program::text(
+    "loop",
+    r#"(module (func (export "_start") (local $n i32)
+      (loop $next (br_if $next (i32.ne (i32.const 100000000)
+        (local.tee $n (i32.add (local.get $n) (i32.const 1))))))))"#,
+);
+
 /// The command, attached to this process.
 struct Attached {
     child: Child,
@@ -52,9 +60,10 @@ fn run_time(options: &Options) -> Result<()> {
     let (perf, mut rows) = (Perf::attach()?, Vec::new());
     for program in options.chosen(&REAL) {
         let compiled = program.compile(|_| {})?;
-        // The pause lets each variant start as one does that has waited for its recorder.
+        // In the first run and the pause, a recorder reads the host's tables, which it does only once.
         let plain = || {
-            std::thread::sleep(Duration::from_millis(20));
+            compiled.time(SCALE)?;
+            std::thread::sleep(Duration::from_millis(60));
             let start = Instant::now();
             compiled.time(SCALE)?;
             Ok(start.elapsed().as_nanos() as u64)
@@ -106,9 +115,15 @@ fn accuracy(options: &Options) -> Result<()> {
                 let profile = Profile::open(folder.path().join(name))?;
                 for sample in profile.samples() {
                     let names = profile.stack_names(sample.stack);
-                    let leaf = *names.last().context("a stack is empty")?;
-                    if leaf != OUTSIDE {
-                        *shares.entry(leaf.to_owned()).or_default() += sample.values[1] as f64;
+                    // What is inlined belongs to its wasm function, as in the comparison with perf.
+                    let location = profile.location(profile.stack(sample.stack).location);
+                    let leaf = profile
+                        .frames(location)
+                        .next()
+                        .context("a stack is empty")?;
+                    if leaf.function.name != OUTSIDE {
+                        *shares.entry(leaf.function.name.clone()).or_default() +=
+                            sample.values[1] as f64;
                     }
                     if name == "outer.pb.gz" && names.iter().any(|it| MARKERS.contains(it)) {
                         marked += sample.values[1];
@@ -134,7 +149,13 @@ fn memory(options: &Options) -> Result<()> {
         "The recorder's resident memory",
         &["Program", &short, &long],
     );
-    let program = Program::named("sqlite")?;
+    let programs = [Program::named("sqlite")?, ONE_LOOP];
+    options
+        .chosen(&programs)
+        .try_for_each(|program| memory_of(program, seconds))
+}
+
+fn memory_of(program: Program, seconds: [u64; 2]) -> Result<()> {
     let (compiled, recorder) = (program.compile(|_| {})?, Attached::start()?);
     let after = |seconds| {
         keep_busy(&compiled, seconds)?;

@@ -50,3 +50,22 @@ fn a_day_has_as_few_slices_as_a_second_and_its_spike_stays_in_place() {
         start = slice.end;
     }
 }
+
+#[test]
+fn a_reading_after_the_end_leaves_the_slices_in_order() {
+    let (mut raw, mut history) = (RawProfile::default(), History::default());
+    for second in [1, 3] {
+        raw.add_stack(&[PARSE_FIRST], [1, 1]);
+        history.add(Duration::from_secs(second), &raw.clone().into(), None);
+    }
+    let mut recorded = Recorded::from(raw);
+    history.finish(Duration::from_secs(2), &mut recorded, None);
+    let profile = resolve(
+        &recorded,
+        &guests(),
+        &LabelSets::default(),
+        &Options::default(),
+    );
+    let ends = profile.history.iter().map(|slice| slice.end.as_secs());
+    assert_eq!(Vec::from_iter(ends), [1, 2, 2]);
+}
