@@ -18,6 +18,9 @@ use crate::walk::Walker;
 /// So many processes, and so many threads, get a label with their own number. A host that starts
 /// them all the time would otherwise make the profile grow without end.
 const MAX_NUMBERED: usize = 256;
+/// A thread's samples come at the same times after its start as any other's. With fewer than this,
+/// the shares of threads that all do the same can be off by five points or more.
+const SAMPLES_OF_A_SHORT_THREAD: u64 = 20;
 
 pub struct Collector {
     pub raw: RawProfile,
@@ -26,6 +29,8 @@ pub struct Collector {
     pub label_sets: Arc<LabelSets>,
     /// The nanoseconds of CPU time that samples stand for, lost ones included.
     pub sampled_time: u64,
+    /// The part of that on threads that ran wasm, and ended after only a few samples.
+    pub short_threads_time: u64,
     pub has_lost_changes: bool,
     pub has_lost_waits: bool,
     pub has_seen_wasm: bool,
@@ -52,6 +57,8 @@ struct ThreadState {
     /// `None` until its next sample.
     labels: Option<LabelSet>,
     has_run_wasm: bool,
+    /// Of its time on a CPU.
+    samples: u64,
     /// For each ring buffer, the one event whose samples count. A thread that starts while we attach
     /// can both inherit an event and be given one.
     sources: Vec<(usize, u64)>,
@@ -69,6 +76,7 @@ impl Collector {
             walker: Walker::new(settings.host_frames),
             label_sets: Arc::default(),
             sampled_time: 0,
+            short_threads_time: 0,
             has_lost_changes: false,
             has_lost_waits: false,
             has_seen_wasm: false,
@@ -83,6 +91,11 @@ impl Collector {
     /// Whether every process that was followed has ended.
     pub fn has_ended(&self) -> bool {
         self.has_begun && self.processes.is_empty()
+    }
+
+    /// The processes whose end has not been seen.
+    pub fn processes(&self) -> impl Iterator<Item = u32> {
+        self.processes.keys().copied()
     }
 
     pub fn apply(&mut self, Step { time, pid, change }: Step) {
@@ -132,14 +145,15 @@ impl Collector {
         }
         match what {
             What::Ran(sample) => {
-                if let Some((node, _)) = self.stack_of((pid, tid), &sample) {
+                if let Some((node, thread, _)) = self.stack_of((pid, tid), &sample) {
+                    thread.samples += 1;
                     self.sampled_time += self.period;
                     (self.raw).add_at(Some(stamp((time, tid), self.start)), node, [1, self.period]);
                 }
             }
             What::Paused(sample) => {
                 // Most threads of a host wait outside wasm most of the time, which says nothing.
-                if let Some((node, Some(thread))) = self.stack_of((pid, tid), &sample) {
+                if let Some((node, thread, true)) = self.stack_of((pid, tid), &sample) {
                     thread.wait = Some((node, time));
                 }
             }
@@ -148,14 +162,7 @@ impl Collector {
                 parent_pid,
                 parent_tid,
             } => self.start((pid, tid), (parent_pid, parent_tid)),
-            What::Ended => {
-                if let Some(process) = self.processes.get_mut(&pid)
-                    && process.threads.remove(&tid).is_some()
-                    && process.threads.is_empty()
-                {
-                    self.processes.remove(&pid);
-                }
-            }
+            What::Ended => self.end((pid, tid)),
             What::LostSamples(count) => {
                 let weight = count.saturating_mul(self.period);
                 self.sampled_time += weight;
@@ -174,12 +181,12 @@ impl Collector {
         }
     }
 
-    /// `None` for a sample that is a double. The thread is given only if it was under wasm.
+    /// `None` for a sample that is a double. It also says whether the sample is under wasm.
     fn stack_of(
         &mut self,
         (pid, tid): (u32, u32),
         sample: &Sample,
-    ) -> Option<(NodeId, Option<&mut ThreadState>)> {
+    ) -> Option<(NodeId, &mut ThreadState, bool)> {
         let process = self.processes.entry(pid).or_default();
         let thread = process.threads.entry(tid).or_default();
         if !thread.takes(sample) {
@@ -203,8 +210,24 @@ impl Collector {
         thread.has_run_wasm |= frames.iter().any(|frame| frame.guest().is_some());
         Some((
             self.raw.stack(Some(labels), frames),
-            (!frames.is_empty()).then_some(thread),
+            thread,
+            !frames.is_empty(),
         ))
+    }
+
+    fn end(&mut self, (pid, tid): (u32, u32)) {
+        let Some(process) = self.processes.get_mut(&pid) else {
+            return;
+        };
+        let Some(thread) = process.threads.remove(&tid) else {
+            return;
+        };
+        if thread.has_run_wasm && thread.samples < SAMPLES_OF_A_SHORT_THREAD {
+            self.short_threads_time += thread.samples * self.period;
+        }
+        if process.threads.is_empty() {
+            self.processes.remove(&pid);
+        }
     }
 
     fn rename(&mut self, (pid, tid): (u32, u32), name: String, is_exec: bool) {

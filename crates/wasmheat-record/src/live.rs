@@ -63,7 +63,7 @@ impl Recording {
             (
                 !collector.has_seen_wasm,
                 "no code of Wasmtime's was found in the process or its children; record a host that \
-                 compiles wasm with Cranelift or Winch, as Pulley and other engines are not seen"
+                 has Wasmtime 3 or later and compiles with Cranelift or Winch, as Pulley and other engines are not seen"
                     .to_owned(),
             ),
             (

@@ -20,7 +20,7 @@ use crate::collector::Collector;
 use crate::intake::Intake;
 use crate::live::{Recording, Shared};
 use crate::perf::{self, Drain, Events, Start};
-use crate::procfs;
+use crate::procfs::{self, Proc};
 use crate::settings::Settings;
 
 /// The `action` of the [`Error::System`] that says that the program itself could not be started.
@@ -29,7 +29,7 @@ pub const STARTING: &str = "start the command";
 /// A host that keeps starting threads is never listed whole. After the first round, though, new
 /// ones inherit their events.
 const MAX_ROUNDS_OF_ATTACHING: usize = 4;
-/// A share of the CPU time that no sample stands for is worth a note from here on.
+/// A share of the CPU time that is missing or skewed is worth a note from here on.
 const NOTED_SHARE: f64 = 0.05;
 /// Each thread's last stretch on each CPU has no sample, so a few are always missing.
 const NOTED_PERIODS: u64 = 50;
@@ -43,7 +43,8 @@ pub struct Recorder {
     drain: Drain,
     worker: JoinHandle<()>,
     start: (SystemTime, Instant),
-    is_attached: bool,
+    /// The process that we have started, unless we have attached to one.
+    child: Option<u32>,
 }
 
 impl Recorder {
@@ -53,7 +54,7 @@ impl Recorder {
         let restore = move || Ok(setrlimit(Resource::Nofile, limit)?);
         // SAFETY: Between fork and exec this makes one system call, and neither allocates nor locks.
         unsafe { command.pre_exec(restore) };
-        let mut recorder = Self::start(settings, false, |_| Ok(Vec::new()))?;
+        let mut recorder = Self::start(settings, |_| Ok(Vec::new()))?;
         // Every child of a thread inherits its events, so the one that has them does nothing else.
         let spawn = || {
             recorder.events.follow(Start::OnExec)?;
@@ -64,6 +65,7 @@ impl Recorder {
         };
         let child = std::thread::scope(|scope| scope.spawn(spawn).join());
         let child = child.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        recorder.child = Some(child.id());
         Ok((recorder, child))
     }
 
@@ -71,7 +73,7 @@ impl Recorder {
     pub fn attach(settings: Settings, pid: u32) -> Result<Self, Error> {
         perf::check_process(pid)?;
         perf::raise_file_limit();
-        Self::start(settings, true, |events| {
+        Self::start(settings, |events| {
             let (mut followed, mut family) = (HashSet::new(), Vec::new());
             for _ in 0..MAX_ROUNDS_OF_ATTACHING {
                 let before = followed.len();
@@ -94,7 +96,6 @@ impl Recorder {
     /// `follow` returns the processes that are running already.
     fn start(
         settings: Settings,
-        is_attached: bool,
         follow: impl FnOnce(&mut Events) -> Result<Vec<u32>, Error>,
     ) -> Result<Self, Error> {
         let no_thread = |source| Error::System {
@@ -133,7 +134,7 @@ impl Recorder {
             drain,
             worker: worker.spawn(work).map_err(no_thread)?,
             start,
-            is_attached,
+            child: None,
         })
     }
 
@@ -161,10 +162,12 @@ impl Recorder {
             ..
         } = &*self.recording.0;
         let collector = lock(collector);
-        let (mut recorded, sampled_time) = (
-            Recorded::from(collector.raw.clone()),
-            collector.sampled_time,
-        );
+        let mut recorded = Recorded::from(collector.raw.clone());
+        let (sampled_time, short_time) = (collector.sampled_time, collector.short_threads_time);
+        let running = collector
+            .processes()
+            .filter(|pid| Proc::of(*pid).is_running());
+        let running = Vec::from_iter(running);
         collector
             .history
             .clone()
@@ -173,22 +176,36 @@ impl Recorder {
 
         let mut profile = self.recording.resolve(recorded, &settings.options());
         (profile.start_time, profile.duration) = (Some(self.start.0), duration);
-        let missing = cpu_time.saturating_sub(sampled_time);
-        let share = missing as f64 / cpu_time as f64;
-        if share >= NOTED_SHARE && missing >= NOTED_PERIODS * settings.period() {
+        // The share of all time, if it is worth a note.
+        let percent = |time: u64| {
+            let share = time as f64 / cpu_time.max(sampled_time) as f64;
+            (share >= NOTED_SHARE && time >= NOTED_PERIODS * settings.period())
+                .then_some(100.0 * share)
+        };
+        let unsampled = percent(cpu_time.saturating_sub(sampled_time)).map(|percent| {
             let cause = match self.events.has_kernel_time {
-                true => "threads ended before their next sample, or the kernel limited the rate",
+                true => "threads ended before their next sample, the kernel limited the rate, or a virtual machine was held up",
                 false => "it was in the kernel, or in threads that ended before their next sample",
             };
-            let percent = 100.0 * share;
-            profile.notes.push(format!(
-                "{percent:.0}% of the CPU time has no sample, as {cause}"
-            ));
-        }
-        if self.is_attached && settings.event == Event::Wall {
-            let note = "a thread that was waiting at the start is seen only from when it next runs";
-            profile.notes.push(note.to_owned());
-        }
+            format!("{percent:.0}% of the CPU time has no sample, as {cause}")
+        });
+        let skewed = percent(short_time).map(|percent| {
+            format!(
+                "{percent:.0}% of the CPU time is on threads with only a few samples each, which come at \
+                 the same points of their work, so its shares are skewed; raise --frequency"
+            )
+        });
+        let has_orphans =
+            !running.is_empty() && self.child.is_some_and(|it| !running.contains(&it));
+        let orphans = has_orphans.then(|| {
+            "the command has ended before all that it started, and the rest of that was not \
+             recorded; have it wait, or attach with --pid"
+                .to_owned()
+        });
+        let waiting = (self.child.is_none() && settings.event == Event::Wall).then(|| {
+            "a thread that was waiting at the start is seen only from when it next runs".to_owned()
+        });
+        (profile.notes).extend([unsampled, skewed, orphans, waiting].into_iter().flatten());
         profile
     }
 }

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 use wasmheat_report::Budgets;
 
 use crate::commands::diff::TROUBLE_STATUS;
 use crate::input::budget::{self, Budget};
-use crate::input::selection::{Selection, column, print_notes};
+use crate::input::selection::{Selection, column, event_of, print_notes};
 use crate::input::sources::Naming;
 use crate::input::{DEFAULT_PROFILE, stored};
 use crate::terminal;
@@ -55,12 +55,22 @@ fn check(arguments: &Arguments) -> Result<ExitCode> {
     for budget in in_file.iter().flatten().chain(&arguments.max) {
         let add = |budgets: &mut Budgets<'_>| {
             let column = column(&profile, &budget.sample_type, path)?;
+            // Only of the heap is nothing at all a result.
+            ensure!(
+                profile.total(column) != 0 || event_of(&budget.sample_type) == Some("heap"),
+                "its {} is 0, so there is nothing to hold to the limit; run the guest for longer, or filter less",
+                budget.sample_type
+            );
             let limit = (budget.amount)
                 .in_unit(&profile.sample_types()[column].unit, profile.total(column))?;
             let function = budget.function.as_deref();
+            let absence = match event_of(&budget.sample_type) {
+                Some("heap") => "or it allocates nothing, or a filter has hidden it",
+                _ => "or a filter has hidden it",
+            };
             budgets.add(column, function, limit).with_context(|| {
                 format!(
-                    "{} has no function `{}`, or a filter has hidden it; see its functions with `wasmheat top -n 0 --full-names`",
+                    "{} has no function `{}`, {absence}; see its functions with `wasmheat top -n 0 --full-names`",
                     path.display(),
                     function.unwrap_or_default()
                 )

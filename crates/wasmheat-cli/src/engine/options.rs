@@ -138,7 +138,7 @@ impl WasmtimeOptions {
             (
                 has_memory && is_off(wasm.multi_memory),
                 "-W multi-memory=n",
-                "the probes need a memory of their own",
+                "the probes need a memory of their own; after -W all-proposals=n, add -W multi-memory=y",
             ),
             (
                 is_heap && is_off(wasm.tail_call),

@@ -53,7 +53,10 @@ pub fn read(path: &Path) -> Result<Vec<Budget>> {
         format!("{}:{line}", path.display())
     };
     let table = DeTable::parse(&text).map_err(|error| {
-        let advice = "in TOML, a limit with a unit and a name with `::` need quotes";
+        let advice = match error.message().starts_with("duplicate") {
+            true => "give each limit once",
+            false => "in TOML, a limit with a unit and a name with `::` need quotes",
+        };
         anyhow!(
             "{}: {}; {advice}",
             place(error.span().unwrap_or_default().start),

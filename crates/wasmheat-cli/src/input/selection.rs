@@ -92,7 +92,7 @@ impl Selection {
         symbols.finish().map(|()| [base, new])
     }
 
-    /// Fails if `--focus` or `--label` would leave nothing of a profile.
+    /// Fails if `--focus`, `--ignore` or `--label` would leave nothing of a profile.
     pub fn check_matches(&self, profile: &Profile, path: &Path) -> Result<()> {
         let mut kept = profile.clone();
         let nothing = "so there is nothing to hold to the limit";
@@ -111,6 +111,14 @@ impl Selection {
                 "`--focus {pattern}` matches no function in {}, {nothing}; see its functions with \
                  `wasmheat top`",
                 path.display()
+            );
+        }
+        if let Some(pattern) = &self.ignore {
+            kept.ignore(matcher(pattern, &kept));
+            let path = path.display();
+            ensure!(
+                kept.samples().len() > 0,
+                "`--ignore {pattern}` drops all of {path}, {nothing}"
             );
         }
         Ok(())
@@ -298,7 +306,7 @@ fn warn_if_all_zero(profile: &Profile, path: &Path) {
 }
 
 /// The event that gives a sample type.
-fn event_of(sample_type: &str) -> Option<&str> {
+pub fn event_of(sample_type: &str) -> Option<&str> {
     match sample_type {
         "cpu" | "wall" | "fuel" | "calls" => Some(sample_type),
         "runs" | "branches" => Some("coverage"),

@@ -152,12 +152,12 @@ pub fn check_report(path: &Path, inputs: &[&Path], sources: &Sources) -> Result<
 }
 
 /// Gives each of the runs that share one command line a file of its own, as under Cargo.
-pub fn fill_in(template: &Path, module: &Path) -> PathBuf {
+pub fn fill_in(template: &Path, module: &Path, pid: u32) -> PathBuf {
     let Some(template) = template.to_str() else {
         return template.to_owned();
     };
     let name = module.file_stem().unwrap_or_default().to_string_lossy();
-    let with_pid = template.replace("{pid}", &std::process::id().to_string());
+    let with_pid = template.replace("{pid}", &pid.to_string());
     with_pid.replace("{name}", &name).into()
 }
 

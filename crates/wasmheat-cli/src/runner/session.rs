@@ -38,7 +38,12 @@ pub fn outputs(options: &Options) -> Result<Vec<Output>> {
         symbols: options.guest.symbols.clone(),
     };
     let module = options.guest.module();
-    let paths = Vec::from_iter(options.output.iter().map(|it| output::fill_in(it, module)));
+    let paths = Vec::from_iter(
+        options
+            .output
+            .iter()
+            .map(|it| output::fill_in(it, module, std::process::id())),
+    );
     let report = Report {
         sources,
         corrections: options.shown.ownership.corrections(),

@@ -61,11 +61,13 @@ fn a_limit_holds_to_the_unit() {
 #[test]
 fn what_cannot_be_checked_never_passes() {
     let sandbox = recorded("fuel");
-    let cases: [(&[&str], &str); 6] = [
+    let cases: [(&[&str], &str); 8] = [
         (&["--max", "fuel=1G@prase"], "has no function `prase`"),
         (&["--max", "peak_space=1GiB"], "record it with -e heap"),
         (&["--max", "fuel=3ms"], "does not fit"),
         (&["--max", "fuel=1G", "--label", "a=b"], "nothing to hold"),
+        (&["--max", "fuel=1G", "--ignore", "."], "nothing to hold"),
+        (&["--max", "calls=1", "--keep", "prase"], "nothing to hold"),
         (
             &["--max", "fuel=1G", "gone.pb.gz"],
             "cannot read gone.pb.gz",

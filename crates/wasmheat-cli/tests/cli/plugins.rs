@@ -378,6 +378,20 @@ fn a_run_that_ends_early_never_passes_for_a_cheap_one() {
             .contains("--expect follows app.wat")
     );
 
+    let finished =
+        sandbox.call("-e|fuel|--setup|boom|--setup|boom|--setup|boom|--invoke|quit|app.wat");
+    assert_eq!(finished.status, Some(134));
+    assert!(
+        sandbox
+            .profile()
+            .notes
+            .iter()
+            .any(|it| it.contains("profile of its set-up"))
+    );
+    let idle = r#"(module (import "extism:host/env" "free" (func (param i64)))
+      (func $start) (start $start) (func (export "work")))"#;
+    Sandbox::with("app.wat", idle).refuses("app.wat", "name a function with --invoke");
+
     let finished = sandbox.call("-e|fuel|--invoke|boom|--repeat|5|app.wat");
     assert!(
         finished.status == Some(134) && !finished.stderr.contains("one call"),

@@ -429,6 +429,9 @@ fn precompiled_code_is_sampled() {
             "epoch interruption",
         );
         sandbox.fail(&["run", "app.cwasm"], 1, "--allow-precompiled");
+        let image = std::fs::read(sandbox.path("app.cwasm")).unwrap();
+        let cut = Sandbox::with("cut.cwasm", &image[..image.len() / 2]);
+        cut.fail(&["run", "--allow-precompiled", "cut.cwasm"], 1, "cut short");
     }
 }
 

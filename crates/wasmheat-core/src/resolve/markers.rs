@@ -42,7 +42,9 @@ impl Marker {
             Self::Uncertain => {
                 "are shared among all that a task had waited for, though some of that had ended"
             }
-            Self::Unnamed => "ran code that has no symbols, or that could not be read",
+            Self::Unnamed => {
+                "ran code that has no symbols, or was dropped or refused before it could be read"
+            }
             Self::Adapter
             | Self::Kernel
             | Self::Unsampled

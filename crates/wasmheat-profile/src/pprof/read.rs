@@ -81,7 +81,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     // The samples are whole without it, so a history that does not fit only gets a note.
     if let Err(cause) = add_history(&mut profile, &file.header, &reader.with_history) {
         profile.history.clear();
-        (profile.notes).push(format!("the profile shows no time, as {cause}"));
+        (profile.notes).push(format!(
+            "the profile's slices of time are left out, as {cause}"
+        ));
     }
     Ok(profile)
 }

@@ -78,7 +78,8 @@ impl Image {
     /// The image may take `room` bytes of our memory.
     pub(crate) fn read(elf: &Elf<'_>, mapped: Option<(u64, u64)>, room: u64) -> io::Result<Self> {
         let sections = elf.sections()?;
-        let text = (sections.named(".text")).ok_or_else(|| io::Error::other("it has no code"))?;
+        let text = (sections.named(".text"))
+            .ok_or_else(|| io::Error::other("it has no code, or was dropped while it was read"))?;
         let (offset, text_bytes) = (text.sh_offset.get(LE), text.sh_size.get(LE));
         let page = rustix::param::page_size() as u64;
         if mapped

@@ -101,7 +101,7 @@ fn not_ours(pid: u32) -> String {
              {IN_A_CONTAINER}"
         ),
         (Some(owner), _) if owner != geteuid().as_raw().to_string() => {
-            format!("process {pid} belongs to another user, {owner}; {again}")
+            format!("process {pid} belongs to another user, whose id is {owner}; {again}")
         }
         (_, Some(scope @ 1..)) => format!(
             "process {pid} cannot be read, as kernel.yama.ptrace_scope is {scope}; {again}, or \

@@ -116,7 +116,11 @@ impl Record {
         let (mut pid, mut tid) = (common.pid?, common.tid?);
         let what = match (raw.parse().ok()?, kind) {
             (EventRecord::Sample(it), Kind::Clock) => What::Ran(Sample::of(&it, ring)?),
-            (EventRecord::Sample(it), _) => What::Paused(Sample::of(&it, ring)?),
+            // Every thread leaves the CPU in the kernel, which then does no work for it.
+            (EventRecord::Sample(it), _) => What::Paused(Sample {
+                is_in_kernel: false,
+                ..Sample::of(&it, ring)?
+            }),
             (EventRecord::ContextSwitch(ContextSwitchRecord::In { .. }), _) => What::Resumed,
             (EventRecord::Lost(lost), Kind::Clock) => What::LostSamples(lost.count),
             (EventRecord::Lost(_), Kind::Switches) => What::LostSwitches,

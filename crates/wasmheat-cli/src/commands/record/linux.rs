@@ -43,6 +43,16 @@ impl live::Source for Recorder {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let words = command_line(arguments);
     let program = Path::new(words.first().map_or("", String::as_str));
+    // Linkers mark a module as executable, and the C library would then hand it to a shell.
+    if arguments.pid.is_none()
+        && program
+            .extension()
+            .is_some_and(|it| it == "wasm" || it == "wat")
+    {
+        let advice = "give the program that loads it, or use `wasmheat run`";
+        let error = anyhow!("cannot run {}, as it is wasm; {advice}", program.display());
+        return Ok(terminal::fail(&error, NOT_EXECUTABLE_STATUS.into()));
+    }
     let outputs = outputs(arguments, program)?;
     let settings = settings(arguments, &outputs)?;
     let mut live = Live::prepare(&arguments.live, &arguments.shown.application(program))?;
@@ -121,7 +131,7 @@ fn outputs(arguments: &Arguments, program: &Path) -> Result<Vec<Output>> {
     let paths = arguments
         .output
         .iter()
-        .map(|it| output::fill_in(it, program));
+        .map(|it| output::fill_in(it, program, arguments.pid.unwrap_or_else(std::process::id)));
     let report = Report {
         sources: Sources {
             folders: arguments.folders.clone(),
@@ -174,17 +184,7 @@ fn not_started(error: Error, program: &Path) -> Result<ExitCode> {
         io::ErrorKind::NotFound => NOT_FOUND_STATUS,
         _ => NOT_EXECUTABLE_STATUS,
     };
-    let advice = match program
-        .extension()
-        .is_some_and(|it| it == "wasm" || it == "wat")
-    {
-        true => "; give the program that loads it, or use `wasmheat run`",
-        false => "",
-    };
-    terminal::error(&anyhow!(
-        "cannot run {}: {source}{advice}",
-        program.display()
-    ));
+    terminal::error(&anyhow!("cannot run {}: {source}", program.display()));
     Ok(status.into())
 }
 

@@ -33,12 +33,12 @@ pub struct Arguments {
     #[arg(short, long, value_enum, default_value = "cpu")]
     event: Event,
 
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE, help = format!("{}. {{name}} stands for the program's name, and {{pid}} for the process id", output::HELP))]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE, help = format!("{}. {{name}} stands for the program's name, and {{pid}} for the id of --pid, or else wasmheat's own", output::HELP))]
     output: Vec<PathBuf>,
 
     /// A module or component that the program loads, for its lines. Repeatable
     // The warning about a stripped module names `--symbols`.
-    #[arg(long, alias = "symbols", value_name = "FILE")]
+    #[arg(long, visible_alias = "symbols", value_name = "FILE")]
     module: Vec<PathBuf>,
 
     /// Stop recording after this long, such as 500ms or 2m. The program runs on

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use wasmheat::{Profiler, Wasm};
 use wasmheat_wasm::input::Input;
 use wasmtime::component::Component;
@@ -53,6 +53,9 @@ impl GuestFile {
                 .with_context(unreadable)?;
             match Engine::detect_precompiled(&bytes).filter(|_| allows_precompiled) {
                 Some(kind) => return Self::precompiled(name, bytes, kind, symbols),
+                None if allows_precompiled && bytes.starts_with(b"\x7fELF") => {
+                    bail!("{name} is cut short or damaged, or is not from `wasmtime compile`")
+                }
                 // With its path, it can lead to its debug files.
                 None if name != STDIN && path.is_file() => Wasm::from_file(path)?,
                 None => Wasm::from_bytes(if name == STDIN { "stdin" } else { name }, bytes)?,
@@ -176,8 +179,9 @@ impl Loader<'_> {
 fn unusable(file: &GuestFile, cause: wasmtime::Error) -> anyhow::Error {
     // Wasmtime's patch releases change the format too, and it does not tell them apart itself.
     anyhow::anyhow!(
-        "cannot load {}: {cause:#}; compile it with Wasmtime {}, and give the same -W, -O and -C \
-         options here (the epoch sampler needs -W epoch-interruption there)",
+        "cannot load {}, which is from another release of Wasmtime or has other options: {cause:#}; \
+         compile it with exactly Wasmtime {}, and give the same -W, -O and -C options here \
+         (the epoch sampler needs -W epoch-interruption there)",
         file.name,
         wasmtime_environ::VERSION
     )

@@ -20,6 +20,10 @@ pub struct Seen {
     /// How many calls have returned an error, and what the first said.
     errors: Option<(u64, String)>,
     pub early_end: Option<String>,
+    /// From the start of what a profile is to leave out, until that has ended well.
+    pub is_in_setup: bool,
+    /// Says that no function was called.
+    pub idleness: Option<String>,
     /// How often the calls have been made. It stays 0 unless the last has ended too.
     pub rounds: u64,
     has_read_clock: bool,
@@ -70,10 +74,14 @@ impl Seen {
             };
             format!("{first}{others}; this is the cost of failing, and --expect VALUE would fail the run")
         });
+        let in_setup = self.is_in_setup.then(|| {
+            "the guest ended before the first call of --invoke, so this is the profile of its set-up".to_owned()
+        });
         stubs
             .into_iter()
             .chain(errors)
-            .chain(self.early_end.clone())
+            .chain(self.idleness.clone())
+            .chain(in_setup.or_else(|| self.early_end.clone()))
             .collect()
     }
 

@@ -89,6 +89,7 @@ impl<'a> Rounds<'a> {
         }
         let (mut store, profiler, program) = (self.store()?, self.profiler, self.program);
         let unlinked = |error: wasmheat::Error| Stop::Unlinked(error.into());
+        self.remarks.lock().is_in_setup = true;
         let instance =
             profiler.observe_async(&mut store, async |store| program.instantiate(store).await);
         let instance = instance.await.map_err(unlinked)??;
@@ -100,6 +101,7 @@ impl<'a> Rounds<'a> {
         let mut result = set_up.await.map_err(unlinked)?;
         if result.is_ok() {
             after_setup().map_err(Stop::Unlinked)?;
+            self.remarks.lock().is_in_setup = false;
             self.start = Instant::now();
             let rounds = profiler.observe_async(&mut store, async |store| {
                 while self.round(&*instance, store).await? {

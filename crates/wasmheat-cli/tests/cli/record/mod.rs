@@ -42,7 +42,9 @@ fn record(sandbox: &Sandbox, options: &[&str], command: &[String]) -> (Profile, 
             .args(command),
     );
     assert_eq!(finished.status, Some(0), "{}", finished.stderr);
-    (sandbox.profile(), finished)
+    let profile = sandbox.profile();
+    assert!(!profile.history.is_empty(), "{:?}", profile.notes);
+    (profile, finished)
 }
 
 /// A host that has come to its first `pause`.
@@ -322,4 +324,30 @@ fn an_agent_serves_and_pushes_what_it_records() {
         .map(|it| under(&it.profile, 1, &["hot"]))
         .sum();
     assert_eq!(pushed, under(&sandbox.profile(), 1, &["hot"]));
+}
+
+#[test]
+#[ignore = "needs guests/build hosts"]
+fn short_threads_and_children_that_outlive_the_command_are_said() {
+    let sandbox = Sandbox::with("guest.wat", guest());
+    let steps = format!("load:guest.wat{}", " thread:hot".repeat(60));
+    let command = [
+        vec!["env".to_owned(), "HOST_SECONDS=0.04".to_owned()],
+        host(NEWEST, &steps),
+    ];
+    let (_, finished) = record(&sandbox, &["--frequency", "100"], &command.concat());
+    assert!(
+        finished.stderr.contains("its shares are skewed"),
+        "{}",
+        finished.stderr
+    );
+
+    // The child lasts until the folder is gone.
+    let script = "touch here; while [ -e here ]; do sleep 0.1; done >/dev/null 2>&1 &";
+    let (_, finished) = record(&sandbox, &[], &["sh", "-c", script].map(str::to_owned));
+    assert!(
+        finished.stderr.contains("ended before all that it started"),
+        "{}",
+        finished.stderr
+    );
 }

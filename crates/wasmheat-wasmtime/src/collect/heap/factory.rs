@@ -138,7 +138,7 @@ impl HeapFactory {
 fn check_engine(engine: &Engine) -> Result<(), Error> {
     let refuse = |reason: &str| Err(Error::Settings(format!("heap profiles need {reason}")));
     if !trampolines::ARE_AVAILABLE || engine.is_pulley() {
-        return refuse("compiled code, on x86-64 or aarch64");
+        return refuse("compiled code for x86-64 or aarch64, and do not work on Pulley");
     }
     if engine.get_compiler_inlining() != Inlining::No {
         return refuse("an engine that does not inline");

@@ -15,21 +15,26 @@ pub struct Export {
 }
 
 impl Export {
-    /// As WIT writes it: `ns:package/interface.function@1.0.0`.
     pub fn full_name(&self) -> String {
-        match self
-            .interface
-            .as_deref()
-            .map(|name| (name, name.split_once('@')))
-        {
-            None => self.name.clone(),
-            Some((interface, None)) => format!("{interface}.{}", self.name),
-            Some((_, Some((interface, version)))) => format!("{interface}.{}@{version}", self.name),
-        }
+        full_name(self.interface.as_deref(), &self.name)
+    }
+}
+
+/// As WIT writes it: `ns:package/interface.function@1.0.0`.
+fn full_name(interface: Option<&str>, function: &str) -> String {
+    match interface.map(|name| (name, name.split_once('@'))) {
+        None => function.to_owned(),
+        Some((interface, None)) => format!("{interface}.{function}"),
+        Some((_, Some((interface, version)))) => format!("{interface}.{function}@{version}"),
     }
 }
 
 pub fn find_export(component: &Component, name: &str) -> Result<Export> {
+    // Imports, and Wasmtime's messages, have the form `interface@version#function`.
+    let name = &match name.split_once('#') {
+        Some((interface, function)) => full_name(Some(interface), function),
+        None => name.to_owned(),
+    };
     let all = exports(component);
     let listing = list_exports(all.iter().map(Export::full_name));
     let is_exact = |export: &Export| export.full_name().split('@').next() == name.split('@').next();
@@ -39,11 +44,11 @@ pub fn find_export(component: &Component, name: &str) -> Result<Export> {
             if has_exact {
                 is_exact(export)
             } else {
-                export.name == name
+                export.name == *name
             }
         })
         .collect();
-    if let Some(position) = found.iter().position(|export| export.full_name() == name) {
+    if let Some(position) = found.iter().position(|export| export.full_name() == *name) {
         return Ok(found.swap_remove(position));
     }
     match (found.pop(), found.is_empty()) {

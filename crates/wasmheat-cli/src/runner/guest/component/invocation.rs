@@ -99,7 +99,7 @@ fn parse_arguments(function: &Export, written: &[Argument]) -> Result<Vec<Val>> 
                     parse_value(&ty, argument).with_context(|| format!("`{name}` cannot be read"))
                 }
                 (None, Type::Option(_)) => Ok(Val::Option(None)),
-                (None, _) => bail!("`{name}` is missing"),
+                (None, _) => bail!("`{name}` is missing; a component's arguments go inside the call, as in {}(@FILE)", function.name),
             },
         );
     parameters.collect()

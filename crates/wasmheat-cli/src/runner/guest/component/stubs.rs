@@ -14,6 +14,7 @@ use wasmtime::{AsContextMut, StoreContextMut, format_err};
 use super::imports::{Import, imports};
 use super::values::{default_value, each_resource, parse_value};
 use crate::runner::guest::call::Argument;
+use crate::runner::guest::program::listing;
 use crate::runner::guest::remarks::Remarks;
 
 /// What every resource of a stub is.
@@ -59,13 +60,15 @@ pub fn define<T>(
 /// Fails if the user has given the result of a function that none of `components` imports.
 pub fn check_names(components: &[&Component], results: &[(String, String)]) -> Result<()> {
     let imports = Vec::from_iter(components.iter().flat_map(|it| imports(it)));
+    let functions = || imports.iter().filter(|it| it.function.is_some());
     for (name, _) in results {
-        let is_known = imports
-            .iter()
-            .any(|it| it.function.is_some() && it.is_called(name));
+        let own = functions()
+            .map(Import::full_name)
+            .filter(|it| !it.starts_with("wasi:"));
         ensure!(
-            is_known,
-            "the component imports no function `{name}` to stand in for"
+            functions().any(|it| it.is_called(name)),
+            "the component imports no function `{name}` to stand in for; apart from WASI, it imports: {}",
+            listing(own)
         );
     }
     Ok(())

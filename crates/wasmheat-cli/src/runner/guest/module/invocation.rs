@@ -31,10 +31,10 @@ enum Parameter {
 }
 
 impl Invocation {
-    /// After a bare name, the arguments are the first of `words`.
+    /// After a bare name, the arguments are the first of `words`. A call of set-up has none.
     pub fn new(
         text: &str,
-        words: &[String],
+        words: Option<&[String]>,
         module: &Module,
         is_extism: bool,
         arguments: &Arguments,
@@ -57,8 +57,9 @@ impl Invocation {
                 exports(module)
             )
         })?;
-        let is_bare = written.is_none();
-        let written = written.unwrap_or_else(|| words.iter().map(|it| Argument::new(it)).collect());
+        let is_bare = written.is_none() && words.is_some();
+        let words = words.into_iter().flatten().map(|it| Argument::new(it));
+        let written = written.unwrap_or_else(|| words.collect());
         let given = match (is_extism && ty.params().len() == 0, &written[..]) {
             (true, []) => Ok(Given::ExtismInput(Vec::new())),
             (true, [input]) if is_bare => input.raw().map(Given::ExtismInput),
@@ -180,7 +181,10 @@ fn parameters(ty: &FuncType, written: &[Argument], is_bare: bool) -> Result<Vec<
     for argument in written {
         match &types[filled..] {
             [] if is_bare => break,
-            [] => bail!("it takes {} parameters, and got more", types.len()),
+            [] => bail!(
+                "it takes {} parameters, and got more; a string or a file fills two",
+                types.len()
+            ),
             [pointer, length, ..] if argument.is_bytes() => {
                 let are_integers = [pointer, length]
                     .iter()

@@ -8,8 +8,6 @@ mod shim;
 mod stubs;
 mod values;
 
-use std::sync::Once;
-
 use anyhow::{Context, Result, anyhow, ensure};
 use wasmtime::{Instance, InstancePre, Linker, Module, Store, Trap};
 use wasmtime_wasi::{I32Exit, async_trait};
@@ -26,7 +24,6 @@ use super::interfaces;
 use super::program::{Program, Returned, Running, Stop};
 use super::remarks::Remarks;
 use super::wasi::Host;
-use crate::terminal;
 
 /// What a command adds to the run of a core module.
 pub trait Hooks: Send + 'static {
@@ -51,7 +48,6 @@ pub struct ModuleProgram {
     calls: Vec<Invocation>,
     has_start_function: bool,
     traps_in_missing_imports: bool,
-    idle_warning: Once,
 }
 
 /// All that a store needs before the main module is instantiated in it.
@@ -110,10 +106,17 @@ impl ModuleProgram {
         let modules = Vec::from_iter(preloads.iter().map(|(_, it)| it).chain([&module]));
         let stubs = (arguments.has_stubs()).then(|| Stubs::new(&arguments.stub, &modules, remarks));
         let stubs = stubs.transpose()?;
+        let calls = calls(&module, is_extism, arguments)?;
+        let has_functions = module.exports().any(|it| it.ty().func().is_some());
+        remarks.lock().idleness = (calls.is_empty() && has_functions).then(|| {
+            format!(
+                "the module has no `_start`, so only its start function ran; name another with --invoke: {}",
+                exports(&module)
+            )
+        });
         Ok(Self {
             hooks: None,
-            idle_warning: Once::new(),
-            calls: calls(&module, is_extism, arguments)?,
+            calls,
             // Of precompiled code, it cannot be told.
             has_start_function: (file.wasm())
                 .is_none_or(|wasm| wasm.binary().modules().iter().any(|it| it.start.is_some())),
@@ -185,8 +188,9 @@ impl Program for ModuleProgram {
 
     async fn instantiate(&self, store: &mut Store<Host>) -> Result<Box<dyn Running + '_>, Stop> {
         let mut linked = self.link(store).map_err(linking_stop)?;
-        // A run that succeeds with no work done would pass any limit on its cost.
-        if self.calls.is_empty() && !self.has_start_function {
+        // A run that succeeds with no work done would pass any limit on its cost. An Extism plugin's
+        // start function only sets it up.
+        if self.calls.is_empty() && (!self.has_start_function || linked.extism.is_some()) {
             let exports = exports(&self.module);
             return Err(Stop::Unlinked(anyhow!(
                 "the module has no `_start`; name a function with --invoke: {exports}"
@@ -213,19 +217,10 @@ impl Program for ModuleProgram {
 #[async_trait(?Send)]
 impl Running for RunningModule<'_> {
     fn initialize(&self, store: &mut Store<Host>) -> wasmtime::Result<()> {
-        let module = &self.program.module;
         if (self.extism.is_none() || Extism::construct(self.instance, store)?)
             && let Some(initialize) = self.instance.get_func(&mut *store, "_initialize")
         {
             initialize.call(&mut *store, &[], &mut [])?;
-        }
-        if self.program.calls.is_empty() && module.exports().any(|it| it.ty().func().is_some()) {
-            self.program.idle_warning.call_once(|| {
-                terminal::warning(&format!(
-                    "the module has no `_start`, so only its start function ran; name another with --invoke: {}",
-                    exports(module)
-                ));
-            });
         }
         Ok(())
     }
@@ -265,12 +260,12 @@ fn calls(module: &Module, is_extism: bool, arguments: &Arguments) -> Result<Vec<
         };
         let entry = ["", "_start"].into_iter().find(is_function);
         return entry
-            .map(|name| Invocation::new(name, words, module, false, arguments))
+            .map(|name| Invocation::new(name, Some(words), module, false, arguments))
             .into_iter()
             .collect();
     }
-    let setup = arguments.setup.iter().map(|text| (text, &[][..]));
-    let calls = setup.chain(arguments.invoke.iter().map(|text| (text, words)));
+    let setup = arguments.setup.iter().map(|text| (text, None));
+    let calls = setup.chain(arguments.invoke.iter().map(|text| (text, Some(words))));
     let calls =
         calls.map(|(text, words)| Invocation::new(text, words, module, is_extism, arguments));
     let mut calls = calls.collect::<Result<Vec<_>>>()?;
