@@ -199,8 +199,11 @@ fn it_agrees_with_clang_s_own_coverage_of_a_native_build() {
         // Clang also counts the lines that only shape the program, and have no instruction.
         let is_statement =
             |line: &usize| source(*line).ends_with(';') || source(*line).contains('(');
-        let has_code =
-            |line: &usize| !source(*line).starts_with("__attr") && source(*line) != "char *end;";
+        let has_code = |line: &usize| {
+            let is_declaration =
+                source(*line).starts_with("__attr") || source(*line) == "char *end;";
+            !is_declaration && source(line - 1) != "default:"
+        };
         for (line, runs) in theirs
             .lines
             .iter()

@@ -17,12 +17,15 @@ use crate::target::HostBinary;
 const MAX_CACHED: usize = 1 << 16;
 
 /// Functions that only pass a call on from wasm to the host's own function.
-const PLUMBING: [&str; 16] = [
+const PLUMBING: [&str; 19] = [
     "*wasmtime::*",
     "*wasmtime_c_api*",
     "*wasmtime_environ::*",
     "*wasmtime_runtime::*",
     "*wiggle::*",
+    "tracing::*",
+    "<tracing::*",
+    "__rust_try",
     "core::*",
     "<core::*",
     "std::*",
