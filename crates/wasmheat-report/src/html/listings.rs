@@ -54,8 +54,9 @@ pub(super) fn write<'a>(
         .filter_map(|(at, (key, costs))| {
             let as_mine = charged.as_ref().and_then(|it| it.get(&key));
             let heat = match as_mine {
-                // What matters most there is the user's code that never ran.
+                // Coverage has every function of every library, and is about the user's.
                 Some(_) if is_coverage => 1.0,
+                None if is_coverage && charged.is_some() => return None,
                 _ => heat(costs).max(as_mine.map_or(0.0, |costs| heat(costs))),
             };
             Some((at, stacks.position_of(key)?, heat))
