@@ -86,7 +86,8 @@ pub fn new_store(
 
 fn limits(options: &WasmOptions) -> StoreLimits {
     type Builder = StoreLimitsBuilder;
-    let limits: [(_, fn(Builder, usize) -> Builder); 5] = [
+    type Limit = fn(Builder, usize) -> Builder;
+    let limits: [(_, Limit); 5] = [
         (options.max_memory_size, Builder::memory_size),
         (options.max_table_elements, Builder::table_elements),
         (options.max_instances, Builder::instances),
