@@ -102,3 +102,20 @@ fn text_on_one_line_keeps_its_lines_and_the_place_of_an_error() {
     assert_eq!(lines, [("func[3999]", 1), ("main", 2)].into());
     sandbox.fail(&["run", "b.wat"], 1, "b.wat:2:");
 }
+
+#[test]
+fn many_call_sites_keep_their_callers() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed(&["run", "-e", "fuel", &case("many-call-sites.wat")]);
+    let (profile, stack) = (
+        sandbox.profile(),
+        ["f1", "f2", "f3", "f4", "f5", "f6", "f7", "leaf"],
+    );
+    assert_eq!(
+        (
+            under(&profile, 0, &stack),
+            under(&profile, 0, &["[folded]"])
+        ),
+        (2_097_152, 0)
+    );
+}

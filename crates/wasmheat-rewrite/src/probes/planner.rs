@@ -279,7 +279,7 @@ impl<'a> Planner<'a> {
             counts_arms &= (depth as usize) < self.labels.len().saturating_sub(1)
                 && self.label(depth).is_some_and(|label| !label.takes_values);
         }
-        self.table_arms.clear();
+        self.table_arms = IndexMap::new();
         for depth in depths() {
             let depth = depth?;
             if !counts_arms {

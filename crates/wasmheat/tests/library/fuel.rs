@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use std::collections::BTreeMap;
+
 use wasmheat::profile::Format;
 use wasmheat::{Builder, Event, Profile, Profiler, Wasm};
 use wasmtime::{Config, Engine, Instance, Store, Trap};
@@ -186,21 +188,53 @@ fn a_little_recursion_is_spelled_out_and_much_is_folded() {
     );
 }
 
+/// Each of `levels` functions calls the next from two places.
+fn doubling(levels: u32) -> String {
+    let level = |n: u32| format!("(func $f{n} (call $f{0}) (call $f{0}))\n", n + 1);
+    format!(
+        r#"(module {} (func $f{levels}) (func $run (export "run") (param i32)
+          (call $f0)))"#,
+        (0..levels).map(level).collect::<String>()
+    )
+}
+
 #[test]
-fn millions_of_stacks_are_folded_and_each_functions_totals_stay_exact() {
-    let level = |n: u32| format!("(func $f{n} (call $f{0}) (call $f{0}))", n + 1);
-    let text = format!(
-        r#"(module {} (func $f22) (func $run (export "run") (param i32) (call $f0)))"#,
-        (0..22).map(level).collect::<String>()
-    );
-    let (_, profile) = Guest::new(fuel().max_stacks(1000), &text).profile_once(0);
-    let leaves = by_stack(&profile, 0)
-        .into_iter()
-        .filter(|(stack, _)| stack.ends_with(";f22"));
-    assert_eq!(leaves.map(|(_, calls)| calls).sum::<i64>(), 1 << 22);
+fn millions_of_call_sites_give_up_their_lines_and_keep_their_callers() {
+    // With less room, the lines of outer calls go too.
+    for (max_stacks, keeps_outer_line) in [(10_000, true), (60, false)] {
+        let (_, profile) = Guest::new(fuel().max_stacks(max_stacks), &doubling(22)).profile_once(0);
+        let mut stack = "run".to_owned();
+        let mut expected = BTreeMap::from([(stack.clone(), 1)]);
+        for level in 0..=22 {
+            stack += &format!(";f{level}");
+            expected.insert(stack.clone(), 1 << level);
+        }
+        assert_eq!(by_stack(&profile, 0), expected);
+        assert_eq!(profile.total(1), 2 + 3 * ((1 << 22) - 1) + (1 << 22));
+        assert!(
+            profile.notes[0].contains("first line of a caller"),
+            "{:?}",
+            profile.notes
+        );
+        let under_the_call = profile.samples().filter(|sample| {
+            let outermost = profile.stack_locations(sample.stack).last().unwrap();
+            profile.location(outermost).lines[0].line == 24
+        });
+        let calls: i64 = under_the_call.map(|sample| sample.values[0]).sum();
+        assert_eq!(calls == (1 << 23) - 1, keeps_outer_line, "{calls}");
+    }
+}
+
+#[test]
+fn too_many_stacks_of_functions_are_folded_and_each_functions_totals_stay_exact() {
+    let (_, profile) = Guest::new(fuel().max_stacks(10), &doubling(22)).profile_once(0);
+    assert_eq!(by_stack(&profile, 0)["[folded];f22"], 1 << 22);
     assert_eq!(profile.total(1), 2 + 3 * ((1 << 22) - 1) + (1 << 22));
-    assert!(profile.stacks().len() < 5000 && by_stack(&profile, 0).contains_key("[folded];f22"));
-    assert!(profile.notes[0].contains("[folded]"), "{:?}", profile.notes);
+    assert!(
+        profile.notes.iter().any(|it| it.contains("[folded]")),
+        "{:?}",
+        profile.notes
+    );
 }
 
 #[test]

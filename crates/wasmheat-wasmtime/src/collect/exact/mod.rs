@@ -6,6 +6,7 @@
 mod calibration;
 mod factory;
 mod memory;
+mod places;
 mod stopwatch;
 mod store;
 mod totals;

@@ -15,6 +15,7 @@ use wasmheat_wasm::FileOffset;
 use super::ExactFactory;
 use super::factory::{Function, Kind};
 use super::memory::Arena;
+use super::places::Places;
 use super::store::StoreProbes;
 use super::tree::{Link, Node, Tree};
 use crate::engine::internals::fuel::ENTRY_FUEL;
@@ -73,6 +74,7 @@ pub(super) struct Totals {
     raw: RawProfile,
     coverage: RawCoverage,
     recursive_calls: u64,
+    calls_without_lines: u64,
     folded_calls: u64,
     lost_calls: u64,
 }
@@ -109,30 +111,15 @@ impl Totals {
             self.recursive_calls += if edge.folds_recursion { calls } else { 0 };
         }
 
-        // The stack of each node's caller, which its own frames go under.
-        let mut callers: Vec<NodeId> = Vec::with_capacity(tree.nodes.len());
+        let mut places = Places::new(&tree, labels, factory);
         for (node, entries) in tree.nodes.iter().zip(entries) {
-            let caller = match node.link {
-                Link::Root => self.raw.stack(labels, &[]),
-                Link::Folded => self.raw.stack(labels, &[RawFrame::Marker(Marker::Folded)]),
-                Link::Task(labels) => self.raw.stack(Some(labels), &[]),
-                Link::Call(owner, _)
-                    if matches!(tree.nodes[owner as usize].link, Link::Task(_)) =>
-                {
-                    callers[owner as usize]
-                }
-                Link::Call(owner, call) => self.raw.child(
-                    callers[owner as usize],
-                    frame_of_call(&tree.nodes[owner as usize], call, factory),
-                ),
-            };
-            callers.push(caller);
-            self.folded_calls += if node.link == Link::Folded {
-                entries
-            } else {
-                0
-            };
-            if let Some(function) = &node.function {
+            let caller = places.add(node, &mut self.raw);
+            match node.link {
+                Link::Folded => self.folded_calls += entries,
+                Link::AnyCall(_) | Link::AnyPath(_) => self.calls_without_lines += entries,
+                _ => {}
+            }
+            if let Some(function) = tree.function(node) {
                 reader.add_node(&mut self.raw, caller, node, function, entries);
             }
         }
@@ -148,6 +135,7 @@ impl Totals {
         let stacks = factory.common.max_stacks;
         let notes = [
             (self.recursive_calls, "recursive calls were folded into an outer call of the same function, so their stacks are shorter than they were, and totals stay exact".to_owned()),
+            (self.calls_without_lines, "calls lie on the first line of a caller and not in the functions that are inlined there, as the stacks of call sites were too many; raise --max-stacks to keep more of them".to_owned()),
             (self.folded_calls, format!("calls were folded under [folded], as their stacks were too deep, too large or more than {stacks}, and totals stay exact")),
             (self.lost_calls, "calls and their cost are missing; leave the store's call hook alone while it is observed, and compile every module with the same profiler".to_owned()),
         ];
@@ -162,14 +150,6 @@ impl Totals {
         self.raw.notes.extend(factory.notes(&guests));
         self.raw.into()
     }
-}
-
-fn frame_of_call(node: &Node, call: u32, factory: &ExactFactory) -> RawFrame {
-    let frame = node.function.as_deref().and_then(|function| {
-        let offset = FileOffset(function.layout.calls.get(call as usize)?.offset);
-        Some(RawFrame::Wasm(factory.guest_of(function)?, offset))
-    });
-    frame.unwrap_or(RawFrame::Exit)
 }
 
 struct Reader<'a> {

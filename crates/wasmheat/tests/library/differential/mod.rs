@@ -152,11 +152,11 @@ fn check_with(
 
 #[test]
 fn fuel_probes_change_nothing_and_count_what_wasmtime_charges() {
-    // Some runs have room for so few stacks that nearly all are folded.
+    // Some runs have room for so few stacks that they lose their lines, or nearly all are folded.
     let builder = |seed: u64| {
         Profiler::builder()
             .event(Event::Fuel)
-            .max_stacks(if seed.is_multiple_of(7) { 2 } else { 1000 })
+            .max_stacks([2, 8, 30, 1000, 1000, 1000, 1000][seed as usize % 7])
     };
     let compared: usize = seeds(SEEDS)
         .map(|seed| check(seed, builder(seed), true))
