@@ -8,10 +8,12 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 8] = [
+const FOREIGN_OPTIONS: [&str; 10] = [
     "--include-ignored",
     "--sourceMap",
     "--profiling-funcs",
+    "--branch-coverage",
+    "--no-gc-sections",
     "--cap-add",
     "--debug",
     "--no-wasm-opt",

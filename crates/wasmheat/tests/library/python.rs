@@ -119,7 +119,7 @@ fn a_module_that_is_added_again_keeps_the_frames_from_before() {
     let guest = Guest::new(Profiler::builder(), &text);
     let (mut store, run) = guest.instantiate();
     guest.profiler.start().unwrap();
-    let work = |store: &mut Store<()>| repeat(200, || run.call(&mut *store, 100_000).unwrap());
+    let work = |store: &mut Store<()>| repeat(600, || run.call(&mut *store, 5_000_000).unwrap());
     guest.profiler.observe(&mut store, work).unwrap();
     guest.profiler.snapshot().unwrap();
     let again = wasmheat::Wasm::from_bytes("test.wat", text).unwrap();
