@@ -4,7 +4,8 @@
 //! function where it can resume or where its tables change.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Mutex, PoisonError};
 
 use memchr::memmem;
 
@@ -43,6 +44,11 @@ mod record {
     pub const INLINE_TREE_DATA: u64 = 3;
 }
 
+/// A table is read from its start. One with more runs than this is decoded once and kept, as a map's
+/// literal can give a function tens of thousands of lines.
+const RUNS_OF_A_SHORT_TABLE: usize = 256;
+const MAX_DECODED_TABLES: usize = 64;
+
 pub(super) struct Tables {
     image: Vec<u8>,
     header: u64,
@@ -55,6 +61,8 @@ pub(super) struct Tables {
     records: Vec<u32>,
     /// The id of the functions that the compiler has made up, which is always the last.
     wrapper_id: u8,
+    /// The runs of some long tables, by where those start.
+    decoded: Mutex<HashMap<u32, Vec<(i32, u32)>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -120,6 +128,7 @@ impl Tables {
             values: part(56)?,
             function_data: 0,
             wrapper_id: ids.max()?,
+            decoded: Mutex::default(),
             records,
             image,
         };
@@ -236,7 +245,7 @@ impl<'a> Function<'a> {
     pub fn file(&self, place: u32) -> Cow<'a, str> {
         let tables = self.tables;
         let name = self
-            .value(self.field(record::FILES), place)
+            .source_value(self.field(record::FILES), place)
             .and_then(|file| {
                 let entry = u64::from(self.field(record::UNIT)) + u64::from(file);
                 tables.image.u32_at(tables.units + 4 * entry)
@@ -247,7 +256,8 @@ impl<'a> Function<'a> {
     }
 
     pub fn line(&self, place: u32) -> u32 {
-        self.value(self.field(record::LINES), place).unwrap_or(0)
+        self.source_value(self.field(record::LINES), place)
+            .unwrap_or(0)
     }
 
     /// The innermost inlined call that a place lies in.
@@ -305,6 +315,26 @@ impl<'a> Function<'a> {
 
     fn value(&self, table: u32, place: u32) -> Option<u32> {
         let (value, _) = self.tables.runs(table).find(|(_, end)| place < *end)?;
+        value.try_into().ok()
+    }
+
+    /// The same for naming frames, which unlike a walk of the stack may lock and allocate.
+    fn source_value(&self, table: u32, place: u32) -> Option<u32> {
+        let holds = |(_, end): &(i32, u32)| place < *end;
+        let early = self
+            .tables
+            .runs(table)
+            .take(RUNS_OF_A_SHORT_TABLE)
+            .find(holds);
+        let (value, _) = early.or_else(|| {
+            let decoded = self.tables.decoded.lock();
+            let mut decoded = decoded.unwrap_or_else(PoisonError::into_inner);
+            if decoded.len() == MAX_DECODED_TABLES && !decoded.contains_key(&table) {
+                decoded.clear();
+            }
+            let runs = (decoded.entry(table)).or_insert_with(|| self.tables.runs(table).collect());
+            runs.get(runs.partition_point(|run| !holds(run))).copied()
+        })?;
         value.try_into().ok()
     }
 
