@@ -21,7 +21,7 @@ const GUEST: &str = r#"(module
   (func $first (param i32) SPIN)
   (func $second (param i32) (call $free (call $malloc (i32.const 100))) SPIN)
   (func $run (export "run") (param $phase i32)
-    (if (i32.eq (local.get $phase) (i32.const 1)) (then (call $first (i32.const 100000))))
+    (if (i32.eq (local.get $phase) (i32.const 1)) (then (call $first (i32.const 1000000))))
     (if (i32.eq (local.get $phase) (i32.const 2)) (then (call $second (i32.const 100000))))
     (if (i32.eq (local.get $phase) (i32.const 3)) (then (call $sleep (i32.const 5000))))))"#;
 

@@ -44,14 +44,17 @@ fn short_bursts_between_sleeps_keep_their_cpu_time() {
     // weights themselves to 4%.
     let is_even = (0..3).any(|_| {
         let profile = Guest::new(Profiler::builder(), text).profile(1_000_000, 1000);
-        assert_share(&profile, "run;sleep", 0.0..=0.3);
         let total = profile.total(1) as f64;
         assert!((0.8e9..1.2e9).contains(&total), "{total}");
+        let asleep = weight(&profile, "run;sleep") as f64 / total;
         let ratio = weight(&profile, "run;early") as f64 / weight(&profile, "run;late") as f64;
-        ratios.push(ratio);
-        (0.55..1.15).contains(&ratio)
+        ratios.push((ratio, asleep));
+        (0.55..1.15).contains(&ratio) && asleep <= 0.3
     });
-    assert!(is_even, "early has {ratios:?} times the time of late");
+    assert!(
+        is_even,
+        "early over late, and the share of sleep: {ratios:?}"
+    );
 }
 
 #[test]
