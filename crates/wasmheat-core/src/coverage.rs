@@ -56,7 +56,7 @@ pub(crate) fn for_each_line(
             let imports = module.imports.len() as u32;
             let layout = Layout::read(wasm.bytes(), body.clone(), imports, Measure::Coverage);
             let layout = layout.expect("the function was read when it got its probes");
-            let own = counters.split_off(..layout.counter_bytes as usize / 8);
+            let own = counters.split_off(..layout.bytes as usize / 8);
             let own = own.expect("the counters were laid out for this file");
             let counts = Counts::new(&layout, own[0], |offset| own[offset as usize / 8]);
             let lines = lines_of(

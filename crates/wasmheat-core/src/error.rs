@@ -26,6 +26,9 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// A dump of a standalone module cannot be used.
+    #[error("{0}")]
+    Dump(String),
     /// `Profiler::start` was called during a recording.
     #[error("the profiler is already recording; stop it first, or take a snapshot")]
     AlreadyStarted,

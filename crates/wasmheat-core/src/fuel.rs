@@ -13,6 +13,9 @@ use wasmheat_symbols::Symbolizer;
 use wasmheat_wasm::{Binary, FileOffset};
 use wasmparser::Operator;
 
+/// What a function costs before its first instruction, whatever the table says.
+pub const ENTRY_FUEL: u64 = 1;
+
 /// What Wasmtime's metering charges, unless its host has set other costs.
 pub struct DefaultCosts;
 
@@ -21,6 +24,8 @@ impl Costs for DefaultCosts {
         use Operator::*;
         match operator {
             Nop | Drop | Block { .. } | Loop { .. } | Unreachable | Return | Else | End => (0, 0),
+            // Wasmtime has no legacy exceptions. These stand where `else` and `end` do.
+            Catch { .. } | CatchAll | Delegate { .. } => (0, 0),
             MemoryCopy { .. }
             | MemoryFill { .. }
             | MemoryInit { .. }

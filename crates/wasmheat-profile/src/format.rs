@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::destination::write_buffered;
 use crate::export::{callgrind, firefox, speedscope, svg};
-use crate::{Destination, Error, Profile, collapsed, pprof, pulley};
+use crate::{Destination, Error, Profile, collapsed, cpuprofile, pprof, pulley};
 
 /// A file format for profiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub enum Format {
     Callgrind,
     /// The `.data` of Wasmtime's profiler for Pulley: bytecode and samples, without stacks.
     Pulley,
+    /// V8's `.cpuprofile`: functions, and the default sample type as time.
+    CpuProfile,
 }
 
 impl Format {
@@ -40,6 +42,7 @@ impl Format {
             (".svg", Self::Svg),
             (".callgrind", Self::Callgrind),
             (".data", Self::Pulley),
+            (".cpuprofile", Self::CpuProfile),
         ];
         endings
             .into_iter()
@@ -67,6 +70,7 @@ impl Profile {
             Format::Svg => svg::write,
             Format::Callgrind => callgrind::write,
             Format::Pulley => pulley::write,
+            Format::CpuProfile => cpuprofile::write,
         };
         write_buffered(out, |out| write(self, out))
     }

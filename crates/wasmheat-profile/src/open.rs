@@ -7,7 +7,7 @@ use flate2::bufread::MultiGzDecoder;
 use wasmheat_wasm::input::{Input, decode_text};
 
 use crate::limits::{FILE_BYTES, check_memory};
-use crate::{Error, Profile, collapsed, pprof, pulley};
+use crate::{Error, Profile, collapsed, cpuprofile, pprof, pulley};
 
 /// How the files start that are written and not read.
 const EXPORTS: [&[u8]; 5] = [
@@ -34,7 +34,7 @@ impl Profile {
         })
     }
 
-    /// Reads pprof, collapsed stacks or Pulley's `.data`, gzipped or not.
+    /// Reads pprof, collapsed stacks, V8's `.cpuprofile` or Pulley's `.data`, gzipped or not.
     ///
     /// The bytes may be untrusted. What is too large is refused, and so are values whose sum might
     /// not fit in an `i64`.
@@ -55,6 +55,9 @@ fn read_plain(bytes: &[u8]) -> Result<Profile, Error> {
             check_memory(bytes.len().saturating_mul(4))?;
         }
         let (text, _) = decode_text(bytes);
+        if cpuprofile::is_one(&text) {
+            return cpuprofile::read(&text);
+        }
         // Some legacy files would also pass for collapsed stacks, which then say that they are.
         if !text.starts_with(collapsed::ONE_VALUE) {
             pprof::legacy::refuse_text(&text)?;
@@ -69,9 +72,13 @@ fn read_plain(bytes: &[u8]) -> Result<Profile, Error> {
         // No text starts like this, and protobuf has no field 0.
         [pulley::FUNCTION_RECORD | pulley::SAMPLES_RECORD, ..] => pulley::read(bytes),
         // A function can have such a name too.
-        _ if EXPORTS.iter().any(|start| bytes.starts_with(start)) => as_text().or(refuse(
-            "it is in a viewer's format; give a pprof file, collapsed stacks or Pulley's .data",
-        )),
+        _ if EXPORTS.iter().any(|start| bytes.starts_with(start)) => match as_text() {
+            Err(error) if cpuprofile::is_one(&decode_text(bytes).0) => Err(error),
+            Err(_) => refuse(
+                "it is in a viewer's format; give a pprof file, collapsed stacks, a .cpuprofile or Pulley's .data",
+            ),
+            profile => profile,
+        },
         // Every pprof file holds an empty string, whose length is a zero byte.
         _ if bytes.contains(&0) => pprof::read(bytes),
         _ => as_text(),

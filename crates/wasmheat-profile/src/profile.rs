@@ -326,6 +326,27 @@ impl Profile {
         }
     }
 
+    /// Returns false, and changes nothing, if the profile has such a mapping already.
+    #[doc(hidden)]
+    pub fn replace_mapping(&mut self, id: MappingId, mapping: Mapping) -> bool {
+        self.mappings.replace_index(id.index(), mapping).is_ok()
+    }
+
+    /// Gives these labels to the samples that have none.
+    #[doc(hidden)]
+    pub fn label_all(&mut self, labels: &[Label]) {
+        let (samples, labels) = (
+            std::mem::take(&mut self.samples),
+            self.add_labels(labels.to_vec()),
+        );
+        let values = std::mem::take(&mut self.values);
+        for (position, values) in values.chunks_exact(self.sample_types.len()).enumerate() {
+            let (stack, own) = samples.get(position);
+            let own = Some(LabelsId(own)).filter(|own| *own != LabelsId::NONE);
+            self.add_sample(StackId(stack), own.unwrap_or(labels), values);
+        }
+    }
+
     /// Drops every other sample. The tables and the timeline stay as they are.
     pub(crate) fn retain_samples(&mut self, is_kept: impl Fn(StackId, LabelsId) -> bool) {
         let samples = std::mem::take(&mut self.samples);

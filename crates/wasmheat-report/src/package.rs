@@ -125,6 +125,7 @@ pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
     }
     match library {
         Some(name) => foreign(name),
+        None if is_interpreted && file.starts_with("node:") => foreign("node"),
         // Frozen modules, and the code that a library such as `dataclasses` writes.
         None if is_interpreted && file.starts_with('<') && file != "<stdin>" => foreign("python"),
         None if parts.is_empty() => foreign(first_of_path(name).unwrap_or("[unknown]")),

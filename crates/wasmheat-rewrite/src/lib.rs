@@ -10,7 +10,9 @@ pub mod heap;
 pub mod pgo;
 #[doc(hidden)]
 pub mod probes;
+#[doc(hidden)]
+pub mod standalone;
 
 #[doc(hidden)]
-pub use edit::{offsets::OffsetMap, output::Rewritten};
+pub use edit::{file::fingerprint, offsets::OffsetMap, output::Rewritten};
 pub use error::Error;

@@ -44,7 +44,7 @@ pub mod http;
 
 pub use session::{Builder, Mode, Profiler, Sampler};
 #[doc(inline)]
-pub use wasmheat_core::{error::Error, event::Event, wasm::Wasm};
+pub use wasmheat_core::{error::Error, event::Event, standalone, wasm::Wasm};
 pub use wasmheat_profile::{self as profile, Profile};
 #[doc(inline)]
 pub use wasmheat_profile::{Allocations, HeapSummary};

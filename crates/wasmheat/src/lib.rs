@@ -40,6 +40,8 @@
 //! guest. For those and for [`Event::Heap`], compile with [`Profiler::compile_module`].
 //! [`HeapSummary`] sums a profile of the heap up.
 //!
+//! A host with the pooling allocator, precompiled modules or another engine uses [`standalone`].
+//!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
 //!
 //! This crate has everything, and turns on much of Wasmtime. For less, depend on
@@ -51,7 +53,7 @@ pub use wasmheat_profile::{self as profile, Profile};
 pub use wasmheat_wasmtime::http;
 #[doc(inline)]
 pub use wasmheat_wasmtime::{
-    Allocations, Builder, Error, Event, HeapSummary, Mode, Profiler, Sampler, Wasm, pgo,
+    Allocations, Builder, Error, Event, HeapSummary, Mode, Profiler, Sampler, Wasm, pgo, standalone,
 };
 
 #[cfg(doctest)]

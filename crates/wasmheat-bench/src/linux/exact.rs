@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use wasmheat::{Event, Profiler};
-use wasmheat_rewrite::probes::{self, Costs, Measure};
+use wasmheat_rewrite::probes::{self, Costs, Limits, Measure};
 use wasmparser::Operator;
 
 use super::paired::{compare, median};
@@ -160,8 +160,16 @@ fn rewriting_speed(program: Program) -> Result<()> {
         let seconds = median((0..5).map(trial).collect::<Result<_>>()?);
         anyhow::Ok(format!("{:.0} MB/s", megabytes / seconds))
     };
-    let rewrite =
-        || Ok(probes::instrument(wasm.bytes(), Measure::Fuel(&costs), 1, &|_| true).map(drop)?);
+    let rewrite = || {
+        Ok(probes::instrument(
+            wasm.bytes(),
+            Measure::Fuel(&costs),
+            Limits::default(),
+            1,
+            &|_| true,
+        )
+        .map(drop)?)
+    };
     let validate = || Ok(wasmparser::validate(wasm.bytes()).map(drop)?);
     print_row(
         program.name,

@@ -5,9 +5,12 @@ mod check;
 mod completions;
 mod convert;
 mod diff;
+mod files;
+mod instrument;
 mod merge;
 mod pgo;
 mod record;
+mod resolve;
 mod run;
 mod serve;
 mod top;
@@ -34,8 +37,12 @@ enum Command {
     Run(Box<options::Options>),
     /// Host a wasi:http component as `wasmtime serve` does, and profile its requests
     Serve(Box<serve::Arguments>),
-    /// Profile the wasm in any program that embeds Wasmtime, without changing it
+    /// Profile the wasm in Node, or in any program that embeds Wasmtime, without changing it
     Record(Box<record::Arguments>),
+    /// Make a module count its own fuel, heap or coverage, on any engine
+    Instrument(instrument::Arguments),
+    /// Turn the dumps of an instrumented module into a profile
+    Resolve(Box<resolve::Arguments>),
     /// List the hottest functions or lines of a profile
     Top(top::Arguments),
     /// List the source, wasm or machine code of hot functions, with the cost of each line
@@ -68,6 +75,8 @@ pub fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Run(arguments) => run::run(*arguments),
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Record(arguments) => record::run(&arguments),
+        Command::Instrument(arguments) => instrument::run(&arguments),
+        Command::Resolve(arguments) => resolve::run(&arguments),
         Command::Top(arguments) => top::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
         Command::View(arguments) => view::run(&arguments),

@@ -9,7 +9,8 @@ use wasmheat_wasm::input::Input;
 use crate::input::DEFAULT_PROFILE;
 use crate::input::values::secret;
 
-pub const HELP: &str = "A pprof file, collapsed stacks or Pulley's .data, or the URL of one";
+pub const HELP: &str =
+    "A pprof file, collapsed stacks, a .cpuprofile or Pulley's .data, or the URL of one";
 const FETCH_TOKEN: &str = "WASMHEAT_FETCH_TOKEN";
 
 pub fn read(path: &Path) -> Result<Profile> {

@@ -13,7 +13,7 @@ use crate::input::sources::Sources;
 
 /// The help of an option that takes an output.
 pub const HELP: &str = "Where to write, in the format that the ending picks: .pb.gz or .pprof, \
-    .html, .svg, .folded, .speedscope.json, .json (Firefox Profiler), .callgrind, .data (Pulley), \
+    .html, .svg, .folded, .speedscope.json, .json (Firefox Profiler), .callgrind, .cpuprofile, .data (Pulley), \
     .lcov or .info (coverage). Repeatable";
 pub const TEMPLATE_HELP: &str = "{name} stands for the module's name, and {pid} for the process id";
 

@@ -121,6 +121,12 @@ impl RawHeap {
         self.samples.len()
     }
 
+    /// That of all its values.
+    pub(crate) fn sum(&self) -> u128 {
+        let values = self.samples.iter().flat_map(|sample| sample.values);
+        values.map(|value| value as u128).sum()
+    }
+
     pub(crate) fn sample_types(&self) -> Vec<ValueType> {
         let seen = self.seen(SAMPLE_TYPES);
         seen.map(|(name, unit)| ValueType::new(name, unit))
@@ -141,16 +147,19 @@ fn with_allocator(stacks: &mut RawProfile, site: &AllocationSite, guests: &Guest
         Some((_, RawFrame::Native(guest, offset))) => {
             function_at(guest, offset).is_some_and(|it| it.kind != FunctionKind::Adapter)
         }
-        None | Some((_, RawFrame::Labels(_))) => false,
+        None | Some((_, RawFrame::Labels(_) | RawFrame::Exit)) => false,
         Some(_) => true,
     };
-    if let Some(RawFrame::Native(guest, offset)) = site
+    let entry = match site
         .allocator
         .filter(|_| !has_guest_caller)
         .map(RawFrame::from)
-        && let Some(body) = function_at(guest, offset).and_then(|it| it.body.as_ref())
     {
-        return stacks.child(site.stack, RawFrame::Wasm(guest, body.start));
-    }
-    site.stack
+        Some(RawFrame::Native(guest, offset)) => (function_at(guest, offset)
+            .and_then(|it| it.body.as_ref()))
+        .map(|body| RawFrame::Wasm(guest, body.start)),
+        Some(entry @ RawFrame::Wasm(..)) => Some(entry),
+        _ => None,
+    };
+    entry.map_or(site.stack, |entry| stacks.child(site.stack, entry))
 }

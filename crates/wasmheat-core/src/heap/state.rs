@@ -61,18 +61,18 @@ struct Memory {
 /// The totals without the blocks, which is all that a snapshot needs.
 #[derive(Clone, Default)]
 pub struct Totals {
-    pub(super) stacks: RawProfile,
+    pub(crate) stacks: RawProfile,
     pub(super) sites: IndexMap<AllocationSite, Tally, RandomState>,
     /// Guests that have run, though they may be on no stack.
     pub guests: BTreeSet<GuestId>,
     /// The most that all memories have held at once.
-    pub(super) memory_bytes: u64,
+    pub(crate) memory_bytes: u64,
     /// The most that a shadow stack has held.
     pub stack_bytes: u64,
     /// Blocks that were handed out while they counted as in use.
-    pub(super) reused: u64,
+    pub(crate) reused: u64,
     /// Blocks that were not tracked, as more were in use than their memory can hold.
-    pub(super) untracked: u64,
+    pub(crate) untracked: u64,
     /// How often `memory.grow` failed, and the bytes that were asked for last.
     pub refused: (u64, u64),
     in_use: u64,
@@ -322,6 +322,20 @@ impl Totals {
         let tally = &mut self.sites[site as usize];
         tally.at_peak = (tally.bytes_at_peak(peaks), peaks);
         tally
+    }
+
+    /// Adds what a guest has counted by itself, in the order of the sample types.
+    pub(crate) fn add_counted(&mut self, site: AllocationSite, values: [u64; 6]) {
+        let [objects, bytes, objects_in_use, bytes_in_use, at_peak, _] =
+            values.map(|it| it.saturating_mul(UNIT));
+        let tally = self.sites.entry(site).or_default();
+        tally.allocated.add(Weight { objects, bytes });
+        tally.in_use.add(Weight {
+            objects: objects_in_use,
+            bytes: bytes_in_use,
+        });
+        tally.at_peak = (tally.at_peak.0.saturating_add(at_peak), self.peaks);
+        tally.grown = tally.grown.saturating_add(values[5]);
     }
 
     /// Every guest that is known to have run.

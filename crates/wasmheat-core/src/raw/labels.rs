@@ -18,6 +18,17 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LabelSet(pub(super) u32);
 
+impl LabelSet {
+    /// Tells it from its profiler's others.
+    pub fn number(self) -> u32 {
+        self.0
+    }
+
+    pub(crate) fn of_number(number: u32) -> Self {
+        Self(number)
+    }
+}
+
 /// Holds a [`LabelSet`] or none, for a signal handler to read.
 #[derive(Default)]
 pub struct LabelCell(AtomicU32);

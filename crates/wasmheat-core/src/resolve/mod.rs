@@ -10,6 +10,7 @@ mod plumbing;
 mod recorded;
 mod stacks;
 mod stored;
+mod v8;
 
 use std::collections::BTreeSet;
 

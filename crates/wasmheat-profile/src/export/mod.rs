@@ -10,7 +10,7 @@ use std::io;
 use crate::Profile;
 
 /// The sample types that a format without negative values can hold, the default one first.
-fn unsigned_columns(profile: &Profile, format: &str) -> io::Result<Vec<usize>> {
+pub(crate) fn unsigned_columns(profile: &Profile, format: &str) -> io::Result<Vec<usize>> {
     let is_unsigned = |column: &usize| profile.samples().all(|each| each.values[*column] >= 0);
     let default = profile.default_sample_type();
     if !is_unsigned(&default) {

@@ -40,6 +40,11 @@ fn append_number(out: &mut Vec<u8>, mut value: u32, last_byte_limit: u32) {
     out.push(value as u8);
 }
 
+/// Up to 8 bytes as the word that a guest would load.
+pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
+    (bytes.iter().rev()).fold(0, |word, byte| word << 8 | u64::from(*byte))
+}
+
 /// The bytes that a number takes in unsigned LEB128.
 pub(crate) fn unsigned_size(value: usize) -> usize {
     (value | 1).ilog2() as usize / 7 + 1

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use wasm_encoder::{
-    BlockType, ConstExpr, Encode, EntityType, ExportKind, GlobalType, MemoryType, SectionId,
-    ValType,
+    BlockType, ConstExpr, Encode, EntityType, ExportKind, GlobalType, MemoryType, RefType,
+    SectionId, TableType, ValType,
 };
 use wasmparser::BinaryReader;
 
@@ -159,6 +159,43 @@ impl<'a> ModuleEditor<'a> {
             + self.append(SectionId::Memory, |bytes| memory.encode(bytes))
     }
 
+    /// Adds bytes that a memory holds at `address` from the start.
+    pub fn add_data(&mut self, memory: u32, address: u32, data: &[u8]) {
+        // Engines without multi-memory take only the form that has no index.
+        const FORMS: [u8; 2] = [0, 2];
+        self.append(SectionId::Data, |bytes| {
+            bytes.push(FORMS[usize::from(memory > 0)]);
+            if memory > 0 {
+                memory.encode(bytes);
+            }
+            ConstExpr::i32_const(address as i32).encode(bytes);
+            data.encode(bytes);
+        });
+    }
+
+    /// Adds a table that holds just these functions.
+    pub fn add_table(&mut self, functions: &[u32]) -> u32 {
+        const ACTIVE_WITH_A_TABLE: u8 = 2;
+        const FUNCTIONS: u8 = 0;
+        let ty = TableType {
+            element_type: RefType::FUNCREF,
+            table64: false,
+            minimum: functions.len() as u64,
+            maximum: Some(functions.len() as u64),
+            shared: false,
+        };
+        let table = self.module.tables.len() as u32
+            + self.append(SectionId::Table, |bytes| ty.encode(bytes));
+        self.append(SectionId::Element, |bytes| {
+            bytes.push(ACTIVE_WITH_A_TABLE);
+            table.encode(bytes);
+            ConstExpr::i32_const(0).encode(bytes);
+            bytes.push(FUNCTIONS);
+            functions.encode(bytes);
+        });
+        table
+    }
+
     pub fn add_export(&mut self, name: &str, kind: ExportKind, index: u32) {
         self.append(SectionId::Export, |bytes| {
             name.encode(bytes);
@@ -173,6 +210,11 @@ impl<'a> ModuleEditor<'a> {
         write(bytes);
         *count += 1;
         *count - 1
+    }
+
+    fn added(&self, section: SectionId) -> u32 {
+        let added = self.additions.get(&section.into());
+        added.map_or(0, |&(count, _)| count)
     }
 
     /// The indices of the functions that have a new body, in order.
@@ -248,9 +290,7 @@ impl<'a> ModuleEditor<'a> {
             (limits::GLOBALS, Global, module.globals.len()),
             (limits::MEMORIES, Memory, module.memories.len()),
         ] {
-            let added = self.additions.get(&section.into());
-            let added = added.map_or(0, |&(count, _)| count as usize);
-            limit.check_output("a module", original + added)?;
+            limit.check_output("a module", original + self.added(section) as usize)?;
         }
         for (index, body) in (module.imported_functions..).zip(&self.bodies) {
             if let Some(body) = body {
@@ -274,6 +314,13 @@ impl<'a> ModuleEditor<'a> {
             _ if let Some(start) = self.start.filter(|_| is(SectionId::Start)) => {
                 let section = out.open(id);
                 out.push_encoded(start);
+                out.close(section);
+            }
+            (_, Some(original)) if is(SectionId::DataCount) => {
+                let count = BinaryReader::new(original, 0).read_var_u32();
+                let added = self.added(SectionId::Data);
+                let section = out.open(id);
+                out.push_encoded(count.map_err(Error::invalid)? + added);
                 out.close(section);
             }
             (Some((added, addition)), _) => {

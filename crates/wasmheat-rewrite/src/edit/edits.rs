@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wasm_encoder::{Encode, InstructionSink, ValType};
+use wasm_encoder::{BlockType, Encode, InstructionSink, ValType};
 use wasmparser::BinaryReader;
 
 use super::body::Body;
@@ -21,6 +21,33 @@ pub(crate) struct Edits<'a> {
     new_locals: Vec<ValType>,
     insertions: Vec<Insertion>,
     code: Vec<u8>,
+}
+
+/// The code that goes before all else in a function.
+#[derive(Default)]
+pub(crate) struct Prologue {
+    pub bytes: Vec<u8>,
+    /// Where it has an `if` whose condition is rarely true.
+    rare_branches: Vec<usize>,
+}
+
+impl Prologue {
+    pub fn code(&mut self) -> InstructionSink<'_> {
+        InstructionSink::new(&mut self.bytes)
+    }
+
+    /// Opens an `if` that is compiled out of the way.
+    pub fn unlikely_if(&mut self) -> InstructionSink<'_> {
+        self.rare_branches.push(self.bytes.len());
+        self.code().if_(BlockType::Empty);
+        self.code()
+    }
+
+    pub fn append(&mut self, next: &Self) {
+        let branches = next.rare_branches.iter().map(|at| self.bytes.len() + at);
+        self.rare_branches.extend(branches);
+        self.bytes.extend_from_slice(&next.bytes);
+    }
 }
 
 #[derive(Clone)]
@@ -120,10 +147,10 @@ impl<'a> Edits<'a> {
         });
     }
 
-    /// The new body, with `prologue` before all else. That has unlikely `if`s at `rare_branches`.
-    pub fn finish(mut self, prologue: &[u8], rare_branches: &[usize]) -> NewBody {
+    /// The new body.
+    pub fn finish(mut self, prologue: &Prologue) -> NewBody {
         const MOST_BYTES_OF_NEW_LOCALS: usize = 16;
-        let inserted = MOST_BYTES_OF_NEW_LOCALS + SLACK + prologue.len() + self.code.len();
+        let inserted = MOST_BYTES_OF_NEW_LOCALS + SLACK + prologue.bytes.len() + self.code.len();
         let mut new = NewBody {
             bytes: Vec::with_capacity(self.original.len() + inserted),
             locals: self.first_new_local as usize + self.new_locals.len(),
@@ -132,12 +159,12 @@ impl<'a> Edits<'a> {
         };
         note_origin(&mut new, self.start as u32, 1);
         self.declare_locals(&mut new.bytes);
-        for branch in rare_branches {
+        for branch in &prologue.rare_branches {
             new.hints.push(new.bytes.len() + branch, false);
         }
-        new.bytes.extend_from_slice(prologue);
+        new.bytes.extend_from_slice(&prologue.bytes);
 
-        (self.insertions).sort_by_key(|it| (it.at.start, it.kind != Kind::Leading));
+        (self.insertions).sort_by_key(|it| (it.at.start, it.at.end, it.kind != Kind::Leading));
         let mut copied = self.first_instruction as u32;
         for Insertion { at, code, kind } in &self.insertions {
             self.copy(&mut new, copied..at.start);

@@ -15,20 +15,28 @@ const UNSUPPORTED: [(WasmFeatures, &str); 3] = [
     ),
 ];
 
-pub(crate) fn supported() -> WasmFeatures {
+/// What every pass takes.
+pub(crate) fn common() -> WasmFeatures {
     (UNSUPPORTED.into_iter()).fold(WasmFeatures::all(), |features, (unsupported, _)| {
         features - unsupported
     })
 }
 
-/// Names the proposal behind a failure to validate, if one is.
-pub(crate) fn explain(wasm: &[u8], cause: BinaryReaderError) -> Error {
+/// Browsers also run legacy exceptions, which the optimizer and the timers do not follow.
+pub(crate) fn of_browsers() -> WasmFeatures {
+    common() | WasmFeatures::LEGACY_EXCEPTIONS
+}
+
+/// Names the proposal behind a failure to validate with the features `taken`, if one is.
+pub(crate) fn explain(wasm: &[u8], taken: WasmFeatures, cause: BinaryReaderError) -> Error {
     let is_valid_with = |features| {
         Validator::new_with_features(features)
             .validate_all(wasm)
             .is_ok()
     };
-    let is_needed = |&(feature, _): &_| !is_valid_with(WasmFeatures::all() - feature);
+    let is_needed = |&(feature, _): &_| {
+        !taken.contains(feature) && !is_valid_with(WasmFeatures::all() - feature)
+    };
     let needed =
         is_valid_with(WasmFeatures::all()).then(|| UNSUPPORTED.into_iter().find(is_needed));
     match needed.flatten() {

@@ -1,8 +1,9 @@
 //! Finding the core modules of a file, and putting the rewritten ones back.
 
 use wasm_encoder::ComponentSectionId;
-use wasmheat_wasm::{Index, Part};
-use wasmparser::{Encoding, Parser, Payload, Validator};
+use wasmheat_wasm::{CoreModule, Index, Part};
+use wasmparser::{Encoding, Parser, Payload, Validator, WasmFeatures};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::module::Module;
 use super::output::{Output, Rewritten};
@@ -19,23 +20,27 @@ pub(crate) struct ValidFile<'a> {
 
 impl<'a> ValidFile<'a> {
     pub fn parse(wasm: &'a [u8]) -> Result<Self, Error> {
+        Self::parse_with(wasm, features::common())
+    }
+
+    pub fn parse_with(wasm: &'a [u8], taken: WasmFeatures) -> Result<Self, Error> {
         let Index { modules, parts } = Index::parse(wasm).map_err(Error::unindexed)?;
         let modules = modules
             .into_iter()
-            .map(|index| Module::new(wasm, index))
+            .map(|index| Module::new(wasm, index, taken))
             .collect();
         let mut file = Self {
             modules,
             wasm,
             parts,
         };
-        file.validate()
-            .map_err(|cause| features::explain(wasm, cause))?;
+        file.validate(taken)
+            .map_err(|cause| features::explain(wasm, taken, cause))?;
         Ok(file)
     }
 
-    fn validate(&mut self) -> wasmparser::Result<()> {
-        let mut validator = Validator::new_with_features(features::supported());
+    fn validate(&mut self, taken: WasmFeatures) -> wasmparser::Result<()> {
+        let mut validator = Validator::new_with_features(taken);
         let (mut modules, mut open_module) = (self.modules.iter_mut(), None);
         for payload in Parser::new(0).parse_all(self.wasm) {
             let payload = payload?;
@@ -90,4 +95,32 @@ impl<'a> ValidFile<'a> {
         }
         Ok(out.finish())
     }
+}
+
+/// Validates the whole of a file that a pass has made.
+pub(crate) fn check_output(wasm: &[u8], taken: WasmFeatures) -> Result<(), Error> {
+    let validate = || {
+        for module in ValidFile::parse_with(wasm, taken)?.modules {
+            module.map_bodies(|_, body| body.pass_all_instructions())?;
+        }
+        Ok(())
+    };
+    validate().map_err(|error| match error {
+        Error::Invalid(cause) => Error::Output(cause),
+        error => error,
+    })
+}
+
+/// A hash of a file's core modules without their custom sections, so stripping keeps it.
+pub fn fingerprint<'m>(file: &[u8], modules: impl IntoIterator<Item = &'m CoreModule>) -> String {
+    let mut hash = Xxh3::new();
+    for module in modules {
+        for section in module.sections.iter().filter(|it| it.name.is_none()) {
+            let content = &file[section.content.clone()];
+            hash.update(&[section.id]);
+            hash.update(&(content.len() as u64).to_le_bytes());
+            hash.update(content);
+        }
+    }
+    format!("{:032x}", hash.digest128())
 }

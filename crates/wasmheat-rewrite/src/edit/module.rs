@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use wasmheat_wasm::CoreModule;
 use wasmparser::{
     CompositeInnerType, Element, FuncType, FuncValidatorAllocations, Payload, ValidPayload,
+    WasmFeatures,
 };
 
 use super::body::{Body, Function};
@@ -15,6 +16,8 @@ use crate::Error;
 /// A core module's index, and what validating it has added.
 pub(crate) struct Module<'a> {
     index: CoreModule,
+    /// What it was validated with.
+    features: WasmFeatures,
     pub file: &'a [u8],
     /// `None` for a type that is not a function's.
     pub types: Vec<Option<FuncType>>,
@@ -33,8 +36,9 @@ impl Deref for Module<'_> {
 }
 
 impl<'a> Module<'a> {
-    pub fn new(file: &'a [u8], index: CoreModule) -> Self {
+    pub fn new(file: &'a [u8], index: CoreModule, features: WasmFeatures) -> Self {
         Self {
+            features,
             file,
             types: Vec::new(),
             imported_functions: index.imports.len() as u32,
@@ -101,6 +105,6 @@ impl<'a> Module<'a> {
         );
         // Gathered first, so that it is always the first of several errors that is reported.
         let results: wasmparser::Result<_> = results.collect::<Vec<_>>().into_iter().collect();
-        results.map_err(|cause| features::explain(self.file, cause))
+        results.map_err(|cause| features::explain(self.file, self.features, cause))
     }
 }

@@ -41,7 +41,7 @@ fn last_of<T>(sorted: &[T], is_early: impl FnMut(&T) -> bool) -> Option<&T> {
 mod tests {
     use wasmparser::{Parser, Payload};
 
-    use crate::probes::{Measure, instrument};
+    use crate::probes::{Limits, Measure, instrument};
 
     fn instructions(wasm: &[u8]) -> Vec<(usize, String)> {
         let bodies = Parser::new(0)
@@ -64,8 +64,17 @@ mod tests {
             "(component {module} (component {module}) {module})"
         ))
         .unwrap();
-        let (rewritten, modules) =
-            instrument(&original, Measure::Time { threshold: None }, 1, &|_| true).unwrap();
+        let (rewritten, modules) = instrument(
+            &original,
+            Measure::Time {
+                threshold: None,
+                pauses: true,
+            },
+            Limits::default(),
+            1,
+            &|_| true,
+        )
+        .unwrap();
         wasmparser::validate(&rewritten.bytes).unwrap();
         assert_eq!(
             Vec::from_iter(modules.into_iter().map(|module| module.ids)),

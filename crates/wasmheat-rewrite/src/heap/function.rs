@@ -11,8 +11,8 @@ use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, wi
 use super::tripwires::Tripwires;
 use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
 use crate::edit::body::Body;
-use crate::edit::editor::NewBody;
-use crate::edit::edits::Edits;
+use crate::edit::editor::{ModuleEditor, NewBody};
+use crate::edit::edits::{Edits, Prologue};
 
 const GLOBAL_SET: u8 = 0x24;
 const MEMORY_GROW: u8 = 0x40;
@@ -25,22 +25,28 @@ pub(super) struct Probed<'a> {
     pub functions: ProbedAllocator,
 }
 
-pub(super) struct Probes<'a> {
-    pub file: &'a [u8],
-    pub runtime: &'a Runtime,
-    pub allocators: &'a BTreeMap<u32, Probed<'a>>,
-    pub tripwires: Tripwires<'a>,
+pub(crate) struct Probes<'a> {
+    pub(super) file: &'a [u8],
+    pub(super) runtime: Runtime,
+    pub(super) allocators: BTreeMap<u32, Probed<'a>>,
+    pub(super) tripwires: Tripwires<'a>,
     /// The functions that call [`Hook::Entered`].
-    pub entries: BTreeSet<u32>,
-    pub watches_every_frame: bool,
+    pub(super) entries: BTreeSet<u32>,
+    pub(super) watches_every_frame: bool,
 }
 
 /// A function's new body if it changes, and the index and body of its copy if it has one.
-type Bodies = (Option<NewBody>, Option<(u32, NewBody)>);
+pub(crate) type Bodies = (Option<NewBody>, Option<(u32, NewBody)>);
 
 impl Probes<'_> {
-    pub fn instrument(&self, index: u32, body: &mut Body<'_>) -> wasmparser::Result<Bodies> {
-        let mut edits = Edits::new(body);
+    /// Adds the probes that lie within a function. `before_tripwire` runs before each one's hook.
+    pub fn visit(
+        &self,
+        index: u32,
+        body: &mut Body<'_>,
+        edits: &mut Edits<'_>,
+        before_tripwire: &[u8],
+    ) -> wasmparser::Result<()> {
         let probed = self.allocators.get(&index);
         let stack = self.runtime.stack.filter(|_| self.watches_every_frame);
         let mut awaits_its_frame =
@@ -60,14 +66,14 @@ impl Probes<'_> {
             let instruction = offset..body.operators.original_position();
             body.validator.op(offset, &operator)?;
             if let Some(tripwires) = &mut tripwires {
-                tripwires.visit(&mut edits, &operator, offset);
+                tripwires.visit(edits, &operator, offset, before_tripwire);
             }
             match operator {
                 Operator::MemoryGrow { mem } => edits.substitute(instruction, |code| {
                     code.call(self.runtime.growers[mem as usize]);
                 }),
                 Operator::Call { .. } | Operator::ReturnCall { .. } => {
-                    self.bypass_probes(&mut edits, probed, &operator, instruction)
+                    self.bypass_probes(edits, probed, &operator, instruction)
                 }
                 Operator::I32Const { value } => last_constant = value.max(0) as u32,
                 Operator::GlobalSet { global_index }
@@ -76,7 +82,7 @@ impl Probes<'_> {
                         && !is_in_if(body) =>
                 {
                     awaits_its_frame = false;
-                    self.enter_on_memory_stack(&mut edits, instruction.end, last_constant);
+                    self.enter_on_memory_stack(edits, instruction.end, last_constant);
                 }
                 Operator::GlobalSet { global_index }
                     if let Some(stack) = stack.filter(|stack| stack.pointer == global_index)
@@ -84,28 +90,49 @@ impl Probes<'_> {
                 {
                     let local = *pointer_local
                         .get_or_insert_with(|| edits.add_local(integer(stack.is_64_bit)));
-                    check_depth(&mut edits, offset, stack, local);
+                    check_depth(edits, offset, stack, local);
                 }
                 _ => {}
             }
         }
-        body.operators.finish()?;
+        body.operators.finish()
+    }
 
+    /// `inner` is the prologue of other probes. An allocator's copy has it too.
+    pub fn finish(&self, index: u32, mut edits: Edits<'_>, inner: &Prologue) -> Bodies {
+        let probed = self.allocators.get(&index);
         let copy = probed.and_then(|probed| probed.functions.copy);
-        let copy = copy.map(|copy| (copy, edits.clone().finish(&[], &[])));
-        let mut prologue = Vec::new();
+        let copy = copy.map(|copy| (copy, edits.clone().finish(inner)));
+        let mut prologue = Prologue::default();
         if self.entries.contains(&index) {
-            let code = &mut InstructionSink::new(&mut prologue);
-            code.i64_const(0)
-                .call(self.runtime.hook(Hook::Entered))
-                .drop();
+            let hook = self.runtime.hook(Hook::Entered);
+            prologue.code().i64_const(0).call(hook).drop();
         }
-        let unlikely = match probed.filter(|_| copy.is_some()) {
-            Some(probed) => self.enter(&mut prologue, &mut edits, probed),
-            None => Vec::new(),
-        };
-        let is_changed = !prologue.is_empty() || !edits.is_empty();
-        Ok((is_changed.then(|| edits.finish(&prologue, &unlikely)), copy))
+        if let Some(probed) = probed.filter(|_| copy.is_some()) {
+            self.enter(&mut prologue, &mut edits, probed);
+        }
+        prologue.append(inner);
+        let is_changed = !prologue.bytes.is_empty() || !edits.is_empty();
+        (is_changed.then(|| edits.finish(&prologue)), copy)
+    }
+
+    /// Takes what [`Self::finish`] has given for each function.
+    pub fn set_bodies(editor: &mut ModuleEditor<'_>, bodies: Vec<Bodies>) {
+        let (bodies, copies): (Vec<_>, Vec<_>) = bodies.into_iter().unzip();
+        editor.set_bodies(bodies);
+        for (function, body) in copies.into_iter().flatten() {
+            editor.set_body(function, body);
+        }
+    }
+
+    /// Whether a function has a reporter.
+    pub fn allocates(&self, index: u32) -> bool {
+        (self.allocators.get(&index)).is_some_and(|it| it.functions.reporter.is_some())
+    }
+
+    /// Whether a tripwire starts in a body.
+    pub fn has_tripwire(&self, body: &Range<usize>) -> bool {
+        self.tripwires.placer(body).is_some()
     }
 
     /// An allocator that calls another of its kind calls the copy. The host would pass over the
@@ -141,39 +168,43 @@ impl Probes<'_> {
             if ADD.contains(&add) && constant & NEGATIVE_OR_UNFINISHED == 0)
     }
 
-    /// Writes an allocator's prologue. Returns where its rare branches are.
-    fn enter(&self, bytes: &mut Vec<u8>, edits: &mut Edits<'_>, probed: &Probed<'_>) -> Vec<usize> {
+    /// Writes an allocator's prologue.
+    fn enter(&self, prologue: &mut Prologue, edits: &mut Edits<'_>, probed: &Probed<'_>) {
         let Probed { allocator, ty, .. } = probed;
-        let runtime = self.runtime;
+        let runtime = &self.runtime;
         let Some(reporter) = probed.functions.reporter else {
-            let code = &mut InstructionSink::new(bytes);
+            let code = &mut prologue.code();
             push_role(code, allocator, ty, Parameter::Block);
             code.call(runtime.hook(Hook::Freed)).drop();
-            return Vec::new();
+            return;
         };
-        let mut unlikely = Vec::new();
-        let mut report_if = |bytes: &mut Vec<u8>| {
-            unlikely.push(bytes.len());
-            let code = &mut InstructionSink::new(bytes);
-            code.if_(BlockType::Empty);
+        let push_parameters = |code: &mut InstructionSink<'_>| {
             for parameter in 0..ty.params().len() as u32 {
                 code.local_get(parameter);
             }
-            code.return_call(reporter).end();
+        };
+        // A guest that keeps its own accounts has every block in them, and may lack tail calls.
+        if runtime.site.is_some() {
+            push_parameters(&mut prologue.code());
+            prologue.code().call(reporter).return_();
+            return;
+        }
+        let report_if = |prologue: &mut Prologue| {
+            push_parameters(&mut prologue.unlikely_if());
+            prologue.code().return_call(reporter).end();
         };
         let cost = edits.add_local(ValType::I64);
-        let code = &mut InstructionSink::new(bytes);
+        let code = &mut prologue.code();
         push_size(code, allocator, ty);
         self.runs_out(code, cost);
-        report_if(bytes);
+        report_if(prologue);
         if allocator.takes_blocks() {
-            let code = &mut InstructionSink::new(bytes);
+            let code = &mut prologue.code();
             push_role(code, allocator, ty, Parameter::Block);
             code.call(runtime.hook(Hook::MayBeTracked)).i32_wrap_i64();
-            report_if(bytes);
+            report_if(prologue);
         }
-        self.count_down(&mut InstructionSink::new(bytes), cost);
-        unlikely
+        self.count_down(&mut prologue.code(), cost);
     }
 
     /// A function of Go is entered again after a goroutine switch, and starts over after its

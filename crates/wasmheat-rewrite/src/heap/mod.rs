@@ -8,7 +8,8 @@
 //! a [`Tripwire`] tells the host whether it ever runs.
 //!
 //! Probes import nothing. A hook is a function of the module that the host replaces once it is
-//! compiled, and until then it returns nonsense.
+//! compiled, and until then it returns nonsense. In a [`standalone`](crate::standalone) module,
+//! the hooks lead to accounts that the guest keeps by itself.
 
 mod allocator;
 mod function;
@@ -21,7 +22,9 @@ use std::collections::BTreeMap;
 use wasmparser::ExternalKind;
 
 pub use self::allocator::{Allocator, Convention, Parameter};
-use self::function::{Probed, Probes};
+use self::function::Probed;
+pub(crate) use self::function::Probes;
+pub(crate) use self::runtime::Accounting;
 use self::runtime::Runtime;
 pub use self::scan::{
     Access, Call, Constants, Effect, Place, ScannedFunction, ScannedModule, scan,
@@ -29,6 +32,7 @@ pub use self::scan::{
 pub use self::tripwires::Tripwire;
 use self::tripwires::Tripwires;
 use crate::edit::editor::ModuleEditor;
+use crate::edit::edits::{Edits, Prologue};
 use crate::edit::file::ValidFile;
 use crate::{Error, Rewritten};
 
@@ -126,7 +130,31 @@ fn instrument_module(editor: &mut ModuleEditor<'_>, plan: &Plan) -> Result<Probe
         module.map_bodies(|_, body| body.pass_all_instructions())?;
         return Ok(ProbedModule::default());
     }
-    let runtime = Runtime::append(editor, plan.stack_pointer);
+    let probes = prepare(editor, plan, None);
+    let bodies = module.map_bodies(|function, body| {
+        let mut edits = Edits::new(body);
+        probes.visit(function.index(), body, &mut edits, &[])?;
+        Ok(probes.finish(function.index(), edits, &Prologue::default()))
+    })?;
+    Probes::set_bodies(editor, bodies);
+    Ok(ProbedModule {
+        hooks: probes.runtime.hooks.to_vec(),
+        allocators: probes
+            .allocators
+            .values()
+            .map(|each| each.functions)
+            .collect(),
+    })
+}
+
+/// Adds the functions that the probes call to a module that has a memory.
+pub(crate) fn prepare<'a, 'm: 'a>(
+    editor: &mut ModuleEditor<'m>,
+    plan: &'a Plan,
+    accounting: Option<&Accounting>,
+) -> Probes<'a> {
+    let module = editor.module;
+    let runtime = Runtime::append(editor, plan.stack_pointer, accounting);
     let mut allocators = BTreeMap::new();
     for (&function, allocator) in &plan.allocators {
         let Some(defined) = module.function(function) else {
@@ -158,22 +186,12 @@ fn instrument_module(editor: &mut ModuleEditor<'_>, plan: &Plan) -> Result<Probe
 
     let exports = (module.exports.iter())
         .filter(|export| plan.reports_entries && export.kind == ExternalKind::Func);
-    let probes = Probes {
+    Probes {
         entries: exports.map(|export| export.index).collect(),
         tripwires: Tripwires::append(editor, &plan.tripwires, runtime.hook(Hook::Tripped)),
         file: module.file,
-        runtime: &runtime,
-        allocators: &allocators,
+        runtime,
+        allocators,
         watches_every_frame: plan.watches_every_frame,
-    };
-    let bodies = module.map_bodies(|function, body| probes.instrument(function.index(), body))?;
-    let (bodies, copies): (Vec<_>, Vec<_>) = bodies.into_iter().unzip();
-    editor.set_bodies(bodies);
-    for (function, body) in copies.into_iter().flatten() {
-        editor.set_body(function, body);
     }
-    Ok(ProbedModule {
-        hooks: runtime.hooks.to_vec(),
-        allocators: allocators.values().map(|each| each.functions).collect(),
-    })
 }

@@ -14,6 +14,17 @@ pub(super) struct Runtime {
     /// For each memory, the function that takes the place of `memory.grow`.
     pub growers: Vec<u32>,
     pub stack: Option<ShadowStack>,
+    /// [`Accounting::site`], if the guest keeps the accounts.
+    pub site: Option<u32>,
+}
+
+/// The functions of a guest that keeps the accounts of its heap by itself.
+pub(crate) struct Accounting {
+    /// The global that says where in the tree of stacks the guest is.
+    pub site: u32,
+    /// For each of [`Hook::ALL`] that is needed, one that takes the site, then the hook's own
+    /// parameters, and then the size of the first memory.
+    pub functions: [Option<u32>; Hook::ALL.len()],
 }
 
 #[derive(Clone, Copy)]
@@ -27,8 +38,12 @@ pub(super) struct ShadowStack {
 }
 
 impl Runtime {
-    pub fn append(editor: &mut ModuleEditor<'_>, stack_pointer: Option<u32>) -> Self {
-        let hooks = Hook::ALL.map(|hook| append_hook(editor, hook));
+    pub fn append(
+        editor: &mut ModuleEditor<'_>,
+        stack_pointer: Option<u32>,
+        accounting: Option<&Accounting>,
+    ) -> Self {
+        let hooks = Hook::ALL.map(|hook| append_hook(editor, hook, accounting));
         let memories = (0..).zip(editor.module.memories.iter().copied());
         let grown = hooks[Hook::Grown as usize];
         let deepened = hooks[Hook::Deepened as usize];
@@ -39,6 +54,7 @@ impl Runtime {
             growers: (memories.map(|(index, ty)| append_grower(editor, index, ty, grown)))
                 .collect(),
             stack: stack_pointer.and_then(|pointer| append_deepen(editor, pointer, deepened)),
+            site: accounting.map(|it| it.site),
         }
     }
 
@@ -50,15 +66,22 @@ impl Runtime {
     pub fn reporter(&self, allocator: &Allocator, ty: &FuncType, copy: u32) -> Function {
         let parameters = ty.params().len() as u32;
         let is_wide = ty.results() == [wasmparser::ValType::I64];
-        let [result, block] = [parameters, parameters + 1];
-        let mut function = Function::new([(1, integer(is_wide)), (1, ValType::I64)]);
+        let [result, block, own_site] = [parameters, parameters + 1, parameters + 2];
+        let mut function =
+            Function::new([(1, integer(is_wide)), (1, ValType::I64), (1, ValType::I32)]);
         let code = &mut function.instructions();
+        if let Some(site) = self.site {
+            code.global_get(site).local_set(own_site);
+        }
         // Read first, as an allocator that this one calls may count down too.
         code.global_get(self.countdown);
         for parameter in 0..parameters {
             code.local_get(parameter);
         }
         widen(code.call(copy).local_tee(result), is_wide);
+        if let Some(site) = self.site {
+            code.local_get(own_site).global_set(site);
+        }
         if let Some(out) = allocator.position(Parameter::Out) {
             self.read_out_parameter(code, ty, out);
         } else if allocator.convention == Convention::InPlace {
@@ -120,8 +143,7 @@ impl Runtime {
     }
 }
 
-/// Only the length of the body matters. The host needs room for its own machine code.
-fn append_hook(editor: &mut ModuleEditor<'_>, hook: Hook) -> u32 {
+fn append_hook(editor: &mut ModuleEditor<'_>, hook: Hook, accounting: Option<&Accounting>) -> u32 {
     let parameters = match hook {
         Hook::Allocated => 4,
         Hook::Grown => 2,
@@ -129,12 +151,29 @@ fn append_hook(editor: &mut ModuleEditor<'_>, hook: Hook) -> u32 {
     };
     let mut function = Function::new([]);
     let code = &mut function.instructions();
-    code.local_get(0);
-    for filler in (1..=6_i64).map(|step| step * 0x1234_5678_9abc_def1) {
-        code.i64_const(filler).i64_xor().local_get(0).i64_mul();
+    match accounting.map(|it| (it.site, it.functions[hook as usize])) {
+        Some((site, Some(target))) => {
+            code.global_get(site);
+            for parameter in 0..parameters {
+                code.local_get(parameter);
+            }
+            pages_to_bytes(code.memory_size(0), editor.module.memories[0]).call(target);
+        }
+        Some((_, None)) => _ = code.i64_const(0),
+        // Only the length of this body matters. The host needs room for its own machine code.
+        None => {
+            code.local_get(0);
+            for filler in (1..=6_i64).map(|step| step * 0x1234_5678_9abc_def1) {
+                code.i64_const(filler).i64_xor().local_get(0).i64_mul();
+            }
+        }
     }
     code.end();
-    editor.add_function(&vec![ValType::I64; parameters], &[ValType::I64], function)
+    editor.add_function(
+        &vec![ValType::I64; parameters as usize],
+        &[ValType::I64],
+        function,
+    )
 }
 
 fn append_grower(editor: &mut ModuleEditor<'_>, index: u32, memory: MemoryType, hook: u32) -> u32 {

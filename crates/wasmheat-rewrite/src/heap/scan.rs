@@ -13,6 +13,7 @@ use wasmparser::{FuncType, MemArg, Operator};
 use super::Allocator;
 use crate::Error;
 use crate::edit::body::Body;
+use crate::edit::features;
 use crate::edit::file::ValidFile;
 use crate::edit::module::Module;
 
@@ -99,7 +100,7 @@ pub fn scan<T>(
     wasm: &[u8],
     mut read: impl FnMut(&ScannedModule<'_>) -> Result<T, Error>,
 ) -> Result<Vec<T>, Error> {
-    let binary = ValidFile::parse(wasm)?;
+    let binary = ValidFile::parse_with(wasm, features::of_browsers())?;
     let modules = binary.modules.iter();
     (modules.map(|module| read(&ScannedModule { module }))).collect()
 }
@@ -249,7 +250,9 @@ impl Scanner {
                 })
             }
             MemoryGrow { .. } => self.found.grows_memory = true,
-            Loop { .. } | Else | End => self.basic_block += 1,
+            Loop { .. } | Else | End | Catch { .. } | CatchAll | Delegate { .. } => {
+                self.basic_block += 1
+            }
             _ => {}
         }
         None

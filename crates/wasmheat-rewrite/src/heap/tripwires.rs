@@ -67,7 +67,14 @@ impl<'a> Tripwires<'a> {
 
 impl Placer<'_> {
     /// A branch can enter a tripwire's code in the middle, so each basic block of it gets a probe.
-    pub fn visit(&mut self, edits: &mut Edits<'_>, operator: &Operator<'_>, offset: usize) {
+    /// `before_hook` is code that runs each time before the hook is called.
+    pub fn visit(
+        &mut self,
+        edits: &mut Edits<'_>,
+        operator: &Operator<'_>,
+        offset: usize,
+        before_hook: &[u8],
+    ) {
         while let Some((next, rest)) = self.ahead.split_first()
             && next.code.start as usize <= offset
         {
@@ -78,7 +85,12 @@ impl Placer<'_> {
             self.ahead = rest;
         }
         match operator {
-            Operator::Loop { .. } | Operator::Else | Operator::End => {
+            Operator::Loop { .. }
+            | Operator::Else
+            | Operator::End
+            | Operator::Catch { .. }
+            | Operator::CatchAll
+            | Operator::Delegate { .. } => {
                 return self.is_guarded.fill(false);
             }
             // Compilers open blocks long before the code that they are for.
@@ -92,6 +104,7 @@ impl Placer<'_> {
                 let silenced = self.all.silenced[group];
                 edits.insert(offset, |code| _ = code.global_get(silenced).i64_eqz());
                 edits.replace_with_unlikely_if(offset..offset, |bytes| {
+                    bytes.extend_from_slice(before_hook);
                     let code = &mut InstructionSink::new(bytes);
                     code.i64_const(tripwire.id.into()).call(self.all.hook);
                     code.global_set(silenced);

@@ -23,7 +23,6 @@
 //!
 //! Profiles, feedback counters and two of the [`Strategy`] values are those of the winliner crate.
 
-mod customs;
 mod feedback;
 mod graph;
 mod instrument;

@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wasmparser::Operator;
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::Error;
 use crate::edit::body::Body;
-use crate::edit::file::ValidFile;
+use crate::edit::features;
+use crate::edit::file::{ValidFile, check_output, fingerprint};
 use crate::edit::module::Module;
 use crate::edit::output::Output;
 
 pub(super) struct Survey<'a> {
     pub binary: ValidFile<'a>,
-    /// A hash of the core modules without their custom sections, so stripping keeps it.
     pub fingerprint: String,
     /// The number of each indirect call, by its offset in the file.
     pub sites: BTreeMap<usize, u32>,
@@ -42,7 +41,7 @@ impl<'a> Survey<'a> {
             changed_tables.push(tables);
         }
         Ok(Self {
-            fingerprint: fingerprint(&binary),
+            fingerprint: fingerprint(wasm, binary.modules.iter().map(|module| &**module)),
             // Winliner numbers no tail calls, so they come last.
             sites: calls.into_iter().chain(tail_calls).zip(0..).collect(),
             changed_tables,
@@ -64,32 +63,9 @@ impl<'a> Survey<'a> {
         pass: impl FnMut(&'s Module<'a>, &mut Output<'s>) -> Result<(), Error>,
     ) -> Result<Vec<u8>, Error> {
         let wasm = self.binary.rewrite(pass)?.bytes;
-        validate(&wasm).map_err(|error| match error {
-            Error::Invalid(cause) => Error::Output(cause),
-            error => error,
-        })?;
+        check_output(&wasm, features::common())?;
         Ok(wasm)
     }
-}
-
-fn validate(wasm: &[u8]) -> Result<(), Error> {
-    for module in ValidFile::parse(wasm)?.modules {
-        module.map_bodies(|_, body| body.pass_all_instructions())?;
-    }
-    Ok(())
-}
-
-fn fingerprint(binary: &ValidFile<'_>) -> String {
-    let mut hash = Xxh3::new();
-    for module in &binary.modules {
-        for section in module.sections.iter().filter(|it| it.name.is_none()) {
-            let content = &module.file[section.content.clone()];
-            hash.update(&[section.id]);
-            hash.update(&(content.len() as u64).to_le_bytes());
-            hash.update(content);
-        }
-    }
-    format!("{:032x}", hash.digest128())
 }
 
 fn scan(body: &mut Body<'_>) -> wasmparser::Result<Findings> {

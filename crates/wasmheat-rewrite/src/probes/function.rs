@@ -5,31 +5,38 @@ use wasm_encoder::{BlockType, InstructionSink, ValType};
 use wasmparser::Operator;
 
 use super::Measure;
-use super::abi::{self, edge, slot};
+use super::abi::{self, record, slot};
 use super::layout::{Call, Count, Target};
 use super::planner::Planner;
-use super::runtime::Memory;
+use super::runtime::{Memory, Site};
 use super::stencils::Stencils;
 use crate::edit::body::Body;
 use crate::edit::editor::NewBody;
-use crate::edit::edits::Edits;
+use crate::edit::edits::{Edits, Prologue};
+use crate::edit::words::Store;
 
 /// What the probes of one module's functions share.
 #[derive(Clone, Copy)]
-pub(super) struct Probes<'a> {
+pub(crate) struct Probes<'a> {
     pub measure: Measure<'a>,
     pub imported_functions: u32,
+    /// Not used for a node that is in no memory of the module.
     pub memory: Memory,
+    /// Not used without a tree.
+    pub site: Site,
     /// There when timing.
     pub switch: Option<u32>,
+    /// By its index, whether a function with a body has probes.
+    pub has_probes: &'a (dyn Fn(u32) -> bool + Sync),
 }
 
 /// What differs between functions.
 #[derive(Clone, Copy)]
-pub(super) struct Role {
+pub(crate) struct Role {
     pub node: Node,
     pub is_timed: bool,
-    /// An export does, as code without probes may call it several times from one site.
+    pub is_allocator: bool,
+    /// One that code without probes can call does, as that may call it several times from one site.
     pub restores_site: bool,
     /// The type of a block around its body.
     pub results: BlockType,
@@ -37,11 +44,16 @@ pub(super) struct Role {
 
 /// Where a function's counters are.
 #[derive(Clone, Copy)]
-pub(super) enum Node {
+pub(crate) enum Node {
     /// In the node for its stack. `find_edge` is the function that searches the tree.
     InTree { id: u32, find_edge: u32 },
+    /// The same, in the memory of another instance. `enter` takes what `find_edge` does and returns
+    /// the node, and `raise` takes the address of a counter.
+    InCompanion { id: u32, enter: u32, raise: u32 },
     /// Always at this address. The first counts the function's calls.
     At(u32),
+    /// The same, in the globals from this index on.
+    InGlobals(u32),
 }
 
 impl Role {
@@ -51,8 +63,8 @@ impl Role {
 }
 
 #[derive(Clone, Copy)]
-struct Locals {
-    node: u32,
+pub(crate) struct Locals {
+    pub node: u32,
     site: u32,
     /// The timer that was running at the entry.
     outer_timer: u32,
@@ -61,20 +73,79 @@ struct Locals {
     wide: u32,
 }
 
-impl Probes<'_> {
-    pub fn instrument(self, body: &mut Body<'_>, role: Role) -> wasmparser::Result<NewBody> {
-        let mut edits = Edits::new(body);
+impl Locals {
+    pub fn add(edits: &mut Edits<'_>) -> Self {
         let [node, site, outer_timer, narrow] = [ValType::I32; 4].map(|ty| edits.add_local(ty));
-        let locals = Locals {
+        Self {
             node,
             site,
             outer_timer,
             narrow,
             wide: edits.add_local(ValType::I64),
-        };
+        }
+    }
+}
+
+/// Writes the code that adds to one function's counters.
+struct Counters {
+    stencils: Stencils,
+    node: Node,
+    memory: Memory,
+    local: u32,
+}
+
+impl Counters {
+    #[inline]
+    fn raise(&self, bytes: &mut Vec<u8>, counter: u32) {
+        match self.node {
+            Node::InTree { .. } | Node::At(_) => self.stencils.raise(bytes, counter),
+            Node::InGlobals(_) => self
+                .store()
+                .increment(&mut InstructionSink::new(bytes), counter / 8),
+            Node::InCompanion { raise, .. } => {
+                let code = &mut InstructionSink::new(bytes);
+                code.local_get(self.local)
+                    .i32_const(counter as i32)
+                    .i32_add()
+                    .call(raise);
+            }
+        }
+    }
+
+    fn store(&self) -> Store {
+        match self.node {
+            Node::InGlobals(first) => Store::Globals(first),
+            _ => Store::Window {
+                memory: self.memory.0,
+                local: self.local,
+            },
+        }
+    }
+}
+
+impl Probes<'_> {
+    pub fn instrument(self, body: &mut Body<'_>, role: Role) -> wasmparser::Result<NewBody> {
+        let mut edits = Edits::new(body);
+        let locals = Locals::add(&mut edits);
+        let prologue = self.visit(body, &mut edits, role, locals)?;
+        Ok(edits.finish(&prologue))
+    }
+
+    /// Adds the probes that lie within a function, and returns those of its entry.
+    pub fn visit(
+        self,
+        body: &mut Body<'_>,
+        edits: &mut Edits<'_>,
+        role: Role,
+        locals: Locals,
+    ) -> wasmparser::Result<Prologue> {
         let mut planner = Planner::new(self.imported_functions, self.measure);
-        let stencils = Stencils::new(self.memory, node);
-        let mut slot = 0;
+        let counters = Counters {
+            stencils: Stencils::new(self.memory, self.site, locals.node),
+            node: role.node,
+            memory: self.memory,
+            local: locals.node,
+        };
         let mut loop_ends = Vec::new();
 
         while !body.operators.eof() {
@@ -82,7 +153,7 @@ impl Probes<'_> {
             let next = body.operators.original_position();
             let step = planner.step(&operator, offset)?;
             if let Some(counter) = step.raise_before {
-                edits.insert_bytes(offset, |code| stencils.raise(code, counter));
+                edits.insert_bytes(offset, |code| counters.raise(code, counter));
             }
             if let Some(Count::Counter(counter)) = step.per_unit.map(|charge| charge.count) {
                 let is_reachable =
@@ -93,26 +164,29 @@ impl Probes<'_> {
                     .flatten()
                     .filter(|_| is_reachable);
                 edits.insert(offset, |code| {
-                    self.count_units(code, locals, counter, operand)
+                    count_units(code, counters.store(), locals, counter, operand)
                 });
             }
-            if let (Some(call), Node::InTree { .. }) = (step.call, role.node) {
-                slot += self.measure.slot_bytes();
+            if let Some(call) = step.call.filter(|_| self.measure.has_tree()) {
                 if call.is_tail && role.is_timed {
                     edits.insert(offset, |code| self.stop_timer(code, role, locals));
                 }
-                match self.switch.is_some() && call.target != Target::Defined {
-                    true => self.surround_host_call(&mut edits, (call, slot), next, locals),
-                    false => edits.insert_bytes(offset, |code| stencils.set_site(code, slot)),
+                match call.target {
+                    Target::Defined(callee) if !(self.has_probes)(callee) => {}
+                    target if target.may_be_host() && self.switch.is_some() => {
+                        self.surround_host_call(edits, call, next, locals)
+                    }
+                    _ => edits
+                        .insert_bytes(offset, |code| counters.stencils.set_site(code, call.slot)),
                 }
             }
             if let Some(counter) = step.raise_after {
-                edits.insert_bytes(next, |code| stencils.raise(code, counter));
+                edits.insert_bytes(next, |code| counters.raise(code, counter));
             }
             match operator {
                 Operator::BrIf { relative_depth } if let Some(counter) = step.raise_if_taken => {
                     edits.replace_with_unlikely_if(offset..next, |code| {
-                        stencils.raise(code, counter);
+                        counters.raise(code, counter);
                         InstructionSink::new(code).br(relative_depth + 1);
                     });
                 }
@@ -120,7 +194,7 @@ impl Probes<'_> {
                     let depths = targets.targets().chain([Ok(targets.default())]);
                     let depths = depths.collect::<wasmparser::Result<Vec<_>>>()?;
                     edits.substitute(offset..next, |code| {
-                        self.count_arms(code, locals, &depths, &planner.table_arms)
+                        count_arms(code, counters.store(), locals, &depths, &planner.table_arms)
                     });
                 }
                 Operator::Return if role.has_exit_probe() => {
@@ -136,8 +210,8 @@ impl Probes<'_> {
         }
         body.operators.finish()?;
 
-        let mut prologue = Vec::with_capacity(128);
-        let unlikely = self.enter(&mut prologue, role, locals);
+        let mut prologue = Prologue::default();
+        self.enter(&mut prologue, role, locals, planner.bytes);
         let landings = if self.switch.is_some() {
             planner.landings
         } else {
@@ -145,7 +219,7 @@ impl Probes<'_> {
         };
         if role.has_exit_probe() || !landings.is_empty() {
             // Every branch out of the function then passes the exit probe.
-            InstructionSink::new(&mut prologue).block(role.results);
+            prologue.code().block(role.results);
             for offset in landings {
                 let position = loop_ends.binary_search_by_key(&offset, |(start, _)| *start);
                 let after = position.map_or(offset + 1, |position| loop_ends[position].1);
@@ -156,68 +230,62 @@ impl Probes<'_> {
                 code.end();
             });
         }
-        Ok(edits.finish(&prologue, unlikely.as_slice()))
+        Ok(prologue)
     }
 
-    /// Puts the function's node in the local `node`, and counts the call. Returns where the rare
-    /// branch is.
+    /// Puts the function's node in the local `node`, and counts the call. `shape` is that of `tree.wat`.
     pub fn find_node(
         self,
-        bytes: &mut Vec<u8>,
+        prologue: &mut Prologue,
         which: Node,
-        node: u32,
-        site: u32,
-    ) -> Option<usize> {
-        let memory = self.memory;
-        let code = &mut InstructionSink::new(bytes);
-        let (id, find_edge) = match which {
-            Node::InTree { id, find_edge } => (id, find_edge),
-            Node::At(address) => {
-                code.i32_const(address as i32).local_set(node);
-                memory.raise(code, node, 0);
-                return None;
+        shape: u32,
+        [node, site]: [u32; 2],
+    ) {
+        let (memory, code) = (self.memory, &mut prologue.code());
+        match which {
+            Node::InTree { id, find_edge } => {
+                self.site.get(code).local_tee(site).i32_load(memory.word(0));
+                code.local_tee(node).i32_load(memory.word(record::FUNCTION));
+                code.i32_const(id as i32).i32_ne();
+                let code = &mut prologue.unlikely_if();
+                code.local_get(site)
+                    .i32_const(id as i32)
+                    .i32_const(shape as i32);
+                code.call(find_edge).local_set(node).end();
+                memory.raise(code, node, record::CALLS);
+                code.local_get(node)
+                    .i32_load(memory.word(record::TARGET))
+                    .local_set(node);
             }
-        };
-        memory
-            .get(code, abi::SITE)
-            .local_tee(site)
-            .i32_load(memory.word(slot::EDGE))
-            .local_tee(node);
-        code.i32_load(memory.word(edge::FUNCTION))
-            .i32_const(id as i32)
-            .i32_ne();
-        let rare_branch = bytes.len();
-        let code = &mut InstructionSink::new(bytes);
-        code.if_(BlockType::Empty)
-            .i32_const(id as i32)
-            .call(find_edge)
-            .local_set(node)
-            .end();
-        memory.raise(code, node, edge::CALLS);
-        code.local_get(node)
-            .i32_load(memory.word(edge::NODE))
-            .local_set(node);
-        Some(rare_branch)
+            Node::InCompanion { id, enter, .. } => {
+                self.site.get(code).local_tee(site).i32_const(id as i32);
+                code.i32_const(shape as i32).call(enter).local_set(node);
+            }
+            Node::At(address) => {
+                memory.raise(code.i32_const(address as i32).local_set(node), node, 0)
+            }
+            Node::InGlobals(first) => Store::Globals(first).increment(code, 0),
+        }
     }
 
-    fn enter(self, bytes: &mut Vec<u8>, role: Role, locals: Locals) -> Option<usize> {
-        let rare_branch = self.find_node(bytes, role.node, locals.node, locals.site);
+    fn enter(self, prologue: &mut Prologue, role: Role, locals: Locals, bytes: u32) {
+        let shape = bytes + u32::from(role.is_allocator);
+        self.find_node(prologue, role.node, shape, [locals.node, locals.site]);
         if let Some(switch) = self.switch {
-            let code = &mut InstructionSink::new(bytes);
+            let code = &mut prologue.code();
             self.memory.set(code, abi::MAY_REACH_HOST, 0);
             match role.is_timed {
-                true => code.local_get(locals.node).call(switch),
+                true => push_timer(code, locals).call(switch),
                 false => self.memory.get(code, abi::TIMER),
             };
             code.local_set(locals.outer_timer);
         }
-        rare_branch
     }
 
     fn leave(self, code: &mut InstructionSink<'_>, role: Role, locals: Locals) {
         self.stop_timer(code, role, locals);
         if role.restores_site {
-            self.memory.set_to_local(code, abi::SITE, locals.site);
+            self.site.set_to_local(code, locals.site);
         }
     }
 
@@ -232,89 +300,88 @@ impl Probes<'_> {
         let Some(switch) = self.switch else {
             return;
         };
-        let own_timer = if role.is_timed {
-            locals.node
-        } else {
-            locals.outer_timer
-        };
         self.memory.set(code, abi::MAY_REACH_HOST, 0);
+        match role.is_timed {
+            true => push_timer(code, locals),
+            false => code.local_get(locals.outer_timer),
+        };
         self.memory
-            .get(code, abi::TIMER)
-            .local_get(own_timer)
+            .get(code.local_tee(locals.narrow), abi::TIMER)
             .i32_ne();
         code.if_(BlockType::Empty)
-            .local_get(own_timer)
+            .local_get(locals.narrow)
             .call(switch)
             .drop()
             .end();
     }
 
     /// When timing, a call that may reach the host is counted in its slot, and announced.
-    fn surround_host_call(
-        self,
-        edits: &mut Edits<'_>,
-        (call, slot): (Call, u32),
-        next: usize,
-        locals: Locals,
-    ) {
+    fn surround_host_call(self, edits: &mut Edits<'_>, call: Call, next: usize, locals: Locals) {
         let memory = self.memory;
         edits.insert(call.offset as usize, |code| {
-            code.i32_const(0).local_get(locals.node);
-            code.i32_const(slot as i32)
-                .i32_sub()
-                .local_tee(locals.narrow);
-            memory.raise(code, locals.narrow, slot::CALLS);
+            memory.raise(code, locals.node, slot::calls(call.slot));
             memory.set(code, abi::MAY_REACH_HOST, 1);
-            code.i32_store(memory.word(abi::SITE));
+            self.site.start_setting(code);
+            code.local_get(locals.node).i32_const(call.slot as i32);
+            self.site.finish_setting(code.i32_add());
         });
         if !call.is_tail {
             edits.insert(next, |code| memory.set(code, abi::MAY_REACH_HOST, 0));
         }
     }
+}
 
-    /// A `br_table` to these `depths` that first goes to a block of its own for each, where the
-    /// counter of that arm is raised.
-    fn count_arms(
-        self,
-        code: &mut InstructionSink<'_>,
-        locals: Locals,
-        depths: &[u32],
-        arms: &IndexMap<u32, u32>,
-    ) {
-        code.local_set(locals.narrow);
-        for _ in arms {
-            code.block(BlockType::Empty);
-        }
-        let arm_of = |depth| arms.get_index_of(depth).expect("each has an arm") as u32;
-        let (default, cases) = depths.split_last().expect("a table has a default");
-        code.local_get(locals.narrow);
-        code.br_table(cases.iter().map(arm_of), arm_of(default));
-        for ((depth, counter), open_blocks) in arms.iter().zip((0..arms.len() as u32).rev()) {
-            code.end();
-            self.memory.raise(code, locals.node, *counter);
-            code.br(depth.saturating_add(open_blocks));
-        }
-    }
+fn push_timer<'c, 's>(
+    code: &'c mut InstructionSink<'s>,
+    locals: Locals,
+) -> &'c mut InstructionSink<'s> {
+    code.local_get(locals.node)
+        .i32_const(record::HEADER_BYTES as i32)
+        .i32_add()
+}
 
-    /// The operand's type is unknown only in code that cannot be reached.
-    fn count_units(
-        self,
-        code: &mut InstructionSink<'_>,
-        locals: Locals,
-        counter: u32,
-        operand: Option<wasmparser::ValType>,
-    ) {
-        let (local, is_narrow) = match operand {
-            Some(wasmparser::ValType::I32) => (locals.narrow, true),
-            Some(wasmparser::ValType::I64) => (locals.wide, false),
-            _ => return,
-        };
-        code.local_tee(local);
-        self.memory.add(code, locals.node, counter, |code| {
-            code.local_get(local);
-            if is_narrow {
-                code.i64_extend_i32_u();
-            }
-        });
+/// A `br_table` to these `depths` that first goes to a block of its own for each, where the
+/// counter of that arm is raised.
+fn count_arms(
+    code: &mut InstructionSink<'_>,
+    counters: Store,
+    locals: Locals,
+    depths: &[u32],
+    arms: &IndexMap<u32, u32>,
+) {
+    code.local_set(locals.narrow);
+    for _ in arms {
+        code.block(BlockType::Empty);
     }
+    let arm_of = |depth| arms.get_index_of(depth).expect("each has an arm") as u32;
+    let (default, cases) = depths.split_last().expect("a table has a default");
+    code.local_get(locals.narrow);
+    code.br_table(cases.iter().map(arm_of), arm_of(default));
+    for ((depth, counter), open_blocks) in arms.iter().zip((0..arms.len() as u32).rev()) {
+        counters.increment(code.end(), counter / 8);
+        code.br(depth.saturating_add(open_blocks));
+    }
+}
+
+/// The operand's type is unknown only in code that cannot be reached.
+fn count_units(
+    code: &mut InstructionSink<'_>,
+    counters: Store,
+    locals: Locals,
+    counter: u32,
+    operand: Option<wasmparser::ValType>,
+) {
+    let (local, is_narrow) = match operand {
+        Some(wasmparser::ValType::I32) => (locals.narrow, true),
+        Some(wasmparser::ValType::I64) => (locals.wide, false),
+        _ => return,
+    };
+    counters.set(code.local_tee(local), counter / 8, |code| {
+        counters.get(code, counter / 8);
+        code.local_get(local);
+        if is_narrow {
+            code.i64_extend_i32_u();
+        }
+        code.i64_add();
+    });
 }

@@ -1,5 +1,8 @@
 //! Which counters and slots a function has. The rewriter and the host both derive it from the
 //! original code, so it is stored nowhere.
+//!
+//! A dump is read by the layout too. So whatever moves a counter or a slot makes a new version of
+//! that format, and the old placement must stay for the old version.
 
 use wasmparser::{BinaryReader, FunctionBody};
 
@@ -32,15 +35,24 @@ pub enum Sum {
 /// What a call may reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// A function of the same module.
-    Defined,
+    /// The function of this index, in the same module.
+    Defined(u32),
     /// An import: the host, or another module.
     Import,
     /// Any function.
     Dynamic,
+    /// The probe that takes the place of a `memory.grow`. Only for [`Measure::Stacks`].
+    Growth,
 }
 
-/// A call instruction. The first has the slot right below the node, the next the one below that.
+impl Target {
+    /// Whether it can be a function of the host.
+    pub fn may_be_host(self) -> bool {
+        matches!(self, Self::Import | Self::Dynamic)
+    }
+}
+
+/// A call instruction.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Call {
@@ -50,8 +62,12 @@ pub struct Call {
     pub target: Target,
     /// Whether the callee takes the caller's place.
     pub is_tail: bool,
-    /// How often it ran, unless its target is defined. When timing, the slot has that.
+    /// Its slot lies this many bytes above the node, if there is a tree.
+    pub slot: u32,
+    /// How often it ran, if its target may be the host. When timing, the slot has that.
     pub count: Count,
+    /// How often it returned, if its target is an import. Not when timing.
+    pub returns: Count,
 }
 
 /// Fuel that an instruction burns for each unit of a count.
@@ -80,8 +96,8 @@ pub struct Branch {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Layout {
-    /// The size of its counters.
-    pub counter_bytes: u32,
+    /// The size of a node.
+    pub bytes: u32,
     /// In the order of the code.
     pub calls: Vec<Call>,
     /// In the order of the code. Empty when timing. For coverage, each instruction costs 1.
@@ -152,7 +168,7 @@ impl Layout {
                 .charges
                 .extend(step.flat.into_iter().chain(step.per_unit));
         }
-        (layout.counter_bytes, layout.sums) = (planner.counter_bytes, planner.sums);
+        (layout.bytes, layout.sums) = (planner.bytes, planner.sums);
         layout.branches = planner.branches.unwrap_or_default();
         Ok(layout)
     }

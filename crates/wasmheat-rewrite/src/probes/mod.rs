@@ -9,19 +9,23 @@ mod layout;
 mod planner;
 mod runtime;
 mod stencils;
+pub(crate) mod tree;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use wasm_encoder::{BlockType, InstructionSink, ValType};
+use wasm_encoder::{BlockType, ValType};
 use wasmheat_wasm::Binary;
-use wasmparser::{ExternalKind, Operator};
+use wasmparser::Operator;
 
-use self::function::{Node, Probes, Role};
+pub(crate) use self::function::{Locals, Node, Probes, Role};
 pub use self::layout::{Branch, Call, Charge, Count, Counts, Layout, Sum, Target};
-use self::runtime::Memory;
+pub(crate) use self::runtime::{Memory, Site};
+pub use self::tree::Limits;
 use crate::edit::editor::ModuleEditor;
+use crate::edit::edits::Prologue;
 use crate::edit::file::ValidFile;
+use crate::edit::link::link;
 use crate::{Error, Rewritten};
 
 /// The fuel that instructions burn.
@@ -38,24 +42,34 @@ pub trait Costs: Sync {
 pub enum Measure<'a> {
     /// How often each instruction ran.
     Fuel(&'a dyn Costs),
+    /// The same whatever the stack, with one set of counters for each function.
+    FuelByLine(&'a dyn Costs),
     /// The time between each entry or exit and the next.
     Time {
         /// With this, an interval is timed only if a random 32-bit number is below it.
         threshold: Option<u32>,
+        /// Whether the time that it takes to grow the tree is left out. That reads the clock too.
+        pauses: bool,
     },
     /// How often each instruction ran and each branch went each way, whatever the stack.
     ///
     /// There is no tree. A function has one set of counters, and takes an id for each of them. The
     /// counter with the id `n` lies at the address `8 * n`.
     Coverage,
+    /// Only the tree, for the probes of the heap to find their stack in.
+    Stacks,
 }
 
 impl Measure<'_> {
-    /// The size of a slot.
-    pub fn slot_bytes(&self) -> u32 {
+    /// Whether a function has a node for each stack.
+    pub fn has_tree(self) -> bool {
+        !matches!(self, Self::FuelByLine(_) | Self::Coverage)
+    }
+
+    fn slot_bytes(self) -> u32 {
         match self {
-            Self::Fuel(_) => 8,
-            Self::Coverage => 0,
+            Self::Fuel(_) | Self::Stacks => 8,
+            Self::FuelByLine(_) | Self::Coverage => 0,
             Self::Time { .. } => 32,
         }
     }
@@ -74,9 +88,9 @@ impl Measure<'_> {
 
     /// How many ids one function takes.
     fn ids_of(self, file: &[u8], body: Range<usize>, imports: u32) -> Result<u32, Error> {
-        Ok(match self {
-            Self::Coverage => Layout::read(file, body, imports, self)?.counter_bytes / 8,
-            _ => 1,
+        Ok(match self.has_tree() {
+            true => 1,
+            false => Layout::read(file, body, imports, self)?.bytes / 8,
         })
     }
 }
@@ -103,6 +117,7 @@ pub struct ProbedModule {
 pub fn instrument(
     wasm: &[u8],
     measure: Measure<'_>,
+    limits: Limits,
     mut first_id: u32,
     is_timed: &(dyn Fn(usize) -> bool + Sync),
 ) -> Result<(Rewritten, Vec<ProbedModule>), Error> {
@@ -112,7 +127,7 @@ pub fn instrument(
     let mut modules = Vec::new();
     let rewritten = ValidFile::parse(wasm)?.rewrite(|module, out| {
         let mut editor = ModuleEditor::new(module);
-        let probed = instrument_module(&mut editor, measure, first_id, is_timed)?;
+        let probed = instrument_module(&mut editor, measure, limits, first_id, is_timed)?;
         first_id = probed.ids.end + 1;
         modules.push(probed);
         editor.write_stripped(out)
@@ -123,6 +138,7 @@ pub fn instrument(
 fn instrument_module(
     editor: &mut ModuleEditor<'_>,
     measure: Measure<'_>,
+    limits: Limits,
     first_id: u32,
     is_timed: &(dyn Fn(usize) -> bool + Sync),
 ) -> Result<ProbedModule, Error> {
@@ -136,9 +152,10 @@ fn instrument_module(
         ));
     }
     let imported_functions = module.imported_functions;
-    let end_of_ids = match measure {
-        Measure::Coverage => abi::COUNTER_IDS.end,
-        _ => abi::CLOCK_REQUEST - 1,
+    let end_of_ids = if measure.has_tree() {
+        u32::MAX
+    } else {
+        abi::COUNTER_IDS.end
     };
     let (mut ids, mut last_id) = (Vec::new(), first_id);
     for function in &module.functions {
@@ -152,37 +169,38 @@ fn instrument_module(
         ));
     }
     let memory = Memory(editor.add_memory(abi::MEMORY_PAGES));
-    let find_edge =
-        (!matches!(measure, Measure::Coverage)).then(|| runtime::append_find_edge(editor, memory));
+    let (clock_function, switch) = match measure {
+        Measure::Time { threshold, .. } => {
+            let clock = runtime::append_clock(editor);
+            let switch = runtime::append_switch(editor, memory, clock, threshold);
+            (Some(clock), Some(switch))
+        }
+        _ => (None, None),
+    };
+    let pause = switch.filter(|_| matches!(measure, Measure::Time { pauses: true, .. }));
+    let find_edge = (measure.has_tree()).then(|| append_tree(editor, limits, memory, pause));
     let node_of = |id| {
         find_edge.map_or_else(
             || Node::At(8 * id),
             |find_edge| Node::InTree { id, find_edge },
         )
     };
-    let (clock_function, switch) = match measure {
-        Measure::Fuel(_) | Measure::Coverage => (None, None),
-        Measure::Time { threshold } => {
-            let clock = runtime::append_clock(editor);
-            let switch = runtime::append_switch(editor, memory, clock, threshold);
-            (Some(clock), Some(switch))
-        }
-    };
     let probes = Probes {
         measure,
         imported_functions,
         memory,
+        site: Site::Shared(memory),
         switch,
+        has_probes: &|_| true,
     };
 
-    let exports = module.exports.iter();
-    let exports = exports.filter(|export| export.kind == ExternalKind::Func);
-    let exported: HashSet<_> = exports.map(|export| export.index).collect();
+    let exported = HashSet::<_>::from_iter(module.exported_functions().map(|(index, _)| index));
     let results = result_types(editor)?;
     let bodies = module.map_bodies(|function, body| {
         let role = Role {
             node: node_of(ids[(function.index() - imported_functions) as usize]),
             is_timed: switch.is_some() && is_timed(function.range().start),
+            is_allocator: false,
             restores_site: find_edge.is_some() && exported.contains(&function.index()),
             results: results[&function.type_index()],
         };
@@ -200,8 +218,29 @@ fn instrument_module(
     })
 }
 
+/// Returns the function that finds an edge.
+fn append_tree(
+    editor: &mut ModuleEditor<'_>,
+    limits: Limits,
+    memory: Memory,
+    switch: Option<u32>,
+) -> u32 {
+    let declaration = match switch {
+        Some(_) => r#"(import "" "" (func $switch (param i32) (result i32)))"#,
+        None => tree::NO_SWITCH,
+    };
+    let text = format!(
+        r#"(import "" "" (memory 0)) {declaration} {}"#,
+        tree::text(limits, 0, false)
+    );
+    let imports = Vec::from_iter([memory.0].into_iter().chain(switch));
+    link(editor, &text, &imports)["find_edge"]
+}
+
 /// For the type of each function, that of a block with the same results.
-fn result_types(editor: &mut ModuleEditor<'_>) -> Result<HashMap<u32, BlockType>, Error> {
+pub(crate) fn result_types(
+    editor: &mut ModuleEditor<'_>,
+) -> Result<HashMap<u32, BlockType>, Error> {
     let (module, mut types) = (editor.module, HashMap::new());
     for function in &module.functions {
         if types.contains_key(&function.type_index()) {
@@ -218,14 +257,14 @@ fn result_types(editor: &mut ModuleEditor<'_>) -> Result<HashMap<u32, BlockType>
 
 /// Setting up an instance burns fuel too. A new start function counts that, then calls the old.
 fn count_instantiations(editor: &mut ModuleEditor<'_>, probes: Probes<'_>, node: Node) {
-    let mut bytes = Vec::new();
-    probes.find_node(&mut bytes, node, 0, 1);
-    let code = &mut InstructionSink::new(&mut bytes);
+    let mut prologue = Prologue::default();
+    probes.find_node(&mut prologue, node, abi::record::HEADER_BYTES, [0, 1]);
+    let code = &mut prologue.code();
     if let Some(start) = editor.start {
         code.call(start);
     }
     code.end();
     let mut body = wasm_encoder::Function::new([(2, ValType::I32)]);
-    body.raw(bytes);
+    body.raw(prologue.bytes);
     editor.start = Some(editor.add_function(&[], &[], body));
 }

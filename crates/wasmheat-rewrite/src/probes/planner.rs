@@ -7,6 +7,7 @@
 use indexmap::IndexMap;
 use wasmparser::{BlockType, BrTable, Operator, Result};
 
+use super::abi::{self, record, timer};
 use super::layout::{Branch, Call, Charge, Count, Sum, Target};
 use super::{Costs, Measure};
 use crate::edit::body::handler_labels;
@@ -27,11 +28,15 @@ pub(super) struct Step {
 pub(super) struct Planner<'a> {
     costs: Option<&'a dyn Costs>,
     imported_functions: u32,
+    slot_bytes: u32,
+    /// For the heap's stacks, which need a few counters, and a slot for each `memory.grow`.
+    is_for_heap: bool,
     labels: Vec<Label>,
     /// How often the current instruction runs. `None` if that takes a counter, which is put in
     /// only once something needs it.
     current: Option<Count>,
-    pub counter_bytes: u32,
+    /// The size of the node so far.
+    pub bytes: u32,
     pub sums: Vec<Sum>,
     /// The `loop` and `end` instructions after which an exception can land.
     pub landings: Vec<usize>,
@@ -49,6 +54,7 @@ impl Costs for EachInstruction {
         use Operator::*;
         match operator {
             Nop | Block { .. } | Loop { .. } | TryTable { .. } | Else | End => (0, 0),
+            Try { .. } | Catch { .. } | CatchAll | Delegate { .. } => (0, 0),
             _ => (1, 0),
         }
     }
@@ -67,20 +73,24 @@ struct Label {
 
 impl<'a> Planner<'a> {
     pub fn new(imported_functions: u32, measure: Measure<'a>) -> Self {
-        let (costs, counter_bytes) = match measure {
-            Measure::Fuel(costs) => (Some(costs), 0),
-            Measure::Time { .. } => (None, 16),
+        let (costs, bytes) = match measure {
+            Measure::Fuel(costs) => (Some(costs), record::HEADER_BYTES),
+            Measure::FuelByLine(costs) => (Some(costs), 8),
+            Measure::Time { .. } => (None, record::HEADER_BYTES + timer::BYTES),
             Measure::Coverage => (Some(&EachInstruction as &dyn Costs), 8),
+            Measure::Stacks => (None, record::HEADER_BYTES),
         };
         Self {
             costs,
             imported_functions,
+            slot_bytes: measure.slot_bytes(),
+            is_for_heap: matches!(measure, Measure::Stacks),
             labels: vec![Label {
                 arrivals: None,
                 ..Label::new(BlockType::Empty)
             }],
             current: Some(Count::Entries),
-            counter_bytes,
+            bytes,
             sums: Vec::new(),
             landings: Vec::new(),
             branches: matches!(measure, Measure::Coverage).then(Vec::new),
@@ -108,22 +118,36 @@ impl<'a> Planner<'a> {
                 (per_unit > 0).then(|| charge(Count::Counter(self.new_counter()), per_unit));
         }
         if let Some((target, is_tail)) = self.call_of(operator) {
-            let count = if target == Target::Defined {
-                Count::Never
-            } else {
-                self.count(&mut step)
-            };
-            step.call = Some(Call {
-                offset: offset as u32,
-                target,
-                is_tail,
-                count,
-            });
-            self.current = is_tail.then_some(Count::Never);
+            self.call(target, is_tail, offset, &mut step);
         } else {
             self.follow_control(operator, offset, &mut step)?;
         }
         Ok(step)
+    }
+
+    fn call(&mut self, target: Target, is_tail: bool, offset: usize, step: &mut Step) {
+        let count = match target.may_be_host() {
+            true if self.is_for_heap => {
+                Count::Counter(*step.raise_before.insert(self.new_counter()))
+            }
+            true => self.count(step),
+            false => Count::Never,
+        };
+        let slot = self.bytes + if is_tail { abi::TAIL } else { 0 };
+        self.bytes += self.slot_bytes;
+        if target == Target::Import && !is_tail && (self.costs.is_some() || self.is_for_heap) {
+            step.raise_after = Some(self.new_counter());
+        }
+        let returns = step.raise_after.map(Count::Counter);
+        self.current = returns.or(is_tail.then_some(Count::Never));
+        step.call = Some(Call {
+            offset: offset as u32,
+            target,
+            is_tail,
+            slot,
+            count,
+            returns: returns.unwrap_or(Count::Never),
+        });
     }
 
     fn call_of(&self, operator: &Operator<'_>) -> Option<(Target, bool)> {
@@ -131,12 +155,13 @@ impl<'a> Planner<'a> {
             if function < self.imported_functions {
                 Target::Import
             } else {
-                Target::Defined
+                Target::Defined(function)
             }
         };
         match *operator {
             Operator::Call { function_index } => Some((direct(function_index), false)),
             Operator::ReturnCall { function_index } => Some((direct(function_index), true)),
+            Operator::MemoryGrow { .. } if self.is_for_heap => Some((Target::Growth, false)),
             Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
                 Some((Target::Dynamic, false))
             }
@@ -155,7 +180,13 @@ impl<'a> Planner<'a> {
         step: &mut Step,
     ) -> Result<()> {
         match operator {
-            Operator::Block { blockty } => self.labels.push(Label::new(*blockty)),
+            Operator::Block { blockty } | Operator::Try { blockty } => {
+                self.labels.push(Label::new(*blockty))
+            }
+            Operator::Catch { .. } | Operator::CatchAll => {
+                self.branch(0, step);
+                self.current = None;
+            }
             Operator::TryTable { try_table } => {
                 for label in handler_labels(try_table) {
                     if let Some(label) = self.label(label) {
@@ -185,7 +216,7 @@ impl<'a> Planner<'a> {
                     .label(0)
                     .map(|label| std::mem::replace(&mut label.otherwise, Count::Never));
             }
-            Operator::End => self.end(offset, step),
+            Operator::End | Operator::Delegate { .. } => self.end(offset, step),
             Operator::Br { relative_depth } => self.branch(*relative_depth, step),
             Operator::BrIf { relative_depth } => {
                 self.branch_if(*relative_depth, true, offset, step)
@@ -202,6 +233,7 @@ impl<'a> Planner<'a> {
             Operator::Return
             | Operator::Unreachable
             | Operator::Throw { .. }
+            | Operator::Rethrow { .. }
             | Operator::ThrowRef => self.current = Some(Count::Never),
             _ => {}
         }
@@ -341,8 +373,8 @@ impl<'a> Planner<'a> {
     }
 
     fn new_counter(&mut self) -> u32 {
-        self.counter_bytes += 8;
-        self.counter_bytes - 8
+        self.bytes += 8;
+        self.bytes - 8
     }
 
     fn add(&mut self, first: Count, second: Count) -> Count {

@@ -1,14 +1,14 @@
-//! The functions that are appended to a module for its probes to call.
+//! Access to the probe memory, and the functions that time calls.
 
 use wasm_encoder::ValType::{I32, I64};
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg};
 
-use super::abi::{self, edge, timer};
+use super::abi::{self, timer};
 use crate::edit::editor::ModuleEditor;
 
 /// Writes accesses to the probe memory.
 #[derive(Clone, Copy)]
-pub(super) struct Memory(pub u32);
+pub(crate) struct Memory(pub u32);
 
 impl Memory {
     pub fn word(self, offset: u32) -> MemArg {
@@ -67,87 +67,43 @@ impl Memory {
             code.i64_const(1);
         });
     }
+}
 
-    fn ring_host(self, code: &mut InstructionSink<'_>) {
-        code.i32_const(0).memory_grow(self.0).drop();
+/// Where [`abi::SITE`] is kept.
+#[derive(Clone, Copy)]
+pub(crate) enum Site {
+    /// The modules of a store share it.
+    Shared(Memory),
+    /// In the global of this index.
+    Global(u32),
+}
+
+impl Site {
+    pub fn get<'c, 's>(self, code: &'c mut InstructionSink<'s>) -> &'c mut InstructionSink<'s> {
+        match self {
+            Self::Shared(memory) => memory.get(code, abi::SITE),
+            Self::Global(global) => code.global_get(global),
+        }
     }
-}
 
-/// `(slot, function) -> edge`, or 0.
-fn append_search(editor: &mut ModuleEditor<'_>, memory: Memory) -> u32 {
-    let (slot, function, found) = (0, 1, 2);
-    let mut body = Function::new([(1, I32)]);
-    let code = &mut body.instructions();
-    let multiplier = abi::HASH_MULTIPLIER as i32;
-    code.local_get(function)
-        .i32_const(multiplier)
-        .i32_mul()
-        .local_get(slot)
-        .i32_add();
-    code.i32_const(multiplier)
-        .i32_mul()
-        .i32_const(32 - abi::BUCKET_BITS as i32)
-        .i32_shr_u();
-    code.i32_const(2)
-        .i32_shl()
-        .i32_load(memory.word(abi::BUCKETS))
-        .local_set(found);
-    code.loop_(BlockType::Empty);
-    code.local_get(found)
-        .i32_load(memory.word(edge::SLOT))
-        .local_get(slot)
-        .i32_eq();
-    code.local_get(found)
-        .i32_load(memory.word(edge::FUNCTION))
-        .local_get(function)
-        .i32_eq();
-    code.i32_and()
-        .if_(BlockType::Empty)
-        .local_get(found)
-        .return_()
-        .end();
-    code.local_get(found)
-        .i32_load(memory.word(edge::NEXT))
-        .local_tee(found)
-        .br_if(0)
-        .end();
-    code.i32_const(0).end();
-    editor.add_function(&[I32, I32], &[I32], body)
-}
+    /// Goes before the code that pushes the new value.
+    pub fn start_setting(self, code: &mut InstructionSink<'_>) {
+        if let Self::Shared(_) = self {
+            code.i32_const(0);
+        }
+    }
 
-/// `(function) -> edge`, for when the site's last edge was another function's.
-pub(super) fn append_find_edge(editor: &mut ModuleEditor<'_>, memory: Memory) -> u32 {
-    let search = append_search(editor, memory);
-    let (function, slot, found) = (0, 1, 2);
-    let mut body = Function::new([(2, I32)]);
-    let code = &mut body.instructions();
-    code.block(BlockType::Empty);
-    memory
-        .get(code, abi::SITE)
-        .local_tee(slot)
-        .local_get(function)
-        .call(search)
-        .local_tee(found)
-        .br_if(0);
-    memory.get(code, abi::IS_FULL).if_(BlockType::Empty);
-    code.i32_const(abi::FOLDED_SLOT as i32)
-        .local_get(function)
-        .call(search)
-        .local_tee(found)
-        .br_if(1)
-        .end();
+    pub fn finish_setting(self, code: &mut InstructionSink<'_>) {
+        match self {
+            Self::Shared(memory) => code.i32_store(memory.word(abi::SITE)),
+            Self::Global(global) => code.global_set(global),
+        };
+    }
 
-    memory.set(code, abi::ANSWER, abi::SPARE_EDGE);
-    memory.set_to_local(code, abi::REQUEST, function);
-    memory.ring_host(code);
-    memory.set(code, abi::REQUEST, 0);
-    memory.get(code, abi::ANSWER).local_set(found).end();
-
-    code.local_get(slot)
-        .local_get(found)
-        .i32_store(memory.word(abi::slot::EDGE));
-    code.local_get(found).end();
-    editor.add_function(&[I32], &[I32], body)
+    pub fn set_to_local(self, code: &mut InstructionSink<'_>, local: u32) {
+        self.start_setting(code);
+        self.finish_setting(code.local_get(local));
+    }
 }
 
 /// `() -> ticks`. The host may replace its machine code.
@@ -175,8 +131,9 @@ pub(super) fn append_switch(
             .i64_const(abi::CLOCK_PLACEHOLDER as i64)
             .i64_eq()
             .if_(BlockType::Empty);
-        memory.set(code, abi::REQUEST, abi::CLOCK_REQUEST);
-        memory.ring_host(code);
+        memory.set(code, abi::WANTS_TIME, 1);
+        code.i32_const(0).memory_grow(memory.0).drop();
+        memory.set(code, abi::WANTS_TIME, 0);
         code.i32_const(0)
             .i64_load(memory.long(abi::CLOCK_ANSWER))
             .local_set(now)

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use wasm_encoder::InstructionSink;
 
-use super::abi;
-use super::runtime::Memory;
+use super::runtime::{Memory, Site};
 use crate::edit::bytes::{SLACK, append, append_signed, append_unsigned};
 
 pub(super) struct Stencils {
@@ -18,7 +17,7 @@ pub(super) struct Stencils {
 
 impl Stencils {
     /// `node` is the local that holds the function's node.
-    pub fn new(memory: Memory, node: u32) -> Self {
+    pub fn new(memory: Memory, site: Site, node: u32) -> Self {
         let mut code = Vec::with_capacity(2 * SLACK);
         // A part that ends in a number is written with 0, which is one byte, and then loses that.
         let mut part = |trimmed: usize, write: &dyn Fn(&mut InstructionSink<'_>)| {
@@ -34,11 +33,10 @@ impl Stencils {
             code.i64_const(1).i64_add().i64_store(counter);
         });
         let slot = part(1, &|code| {
-            code.i32_const(0).local_get(node).i32_const(0);
+            site.start_setting(code);
+            code.local_get(node).i32_const(0);
         });
-        let site = part(0, &|code| {
-            code.i32_sub().i32_store(memory.word(abi::SITE));
-        });
+        let site = part(0, &|code| site.finish_setting(code.i32_add()));
         code.resize(code.len() + SLACK, 0);
         Self {
             code,
@@ -58,7 +56,7 @@ impl Stencils {
         }
     }
 
-    /// Makes the slot this far below the node the site of the next call.
+    /// Makes the slot this far above the node the site of the next call.
     #[inline]
     pub fn set_site(&self, out: &mut Vec<u8>, slot: u32) {
         append(out, &self.code, self.slot.clone());

@@ -2,7 +2,7 @@ use wasm_encoder::{CodeSection, Function, FunctionSection, Module, TypeSection, 
 use wasmheat_rewrite::pgo::{
     Instrumentation, Instrumenter, Optimized, Optimizer, Profile, Storage, Strategy,
 };
-use wasmheat_rewrite::probes::{self, Costs, Measure};
+use wasmheat_rewrite::probes::{self, Costs, Limits, Measure};
 use wasmheat_rewrite::{Error, heap};
 use wasmparser::{Operator, Validator, WasmFeatures};
 
@@ -42,11 +42,17 @@ pub fn with_fuel(wasm: &[u8]) -> Result<Vec<u8>, Error> {
 }
 
 pub fn with_timing(wasm: &[u8]) -> Result<Vec<u8>, Error> {
-    with_probes(wasm, Measure::Time { threshold: None })
+    with_probes(
+        wasm,
+        Measure::Time {
+            threshold: None,
+            pauses: true,
+        },
+    )
 }
 
 fn with_probes(wasm: &[u8], measure: Measure<'_>) -> Result<Vec<u8>, Error> {
-    let (rewritten, _) = probes::instrument(wasm, measure, 1, &|_| true)?;
+    let (rewritten, _) = probes::instrument(wasm, measure, Limits::default(), 1, &|_| true)?;
     Ok(valid(rewritten.bytes))
 }
 

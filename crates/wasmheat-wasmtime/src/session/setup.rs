@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wasmheat_core::event::Event;
 use wasmheat_core::raw::LabelSets;
 use wasmheat_core::resolve::Options;
+use wasmheat_rewrite::probes::Limits;
 
 use super::mode::{Mode, Sampler};
 use crate::collect::settings::{CommonSettings, ExactSettings, HeapSettings, SamplerSettings};
@@ -60,8 +61,8 @@ impl Default for Settings {
             follows_tasks: false,
             common: CommonSettings {
                 event: Event::default(),
-                max_depth: 4096,
-                max_stacks: 200_000,
+                max_depth: Limits::default().max_depth,
+                max_stacks: Limits::default().max_stacks,
                 epoch_callback: None,
             },
             sampling: SamplerSettings {

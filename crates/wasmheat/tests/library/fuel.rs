@@ -395,7 +395,7 @@ fn a_memory_with_the_limits_of_the_probes_own_is_a_memory_like_any_other() {
 }
 
 #[test]
-fn replacing_the_call_hook_loses_counts_and_says_so() {
+fn replacing_the_call_hook_keeps_the_counts_and_gets_a_note() {
     let guest = Guest::new(fuel(), FIBONACCI);
     let (mut store, run) = guest.instantiate();
     let work = |store: &mut Store<()>| {
@@ -404,7 +404,7 @@ fn replacing_the_call_hook_loses_counts_and_says_so() {
     };
     let (_, profile) = guest.profiler.profile(&mut store, work).unwrap();
     assert!(
-        profile.notes[0].starts_with("178 calls and their cost are missing"),
+        profile.total(0) == 178 && profile.notes[0].starts_with("a store's call hook was replaced"),
         "{:?}",
         profile.notes
     );
@@ -422,7 +422,7 @@ fn a_module_from_another_profiler_runs_and_is_reported_missing() {
     }
     .profile_once(10);
     assert!(
-        result.is_ok() && profile.total(1) == 0 && profile.notes[0].contains("the same profiler"),
+        result.is_ok() && profile.total(1) == 0 && profile.notes[1].contains("the same profiler"),
         "{:?}",
         profile.notes
     );

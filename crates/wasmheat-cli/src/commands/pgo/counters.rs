@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use wasmheat::pgo::{FeedbackCounter, FeedbackCounters};
 
-use super::files::{Destination, is_json, read_json};
 use super::training::{self, Source, read_global};
+use crate::commands::files::{Destination, is_json, read_json};
 use crate::terminal;
 
 /// How many of the counters with the most wrong guesses are listed.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use wasmheat::{Wasm, pgo};
 
-use super::files::Destination;
+use crate::commands::files::Destination;
 use crate::terminal;
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use wasmheat::pgo::Profile;
 
-use super::files::{Destination, read_profile};
+use crate::commands::files::{Destination, read_profile};
 
 #[derive(Args)]
 pub struct Arguments {

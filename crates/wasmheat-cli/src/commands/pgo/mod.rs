@@ -1,7 +1,6 @@
 //! `wasmheat pgo`
 
 mod counters;
-mod files;
 mod instrument;
 mod merge;
 mod optimize;

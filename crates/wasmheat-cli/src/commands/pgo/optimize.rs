@@ -8,9 +8,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wasmheat::Wasm;
 use wasmheat::pgo::{self, Optimizer, Pass};
 
-use super::files::{Destination, read_profile};
 use super::instrument::WinlinerTables;
 use super::report::{self, Report};
+use crate::commands::files::{Destination, read_profile};
 use crate::terminal;
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use clap::Args;
 use wasmheat::{Profiler, Wasm};
 use wasmtime::{Config, Engine, Instance, Linker, Store, Val};
 
-use super::files::Destination;
+use crate::commands::files::Destination;
 use crate::engine::options::Probes;
 use crate::input::values::duration;
 use crate::runner::guest::{self, Guest, GuestFile, Hooks, Host, Loader};

@@ -1,34 +1,24 @@
-//! Recording a program until it ends, the time is up, or a signal comes.
+//! Sampling a host of Wasmtime until it ends, the time is up, or a signal comes.
 
-use std::ffi::c_int;
 use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGQUIT};
-use signal_hook::low_level::emulate_default_handler;
 use wasmheat::http::{Pprof, Push, Pusher};
 use wasmheat::profile::Format;
 use wasmheat::{Error, Wasm};
 use wasmheat_record::{Recorder, Settings};
 
+use super::program::{self, GRACE, wait_until};
 use super::{Arguments, Event};
-use crate::input::sources::Sources;
-use crate::output::{self, Output, Report};
+use crate::output::Output;
 use crate::runner::live::{self, Live};
 use crate::runner::outcome::Outcome;
-use crate::runner::supervise::signals::{CHECK_INTERVAL, Signals};
+use crate::runner::supervise::signals::Signals;
 use crate::terminal;
-
-/// A signal to our process group reaches the program too, which gets this long to end by it.
-const GRACE: Duration = Duration::from_secs(1);
-/// What a shell gives a command that it cannot find, and one that it cannot run.
-const NOT_FOUND_STATUS: u8 = 127;
-const NOT_EXECUTABLE_STATUS: u8 = 126;
 
 impl live::Source for Recorder {
     fn pprof(&self) -> Pprof {
@@ -43,17 +33,7 @@ impl live::Source for Recorder {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let words = command_line(arguments);
     let program = Path::new(words.first().map_or("", String::as_str));
-    // Linkers mark a module as executable, and the C library would then hand it to a shell.
-    if arguments.pid.is_none()
-        && program
-            .extension()
-            .is_some_and(|it| it == "wasm" || it == "wat")
-    {
-        let advice = "give the program that loads it, or use `wasmheat run`";
-        let error = anyhow!("cannot run {}, as it is wasm; {advice}", program.display());
-        return Ok(terminal::fail(&error, NOT_EXECUTABLE_STATUS.into()));
-    }
-    let outputs = outputs(arguments, program)?;
+    let outputs = arguments.outputs(program)?;
     let settings = settings(arguments, &outputs)?;
     let mut live = Live::prepare(&arguments.live, &arguments.shown.application(program))?;
 
@@ -64,7 +44,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             command.args(&arguments.command[1..]);
             match Recorder::spawn(settings, command) {
                 Ok((recorder, child)) => (recorder, Some(child)),
-                Err(error) => return not_started(error, program),
+                Err(Error::System {
+                    action: wasmheat_record::STARTING,
+                    source,
+                }) => {
+                    return Ok(program::not_started(&source, program));
+                }
+                Err(error) => return Err(error.into()),
             }
         }
     };
@@ -96,18 +82,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (profile, ownership) = (recorder.finish(), &arguments.shown.ownership);
     let is_written =
         Outcome::deliver(Some(profile), outputs, live, ownership, arguments.quiet).report();
-    let own_status = if is_written {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    };
-    match child.map(|child| wait_for(child, &signals)).transpose()? {
-        Some(status) if !status.success() => Ok(match status.signal() {
-            Some(signal) => die_of(signal),
-            None => ExitCode::from(status.code().unwrap_or(1) as u8),
-        }),
-        _ => Ok(own_status),
-    }
+    let status = child.map(|child| wait_for(child, &signals)).transpose()?;
+    Ok(program::status(status, is_written))
 }
 
 /// The program's own, if we attach to it.
@@ -127,34 +103,11 @@ fn command_line(arguments: &Arguments) -> Vec<String> {
     .collect()
 }
 
-fn outputs(arguments: &Arguments, program: &Path) -> Result<Vec<Output>> {
-    let paths = arguments
-        .output
-        .iter()
-        .map(|it| output::fill_in(it, program, arguments.pid.unwrap_or_else(std::process::id)));
-    let report = Report {
-        sources: Sources {
-            folders: arguments.folders.clone(),
-            module: arguments.module.clone(),
-            symbols: None,
-        },
-        corrections: arguments.shown.ownership.corrections(),
-        keeps_sample_type: false,
-    };
-    let named = Vec::from_iter(arguments.command.iter().map(PathBuf::from));
-    let outputs = output::check(&Vec::from_iter(paths), &named, &report)?;
-    ensure!(
-        outputs.iter().all(|it| !it.has_format(Format::Pulley)),
-        "a .data file holds Pulley's bytecode, which `wasmheat record` does not see"
-    );
-    Ok(outputs)
-}
-
 fn settings(arguments: &Arguments, outputs: &[Output]) -> Result<Settings> {
     let (mut settings, shown) = (Settings::default(), &arguments.shown);
     settings.event = match arguments.event {
-        Event::Cpu => wasmheat::Event::Cpu,
         Event::Wall => wasmheat::Event::Wall,
+        _ => wasmheat::Event::Cpu,
     };
     settings.frequency = arguments.frequency.unwrap_or(settings.frequency);
     if let Some(bytes) = arguments.stack_bytes {
@@ -172,32 +125,6 @@ fn settings(arguments: &Arguments, outputs: &[Output]) -> Result<Settings> {
     Ok(settings)
 }
 
-fn not_started(error: Error, program: &Path) -> Result<ExitCode> {
-    let Error::System {
-        action: wasmheat_record::STARTING,
-        source,
-    } = error
-    else {
-        return Err(error.into());
-    };
-    let status = match source.kind() {
-        io::ErrorKind::NotFound => NOT_FOUND_STATUS,
-        _ => NOT_EXECUTABLE_STATUS,
-    };
-    terminal::error(&anyhow!("cannot run {}: {source}", program.display()));
-    Ok(status.into())
-}
-
-fn wait_until(timeout: Option<Duration>, mut is_over: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_over() {
-        match timeout.map_or(CHECK_INTERVAL, |it| it.saturating_sub(start.elapsed())) {
-            Duration::ZERO => return,
-            left => std::thread::sleep(left.min(CHECK_INTERVAL)),
-        }
-    }
-}
-
 /// We never signal the program. If a signal that was for us alone comes first, that is the status.
 fn wait_for(mut child: Child, signals: &Signals) -> io::Result<ExitStatus> {
     let is_from_keyboard = |it| matches!(it, SIGINT | SIGQUIT) && io::stdin().is_terminal();
@@ -209,16 +136,4 @@ fn wait_for(mut child: Child, signals: &Signals) -> io::Result<ExitStatus> {
         terminal::warning(&format!("process {} is left running", child.id()));
         ExitStatus::from_raw(for_us().unwrap_or_default())
     }))
-}
-
-/// Only so can a shell tell that the program was killed.
-fn die_of(signal: c_int) -> ExitCode {
-    // Our core dump would take the place of the program's.
-    let none = Rlimit {
-        current: Some(0),
-        maximum: Some(0),
-    };
-    let _ = setrlimit(Resource::Core, none);
-    let _ = emulate_default_handler(signal);
-    ExitCode::from(128 + signal as u8)
 }

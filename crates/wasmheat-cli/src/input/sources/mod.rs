@@ -16,7 +16,8 @@ pub use self::symbols::Symbols;
 use crate::engine::Backend;
 
 const HEADING: &str = "Listing options";
-const MODULE_HELP: &str = "The module that was profiled, if it has moved. Repeatable";
+const MODULE_HELP: &str =
+    "The module that was profiled, if it has moved or the profile is a .cpuprofile. Repeatable";
 const SYMBOLS_HELP: &str = "Name the frames of a stripped module from its unstripped build, debug file, source map or symbol map";
 pub const BASE_SYMBOLS_HELP: &str = "The same as --symbols, for a base of another build";
 
@@ -81,6 +82,14 @@ impl Sources {
         finder.toolchain = Some(Box::new(Wasmtime));
         finder
     }
+}
+
+/// The module with the symbols of the first of `files` that fits it, if one does.
+pub fn with_fitting_symbols(wasm: Wasm, files: &[PathBuf]) -> Wasm {
+    let fitting = files
+        .iter()
+        .find_map(|file| wasm.clone().with_symbols(file).ok());
+    fitting.unwrap_or(wasm)
 }
 
 pub fn file(text: &str) -> Result<PathBuf> {

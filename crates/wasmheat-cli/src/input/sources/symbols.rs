@@ -1,4 +1,4 @@
-//! `--symbols`, for profiles that have been recorded already.
+//! `--symbols`, and `--module` for a `.cpuprofile`: naming the frames of profiles that have been recorded already.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
+use wasmheat::profile::internal::V8_NAMES_NOTE;
 use wasmheat::{Profile, Wasm};
 use wasmheat_report::Finder;
 
@@ -34,7 +35,14 @@ impl Symbols {
         }
     }
 
-    pub fn apply(&mut self, profile: Profile) -> Result<Profile> {
+    pub fn apply(&mut self, mut profile: Profile) -> Result<Profile> {
+        for module in &self.finder.modules {
+            if profile.notes.iter().any(|note| note == V8_NAMES_NOTE) {
+                profile = Wasm::from_file(module)?
+                    .name_v8_frames(&profile)
+                    .unwrap_or(profile);
+            }
+        }
         let Some(symbols) = &self.finder.symbols else {
             return Ok(profile);
         };

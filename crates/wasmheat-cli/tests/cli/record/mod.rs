@@ -146,7 +146,11 @@ fn assert_whole(profile: &Profile) {
 fn what_cannot_be_recorded_is_refused_before_anything_runs() {
     let sandbox = Sandbox::new();
     for (options, status, cause) in [
-        ("-e fuel", 2, "possible values: cpu, wall"),
+        ("-e calls", 2, "possible values: cpu, wall, fuel"),
+        ("-e fuel --host wasmtime", 1, "use `wasmheat instrument`"),
+        ("-e fuel --timeout 1s", 1, "--timeout is only for sampling"),
+        ("-e pgo", 1, "as in -o profile.json"),
+        ("--allocator f(size)", 1, "only for the heap event"),
         ("--pid 1", 2, "cannot be used with"),
         ("--frequency 0", 1, "must be from 1 to 20000 Hz, not 0"),
         ("--stack-bytes 1MiB", 1, "the copy of a stack must be from"),

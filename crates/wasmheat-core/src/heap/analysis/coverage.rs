@@ -162,6 +162,24 @@ impl Coverage {
         }
     }
 
+    /// The same, by the ids that a standalone module's tripwires have.
+    pub(crate) fn note_lasting_tripwires(&mut self, wasm: &Wasm, ids: impl Iterator<Item = u32>) {
+        self.note_suspects(wasm, &Suspects::of_lasting_ids(wasm, ids));
+    }
+
+    /// Adds what was judged of a standalone module when it was made.
+    pub(crate) fn add_judged(
+        &mut self,
+        sees_allocations: bool,
+        misses_frees: bool,
+        mut notes: Vec<String>,
+    ) {
+        self.sees_allocations |= sees_allocations;
+        self.misses_frees |= misses_frees;
+        notes.retain(|note| !self.notes.contains(note));
+        self.notes.append(&mut notes);
+    }
+
     /// Adds another guest's.
     fn add(&mut self, other: &Self) {
         self.sees_allocations |= other.sees_allocations;

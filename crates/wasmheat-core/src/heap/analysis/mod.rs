@@ -8,7 +8,7 @@ mod unseen_heaps;
 
 use std::collections::{HashMap, HashSet};
 
-use wasmheat_rewrite::heap::{self, Plan, ProbedModule};
+use wasmheat_rewrite::heap::{self, Plan, ProbedModule, Tripwire};
 
 pub use self::coverage::Coverage;
 use self::inlining::Suspects;
@@ -76,6 +76,13 @@ impl HeapAnalysis {
             }
         }));
         Ok((analysis, plans))
+    }
+
+    /// Gives a module's tripwires ids that a later release can read without this analysis.
+    pub(crate) fn make_tripwires_lasting(&self, wasm: &Wasm, tripwires: &mut [Tripwire]) {
+        for tripwire in tripwires {
+            tripwire.id = self.suspects.lasting_id(wasm, tripwire.id);
+        }
     }
 
     /// Takes note that the code at a tripwire has run outside the allocators.

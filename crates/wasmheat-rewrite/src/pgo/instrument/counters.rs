@@ -10,12 +10,12 @@ use wasm_encoder::{BlockType, ExportKind, InstructionSink, ValType};
 
 use super::manifest::Manifest;
 use super::places::places;
-use super::store::{Store, add_function};
 use super::{Instrumentation, Storage, Subject};
 use crate::Error;
 use crate::edit::editor::ModuleEditor;
 use crate::edit::edits::Edits;
 use crate::edit::limits;
+use crate::edit::words::{Store, add_function};
 
 pub(super) const SLOTS: u32 = 8;
 pub(super) const UNSLOTTED: u32 = 2 * SLOTS;

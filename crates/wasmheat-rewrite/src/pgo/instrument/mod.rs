@@ -3,8 +3,6 @@
 mod counters;
 mod manifest;
 mod places;
-mod renumber;
-mod store;
 mod winliner;
 
 use std::collections::BTreeSet;
@@ -15,11 +13,12 @@ use wasmparser::{Operator, Parser, WasmModuleResources};
 
 pub use self::manifest::Instrumentation;
 use self::manifest::Manifest;
+use super::Error;
 use super::survey::Survey;
-use super::{Error, customs};
 use crate::edit::body::Body;
+use crate::edit::customs;
 use crate::edit::editor::{ModuleEditor, NewBody};
-use crate::edit::edits::Edits;
+use crate::edit::edits::{Edits, Prologue};
 use crate::edit::indexed::Inner;
 use crate::edit::module::Module;
 use crate::edit::output::Output;
@@ -201,6 +200,6 @@ impl Subject<'_> {
                 at_site(code, self.survey.sites[&offset], callee);
             });
         }
-        Ok(edits.finish(&[], &[]))
+        Ok(edits.finish(&Prologue::default()))
     }
 }

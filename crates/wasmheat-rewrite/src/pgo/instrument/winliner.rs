@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use wasm_encoder::{ExportKind, InstructionSink, ValType};
 
 use super::Subject;
-use super::renumber::renumber;
 use crate::edit::editor::ModuleEditor;
 use crate::edit::module::Module;
+use crate::edit::renumber::renumber;
 use crate::pgo::Error;
 use crate::pgo::profile::three_global_names;
 
@@ -53,11 +53,12 @@ pub(super) fn host_calls(
 
 /// `wasm` is what [`host_calls`] made of `original`.
 pub(super) fn move_import_into_place(wasm: &[u8], original: &Module<'_>) -> Result<Vec<u8>, Error> {
-    renumber(wasm, &|function| match function {
+    let new_index = |function| match function {
         _ if function == original.function_count() => original.imported_functions,
         _ if function < original.imported_functions => function,
         _ => function.saturating_add(1),
-    })
+    };
+    renumber(wasm, &new_index, &new_index)
 }
 
 fn probe_sites(

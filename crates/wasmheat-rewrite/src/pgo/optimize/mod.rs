@@ -18,7 +18,8 @@ use std::collections::BTreeSet;
 
 pub use self::report::{Action, Decision, Optimized, Reason};
 use super::survey::Survey;
-use super::{Error, Instrumentation, Profile, customs};
+use super::{Error, Instrumentation, Profile};
+use crate::edit::customs;
 use crate::edit::indexed::Inner;
 
 /// A deeper nest would gain nothing, and takes stack to build.

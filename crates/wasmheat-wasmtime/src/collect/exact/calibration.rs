@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use wasmheat_core::error::Error;
+use wasmheat_core::exact::Overhead;
 use wasmheat_core::raw::RawFrame;
 use wasmheat_core::wasm::Wasm;
 use wasmheat_profile::internal::Filter;
@@ -17,17 +18,10 @@ use crate::engine::store::AnyStore;
 const CALLS: u32 = 4000;
 const TRIALS: usize = 9;
 
-/// The nanoseconds that probes add to an interval, by the probe that ends it.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Overhead {
-    pub before_entry: f64,
-    pub before_exit: f64,
-}
-
 pub(super) fn check_engine(engine: &Engine, factory: &ExactFactory) -> Result<(), Error> {
     let refuse = |reason: &str| Err(Error::Settings(format!("exact profiles need {reason}")));
     if engine.get_pooling_config().is_some() {
-        return refuse("an engine without the pooling allocator");
+        return refuse("an engine without the pooling allocator, or a module from `standalone`");
     }
     if engine.get_memory_reservation() < MEMORY_BYTES.into() && !engine.get_memory_may_move() {
         return refuse("an engine whose memories may move, or reserve 1 GiB");

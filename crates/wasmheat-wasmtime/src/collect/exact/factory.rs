@@ -8,17 +8,17 @@ use std::sync::{Arc, Mutex, OnceLock};
 use wasmheat_core::coverage::RawCoverage;
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
-use wasmheat_core::fuel::join_by_line;
+use wasmheat_core::exact::{Function, Overhead, Timing};
 use wasmheat_core::guest::GuestId;
 use wasmheat_core::sync::lock;
 use wasmheat_core::wasm::Wasm;
 use wasmheat_profile::internal::Filter;
 use wasmheat_rewrite::probes::abi::COUNTER_IDS;
-use wasmheat_rewrite::probes::{self, Charge, Layout, Measure, ProbedModule};
+use wasmheat_rewrite::probes::{self, Limits, Measure, ProbedModule};
 use wasmheat_wasm::FileOffset;
 use wasmtime::{Config, Engine};
 
-use super::calibration::{self, Overhead};
+use super::calibration;
 use super::memory::Arena;
 use super::stopwatch::Stopwatch;
 use super::store::StoreState;
@@ -40,7 +40,7 @@ pub struct ExactFactory {
     /// A function that it hides is not timed.
     filter: Filter,
     pub(super) stopwatch: Stopwatch,
-    pub(super) overhead: OnceLock<Overhead>,
+    overhead: OnceLock<Overhead>,
     /// Those that can run probes.
     engines: EngineSet,
     costs: FuelCosts,
@@ -63,25 +63,6 @@ struct Module {
     probed: ProbedModule,
     instantiation_fuel: u64,
     has_uncounted_adapters: bool,
-}
-
-/// What a function's id stands for.
-pub(super) struct Function {
-    pub id: u32,
-    pub layout: Layout,
-    pub kind: Kind,
-    charges_by_line: OnceLock<Vec<Charge>>,
-}
-
-pub(super) enum Kind {
-    Body {
-        guest: GuestId,
-        wasm: Wasm,
-        start: FileOffset,
-    },
-    Instantiation {
-        fuel: u64,
-    },
 }
 
 impl CollectorFactory for ExactFactory {
@@ -139,10 +120,21 @@ impl ExactFactory {
         match self.common.event {
             Event::Calls => Measure::Time {
                 threshold: self.settings.sample_threshold(),
+                // An embedder may count the readings of its clock.
+                pauses: self.settings.clock.is_none(),
             },
             Event::Coverage => Measure::Coverage,
             _ => Measure::Fuel(&self.costs),
         }
+    }
+
+    /// `None` unless calls are timed.
+    pub(super) fn timing(&self) -> Option<Timing> {
+        (self.common.event == Event::Calls).then(|| Timing {
+            sample_ratio: self.settings.sample_ratio,
+            nanoseconds_per_tick: self.stopwatch.nanoseconds_per_tick(),
+            overhead: self.overhead.get().copied().unwrap_or_default(),
+        })
     }
 
     /// Checks an engine, and finds out what probes cost there.
@@ -169,8 +161,12 @@ impl ExactFactory {
                 || (wasm.symbolizer().frames(FileOffset(body as u32)).pop())
                     .is_none_or(|frame| filter.shows(&frame.name))
         };
+        let limits = Limits {
+            max_stacks: self.common.max_stacks,
+            max_depth: self.common.max_depth,
+        };
         let (rewritten, probed) =
-            probes::instrument(wasm.bytes(), self.measure(), first_id, &is_timed)
+            probes::instrument(wasm.bytes(), self.measure(), limits, first_id, &is_timed)
                 .map_err(|cause| wasm.error(cause.to_string()))?;
         let failed = |cause: wasmtime::Error| {
             wasm.error(format!("it does not compile with probes: {cause:#}"))
@@ -275,20 +271,6 @@ impl ExactFactory {
         )))
     }
 
-    /// `None` for an instantiation. A store keeps its functions, and one that was removed and
-    /// compiled again has the same id in another guest.
-    pub(super) fn guest_of(&self, function: &Function) -> Option<GuestId> {
-        match self
-            .function(function.id)
-            .as_deref()
-            .unwrap_or(function)
-            .kind
-        {
-            Kind::Body { guest, .. } => Some(guest),
-            Kind::Instantiation { .. } => None,
-        }
-    }
-
     pub(super) fn function(&self, id: u32) -> Option<Arc<Function>> {
         let mut probed_modules = lock(&self.probed_modules);
         if let Some(known) = probed_modules.functions.get(&id) {
@@ -296,46 +278,14 @@ impl ExactFactory {
         }
         let module = (probed_modules.modules.iter())
             .find(|module| (module.probed.ids.start..=module.probed.ids.end).contains(&id))?;
-        let Module {
-            guest,
-            wasm,
-            probed,
-            ..
-        } = module;
-        let (layout, kind) = if id == probed.ids.end {
-            (
-                Layout::default(),
-                Kind::Instantiation {
-                    fuel: module.instantiation_fuel,
-                },
-            )
-        } else {
-            let body = wasm.binary().function_range(
+        let function = Arc::new(match id - module.probed.ids.start {
+            _ if id == module.probed.ids.end => Function::instantiation(module.instantiation_fuel),
+            body => Function::read(
+                (module.guest, &module.wasm),
                 module.position,
-                probed.imported_functions + (id - probed.ids.start),
-            )?;
-            let bytes = body.start.0 as usize..body.end.0 as usize;
-            let layout = Layout::read(
-                wasm.bytes(),
-                bytes,
-                probed.imported_functions,
+                body,
                 self.measure(),
-            )
-            .ok()?;
-            (
-                layout,
-                Kind::Body {
-                    guest: *guest,
-                    wasm: wasm.clone(),
-                    start: body.start,
-                },
-            )
-        };
-        let function = Arc::new(Function {
-            id,
-            layout,
-            kind,
-            charges_by_line: OnceLock::new(),
+            )?,
         });
         probed_modules.functions.insert(id, function.clone());
         Some(function)
@@ -343,19 +293,7 @@ impl ExactFactory {
 
     /// The probe memory of `store`, made on first use.
     pub(super) fn store_state(&self, store: &dyn StoreView) -> Result<Arc<StoreState>, Error> {
-        let make = || StoreState::new(store.engine(), self);
+        let make = || StoreState::new(store.engine());
         self.stores.get_or_make(store.address(), make)
-    }
-}
-
-impl Function {
-    /// The charges, with those of one count and one source line joined at the first of them.
-    pub fn charges_by_line(&self) -> &[Charge] {
-        self.charges_by_line.get_or_init(|| {
-            let Kind::Body { wasm, .. } = &self.kind else {
-                return Vec::new();
-            };
-            join_by_line(&self.layout.charges, &mut wasm.symbolizer())
-        })
     }
 }

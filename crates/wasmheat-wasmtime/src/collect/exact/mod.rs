@@ -6,11 +6,9 @@
 mod calibration;
 mod factory;
 mod memory;
-mod places;
 mod stopwatch;
 mod store;
 mod totals;
-mod tree;
 
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
@@ -20,11 +18,13 @@ use wasmheat_core::event::Event;
 use wasmheat_core::raw::{LabelCell, LabelSet};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
+use wasmheat_rewrite::probes::abi;
 use wasmtime::UpdateDeadline;
 
 pub use self::factory::ExactFactory;
+use self::memory::Arena;
 pub use self::memory::CounterMemories;
-use self::store::{Hook, StoreProbes, StoreState};
+use self::store::{Hook, StoreState};
 use self::totals::{CounterSnapshot, Totals};
 use super::{Collector, Labelling, Observation, Work, Worker};
 use crate::engine::store::{AnyStore, CallHook};
@@ -44,7 +44,7 @@ struct State {
 /// Probes count all the time. A store's share of a recording is what it has added since.
 struct Observed {
     store_state: Weak<StoreState>,
-    probes: Arc<StoreProbes>,
+    arena: Arc<Arena>,
     baseline: CounterSnapshot,
     /// Those of its first observation.
     labels: Option<LabelSet>,
@@ -87,21 +87,21 @@ impl ExactCollector {
         if !state
             .stores
             .iter()
-            .any(|known| Arc::ptr_eq(&known.probes, &store_state.probes))
+            .any(|known| Arc::ptr_eq(&known.arena, &store_state.arena))
         {
             for gone in state
                 .stores
                 .extract_if(.., |known| known.store_state.strong_count() == 0)
             {
                 if let Some(totals) = &mut state.totals {
-                    totals.add(&gone.probes, &gone.baseline, gone.labels, &self.factory);
+                    totals.add(&gone.arena, &gone.baseline, gone.labels, &self.factory);
                 }
             }
             let baseline = (state.totals.as_ref())
-                .map(|_| CounterSnapshot::of(&store_state.probes, &self.factory));
+                .map(|_| CounterSnapshot::of(&store_state.arena, &self.factory));
             state.stores.push(Observed {
                 store_state: Arc::downgrade(&store_state),
-                probes: store_state.probes.clone(),
+                arena: store_state.arena.clone(),
                 baseline: baseline.unwrap_or_default(),
                 labels: labels.own,
             });
@@ -118,7 +118,7 @@ impl ExactCollector {
             return Recorded::default();
         };
         for store in stores {
-            totals.add(&store.probes, &store.baseline, store.labels, &self.factory);
+            totals.add(&store.arena, &store.baseline, store.labels, &self.factory);
         }
         totals.finish(&self.factory)
     }
@@ -126,17 +126,27 @@ impl ExactCollector {
 
 impl Observation for ExactObservation {
     fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
-        memory::lend(&self.store_state, || work(waker))
+        let StoreState {
+            arena, hook_token, ..
+        } = &*self.store_state;
+        let has_hook = || Arc::strong_count(hook_token) > 1;
+        let (had_hook, poll) = (has_hook(), memory::lend(&self.store_state, || work(waker)));
+        if had_hook && !has_hook() {
+            arena.set_long(abi::LOST_HOOKS, arena.long(abi::LOST_HOOKS) + 1);
+        }
+        poll
     }
 
     fn call_hooks(&self) -> Vec<CallHook> {
-        // Coverage has no tree to grow, and no state to keep right.
+        // Coverage has no state to keep right.
         if self.factory.common.event == Event::Coverage {
             return Vec::new();
         }
         let mut hook = Hook::new(&self.factory, &self.store_state);
         hook.task_labels = self.task_labels.clone();
+        let token = self.store_state.hook_token.clone();
         vec![Box::new(move |_, transition| {
+            let _ = &token;
             hook.on_transition(transition)
         })]
     }
@@ -164,7 +174,7 @@ impl Collector for ExactCollector {
             .stores
             .retain(|store| store.store_state.strong_count() > 0);
         for store in &mut state.stores {
-            store.baseline = CounterSnapshot::of(&store.probes, &self.factory);
+            store.baseline = CounterSnapshot::of(&store.arena, &self.factory);
         }
         Ok(None)
     }

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use wasmheat_core::fuel::ENTRY_FUEL;
 use wasmheat_rewrite::probes::Costs;
 use wasmtime::OperatorCost;
 use wasmtime_environ::wasmparser::{Operator, Parser, Validator, WasmFeatures};
@@ -11,9 +12,6 @@ use wasmtime_environ::{
     MemorySegmentOffset, ModuleEnvironment, ModuleStartup, ModuleTypesBuilder, StaticModuleIndex,
     TableInitialValue, TableSegmentElements, Tunables, VariableOperatorCost,
 };
-
-/// What a function costs before its first instruction, whatever the table says.
-pub const ENTRY_FUEL: u64 = 1;
 
 pub struct FuelCosts(pub OperatorCost);
 

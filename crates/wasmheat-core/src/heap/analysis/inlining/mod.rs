@@ -18,8 +18,9 @@ use self::ranges::Ranges;
 use self::state::{State, bases};
 use crate::heap::allocators;
 use crate::heap::analysis::survey::{Found, InlinedCopy, Survey};
+use crate::wasm::Wasm;
 
-/// What a suspect does unseen.
+/// What a suspect does unseen. Dumps store their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hidden {
     Allocations,
@@ -62,6 +63,34 @@ impl Suspects {
         tripwires.collect()
     }
 
+    /// The suspect's offset in the code section, then a bit if it is certain, and two for what it hides.
+    pub fn lasting_id(&self, wasm: &Wasm, tripwire: u32) -> u32 {
+        let suspect = &self.all[tripwire as usize];
+        let offset = suspect.code.start - code_start(wasm);
+        offset << 3 | u32::from(suspect.is_certain) << 2 | suspect.hides as u32
+    }
+
+    /// Those that have run, by their [lasting ids](Self::lasting_id).
+    pub fn of_lasting_ids(wasm: &Wasm, ids: impl Iterator<Item = u32>) -> Self {
+        use Hidden::*;
+        let mut suspects = Self::default();
+        for id in ids {
+            let start = code_start(wasm).saturating_add(id >> 3);
+            let hides = [Allocations, Frees, Wrapping, SomeWrapping][id as usize & 3];
+            suspects.all.push(Suspect {
+                code: start..start,
+                hides,
+                allocator: match hides {
+                    Allocations | Frees => "an allocator".to_owned(),
+                    Wrapping | SomeWrapping => wasm.name.clone(),
+                },
+                is_certain: id & 4 != 0,
+            });
+            suspects.note_run(suspects.all.len() as u64 - 1);
+        }
+        suspects
+    }
+
     pub fn note_run(&self, tripwire: u64) {
         if let Some(suspect) = self.all.get(tripwire as usize) {
             self.first_run[suspect.hides as usize].get_or_init(|| tripwire as usize);
@@ -71,6 +100,10 @@ impl Suspects {
     pub fn first_run(&self, hides: Hidden) -> Option<&Suspect> {
         Some(&self.all[*self.first_run[hides as usize].get()?])
     }
+}
+
+fn code_start(wasm: &Wasm) -> u32 {
+    (wasm.binary.modules().first()).map_or(0, |module| module.code.start as u32)
 }
 
 fn suspects(survey: &Survey<'_>) -> Vec<Suspect> {

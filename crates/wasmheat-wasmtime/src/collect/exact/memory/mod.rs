@@ -56,7 +56,7 @@ unsafe impl MemoryCreator for Creator {
         }
         let store_state = ScopeStack::with_innermost(&SCOPES, |scope| Arc::clone(scope));
         let store_state = store_state.ok_or("a module with wasmheat's probes must be instantiated inside Profiler::observe or Profiler::profile")?;
-        let arena = &store_state.probes.arena;
+        let arena = &store_state.arena;
         if arena.region.capacity() < reserved || arena.guard < guard {
             return Err(
                 "a module with wasmheat's probes was instantiated on another engine than the observed store's"
@@ -85,7 +85,7 @@ unsafe impl LinearMemory for ProbeMemory {
     }
 
     fn as_ptr(&self) -> *mut u8 {
-        self.0.probes.arena.region.base()
+        self.0.arena.region.base()
     }
 }
 

@@ -1,16 +1,17 @@
-//! Where the nodes of a store's tree lie among raw stacks.
+//! Where the nodes of a tree lie among raw stacks.
 
-use wasmheat_core::raw::{LabelSet, Marker, NodeId, RawFrame, RawProfile};
-use wasmheat_wasm::FileOffset;
+use wasmheat_rewrite::probes::{Call, Target};
 
-use super::ExactFactory;
-use super::factory::Kind;
-use super::tree::{FunctionStack, Link, Node, Tree};
+use super::function::Kind;
+use super::tree::{FunctionStack, Link, Node, Owner, Tree};
+use crate::raw::{LabelSet, Marker, NodeId, RawFrame, RawProfile};
 
-pub(super) struct Places<'a> {
+pub(crate) struct Places<'a> {
     tree: &'a Tree,
     labels: Option<LabelSet>,
-    factory: &'a ExactFactory,
+    /// Whether a callee under an import was called back by the host. In a store, the host has a
+    /// node of its own for that, and such a callee is another module's.
+    is_standalone: bool,
     /// For each node so far, the raw stack of its caller.
     callers: Vec<NodeId>,
     /// For each stack of functions that has been needed, its raw stack without lines.
@@ -18,11 +19,11 @@ pub(super) struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(tree: &'a Tree, labels: Option<LabelSet>, factory: &'a ExactFactory) -> Self {
+    pub fn new(tree: &'a Tree, labels: Option<LabelSet>, is_standalone: bool) -> Self {
         Self {
             tree,
             labels,
-            factory,
+            is_standalone,
             callers: Vec::with_capacity(tree.nodes.len()),
             paths: vec![None; tree.stacks.len()],
         }
@@ -54,7 +55,7 @@ impl<'a> Places<'a> {
             Link::Folded => return raw.stack(self.labels, &[RawFrame::Marker(Marker::Folded)]),
             Link::Task(labels) => return raw.stack(Some(labels), &[]),
             Link::AnyPath(stack) => return self.paths[stack as usize].expect("`add` has made it"),
-            Link::Call(owner, call) => (owner as usize, Some(call)),
+            Link::Call(owner, call) => (owner as usize, call),
             Link::AnyCall(owner) => (owner as usize, None),
         };
         let stack = &self.tree.stacks[self.tree.nodes[owner].stack as usize];
@@ -67,20 +68,21 @@ impl<'a> Places<'a> {
         &self,
         caller: NodeId,
         stack: &FunctionStack,
-        call: Option<u32>,
+        call: Option<Call>,
         raw: &mut RawProfile,
     ) -> NodeId {
-        if matches!(stack.link, Link::Task(_)) {
-            return caller;
+        let frame = match &stack.owner {
+            Owner::Host if matches!(stack.link, Link::Task(_)) => return caller,
+            Owner::Function(it) if matches!(it.kind, Kind::Body { .. }) => {
+                it.frame(call.map(|call| call.offset))
+            }
+            Owner::Host | Owner::Function(_) => RawFrame::Exit,
+            Owner::Unknown => RawFrame::Marker(Marker::Unregistered),
+        };
+        let site = raw.child(caller, frame);
+        match self.is_standalone && call.is_some_and(|call| call.target == Target::Import) {
+            true => raw.child(site, RawFrame::Exit),
+            false => site,
         }
-        let frame = stack.function.as_deref().and_then(|function| {
-            let offset = match (call, &function.kind) {
-                (Some(call), _) => FileOffset(function.layout.calls.get(call as usize)?.offset),
-                (None, Kind::Body { start, .. }) => *start,
-                (None, Kind::Instantiation { .. }) => return None,
-            };
-            Some(RawFrame::Wasm(self.factory.guest_of(function)?, offset))
-        });
-        raw.child(caller, frame.unwrap_or(RawFrame::Exit))
     }
 }

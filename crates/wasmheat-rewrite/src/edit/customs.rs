@@ -11,7 +11,7 @@ use crate::edit::output::Output;
 /// Writes a module, and adds the names of the custom sections that had to go to `dropped`.
 ///
 /// `stale` are the names that are wrong in a function with a new body.
-pub(super) fn write_module<'a>(
+pub(crate) fn write_module<'a>(
     editor: ModuleEditor<'a>,
     out: &mut Output<'a>,
     stale: &[Inner],

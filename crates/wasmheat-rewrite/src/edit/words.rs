@@ -8,7 +8,7 @@ use crate::edit::editor::ModuleEditor;
 const GLOBALS_PER_READER: u32 = 256;
 
 #[derive(Clone, Copy)]
-pub(super) enum Store {
+pub(crate) enum Store {
     /// Word 0 is the global of this index.
     Globals(u32),
     /// Word 0 is at address 0 of the memory of this index.
@@ -101,7 +101,7 @@ impl Store {
 }
 
 /// Adds a function that has one `i64` local after its parameters.
-pub(super) fn add_function(
+pub(crate) fn add_function(
     editor: &mut ModuleEditor<'_>,
     parameters: &[ValType],
     results: &[ValType],

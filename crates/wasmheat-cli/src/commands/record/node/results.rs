@@ -1,0 +1,143 @@
+//! What a program on Node has left in the folder of its recording.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use wasmheat::profile::internal::{Filter, SKIPPED_FRAME};
+use wasmheat::profile::{FrameKind, Label, LabelValue};
+use wasmheat::standalone::Resolver;
+use wasmheat::{Profile, Wasm, pgo};
+
+use crate::commands::files::read_profile;
+use crate::commands::record::{Arguments, Event};
+use crate::commands::resolve;
+use crate::input::sources::with_fitting_symbols;
+use crate::runner::options::Shown;
+
+/// A smaller module that cannot get probes is taken for a test of the engine's features.
+const MIN_MODULE_BYTES: usize = 256;
+
+pub struct Results {
+    modules: Vec<Wasm>,
+    files: Vec<PathBuf>,
+    /// What was lost.
+    pub notes: Vec<String>,
+}
+
+impl Results {
+    pub fn read(folder: &Path, arguments: &Arguments) -> Result<Self> {
+        let entries = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+        let mut paths = entries.collect::<Result<Vec<_>>>()?;
+        paths.sort();
+        let ending_in = |ending| {
+            paths
+                .iter()
+                .filter(move |it| it.extension() == Some(std::ffi::OsStr::new(ending)))
+        };
+
+        let (mut modules, mut notes, mut minor_notes) = (Vec::new(), Vec::new(), Vec::new());
+        for copy in ending_in("wasm") {
+            let stem = copy.file_stem().unwrap_or_default().to_string_lossy();
+            let path = std::fs::read_to_string(copy.with_extension("path")).ok();
+            let name = path.clone().unwrap_or_else(|| format!("wasm-{stem}"));
+            let bytes = std::fs::read(copy)?;
+            if let Ok(refusal) = std::fs::read_to_string(copy.with_extension("refused")) {
+                // The last cause, and then the advice.
+                let lines = refusal
+                    .lines()
+                    .map(|line| line.split_once(": ").map_or(line, |it| it.1));
+                let reason = Vec::from_iter(lines).join("; ");
+                let list = if bytes.len() < MIN_MODULE_BYTES {
+                    &mut minor_notes
+                } else {
+                    &mut notes
+                };
+                list.push(format!(
+                    "{name} ran without probes, and is missing: {reason}"
+                ));
+            } else if let Ok(wasm) = Wasm::new(name, path.map(PathBuf::from), bytes) {
+                modules.push(with_fitting_symbols(wasm, &arguments.module));
+            }
+        }
+        if let count @ 1.. = ending_in("open").count() {
+            let threads = if count == 1 { "thread" } else { "threads" };
+            notes.push(format!(
+                "what {count} {threads} recorded is missing or incomplete: a worker was busy when it was \
+                 ended, or a process was killed or is still running"
+            ));
+        }
+        let files = Vec::from_iter(ending_in("result").cloned());
+        match notes.iter().chain(&minor_notes).next() {
+            _ if !files.is_empty() => Ok(Self {
+                modules,
+                files,
+                notes,
+            }),
+            Some(note) => bail!("nothing was recorded, as {note}"),
+            None if arguments.event == Event::Cpu => {
+                bail!("nothing was recorded, as the program did not run Node")
+            }
+            None => bail!(
+                "nothing was recorded, as no wasm was instantiated in Node; for a host of another kind, \
+                 use `wasmheat instrument`"
+            ),
+        }
+    }
+
+    pub fn profile(&mut self, arguments: &Arguments) -> Result<Profile> {
+        let mut profile = match arguments.event {
+            Event::Cpu => self.samples(&arguments.shown)?,
+            _ => {
+                let mut resolver = Resolver::new(self.modules.clone());
+                for path in &self.files {
+                    if let Err(cause) = resolve::add(&mut resolver, path) {
+                        self.notes
+                            .push(format!("an instance is missing, as {cause}"));
+                    }
+                }
+                resolve::profile(&resolver, &arguments.shown)
+                    .with_context(|| self.notes.join(", and "))?
+            }
+        };
+        profile.notes.append(&mut self.notes);
+        Ok(profile)
+    }
+
+    fn samples(&self, shown: &Shown) -> Result<Profile> {
+        let mut sum = Profile::open(&self.files[0])?;
+        for path in &self.files[1..] {
+            sum.merge(&Profile::open(path)?)?;
+        }
+        for wasm in &self.modules {
+            sum = wasm.name_v8_frames(&sum).unwrap_or(sum);
+        }
+        // The preloaded script is on the stack of each compilation.
+        let folder = self.files[0]
+            .parent()
+            .and_then(Path::to_str)
+            .unwrap_or_default();
+        let filter = Filter {
+            keep: shown.keep.clone(),
+            skip: shown.skip.clone(),
+        };
+        sum = sum.with_frames(SKIPPED_FRAME, |frame| {
+            frame.kind == FrameKind::Marker
+                || filter.shows(&frame.function.name) && !frame.function.file.starts_with(folder)
+        });
+        let labels = shown
+            .label
+            .iter()
+            .map(|(key, value)| Label::new(key, LabelValue::Text(value.clone())));
+        sum.label_all(&Vec::from_iter(labels));
+        Ok(sum)
+    }
+
+    pub fn training(&self) -> Result<pgo::Profile> {
+        let mut sum = pgo::Profile::default();
+        for path in &self.files {
+            let several = "the program has run several modules; choose one with --module FILE";
+            sum.merge(&read_profile(path)?).context(several)?;
+        }
+        Ok(sum)
+    }
+}
