@@ -1,4 +1,4 @@
-// For `.ci/check-reports`, which keeps its packages outside the repository.
+// For `.ci/check-reports` and `.ci/javascript`, which keep their packages outside the repository.
 import { createRequire } from "node:module";
 
 const require = createRequire(`${process.env.WASMHEAT_NODE_MODULES}/`);
@@ -7,7 +7,7 @@ const globals = require("globals");
 export default [
   require("@eslint/js").configs.recommended,
   { languageOptions: { globals: globals.browser }, rules: { eqeqeq: "error", "prefer-const": "error" } },
-  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["**/*.mjs", "**/*.cjs"], languageOptions: { globals: globals.node } },
   {
     // Names from a profile must never be parsed as markup.
     files: ["**/page/*.js"],

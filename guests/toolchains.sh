@@ -73,6 +73,11 @@ need_go() {
   need_conda go go-nocgo=1.26
 }
 
+# One with multi-memory, which Node 20 lacks.
+need_new_node() {
+  need_conda node nodejs=26
+}
+
 # need_componentize VERSION
 need_componentize() {
   need_python "componentize-py-$1" "componentize-py==$1"
@@ -86,6 +91,15 @@ need_npm() {
   mkdir -p "$prefix"
   npm install --silent --no-audit --no-fund --force --prefix "$prefix" "$@" >&2
   echo "$*" >"$prefix/.complete"
+}
+
+# Browsers, the programs that open our exports, and the linters of JavaScript.
+need_viewers() {
+  need_debian chromium firefox-esr
+  # Playwright 1.66 sends a command that Firefox ESR 153 lacks.
+  need_npm viewers playwright-core@1.64.1 speedscope@1.25.0 ajv@8.17.1 @firefox-devtools/profiler-cli@0.10.0 \
+    eslint@9.37.0 @eslint/js@9.37.0 globals@16.4.0 typescript@5.9.3 @types/node@20.19.0
+  export WASMHEAT_NODE_MODULES=$tools/viewers/node_modules
 }
 
 need_assemblyscript() {

@@ -1,4 +1,4 @@
-// Run by .ci/pgo, which names the command in $WASMHEAT.
+// Run by .ci/javascript, which names the command in $WASMHEAT.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";

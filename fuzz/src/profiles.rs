@@ -73,7 +73,7 @@ pub fn list(profile: &Profile, finder: &Finder) {
 }
 
 fn export(profile: &Profile) {
-    for format in [Format::Speedscope, Format::Firefox] {
+    for format in [Format::Speedscope, Format::Firefox, Format::CpuProfile] {
         if let Some(json) = written(profile, format) {
             serde_json::from_slice::<serde_json::Value>(&json).unwrap();
         }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use arbitrary::{Result, Unstructured};
 use wasmheat_rewrite::heap::{self, Allocator, Convention, Parameter, Plan, Tripwire};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Storage, Strategy};
-use wasmheat_rewrite::probes::{self, Costs, Layout, Measure};
-use wasmheat_rewrite::{Error, Rewritten};
+use wasmheat_rewrite::probes::{self, Costs, Layout, Limits, Measure};
+use wasmheat_rewrite::{Error, Rewritten, standalone};
 use wasmparser::{FunctionBody, Operator, Parser, Payload};
 
 /// `br_if` and `br_table`.
@@ -49,10 +49,10 @@ fn run(bytes: &[u8]) -> Result<()> {
 
     for measure in [
         Measure::Fuel(&costs),
-        Measure::Time { threshold },
+        Measure::Time { threshold, pauses: true },
         Measure::Coverage,
     ] {
-        let outcome = probes::instrument(&wasm, measure, 1, &|offset| offset % 3 > 0);
+        let outcome = probes::instrument(&wasm, measure, Limits::default(), 1, &|offset| offset % 3 > 0);
         if let Some((rewritten, modules)) = accepted(outcome, is_valid) {
             check(&wasm, &rewritten, &REPLACED_BY_PROBES);
             for body in bodies(&wasm) {
@@ -65,6 +65,27 @@ fn run(bytes: &[u8]) -> Result<()> {
     accepted(heap::scan(&wasm, |module| module.functions()), is_valid);
     if let Some((rewritten, _)) = accepted(heap::instrument(&wasm, &plans), is_valid) {
         check(&wasm, &rewritten, &REPLACED_FOR_THE_HEAP);
+    }
+    for (measure, adds_memory) in [
+        (Measure::Fuel(&costs), true),
+        (Measure::FuelByLine(&costs), false),
+        (Measure::Coverage, threshold.is_some()),
+        (Measure::Stacks, threshold.is_some()),
+    ] {
+        let options = standalone::Options {
+            measure,
+            plan: matches!(measure, Measure::Stacks).then_some(&plans[0]),
+            adds_memory,
+            limits: Limits::default(),
+            manifest: b"{}",
+            dump_to: None,
+        };
+        // It checks its own output, and takes more than `validate` does, such as legacy exceptions.
+        match standalone::instrument(&wasm, &options) {
+            Err(error @ Error::Invalid(_)) => assert!(!is_valid, "{error}"),
+            Err(Error::Output(cause)) => assert!(cause.contains("duplicate export"), "{cause}"),
+            _ => {}
+        }
     }
     for (strategy, storage) in [
         (Strategy::ThreeGlobals, Storage::Globals),

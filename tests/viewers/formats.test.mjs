@@ -53,14 +53,19 @@ test("speedscope's schema holds, and speedscope shows the profile", async () => 
   const browser = await launch();
   try {
     const page = await browser.newPage({ offline: true });
-    await page.goto(pathToFileURL(join(release, "index.html")).href);
-    await page.setInputFiles("#file", paths[1]);
-    await page.waitForFunction(() => document.title.startsWith("profile"));
-    await page.click("text=Sandwich");
-    await page.waitForSelector("tr:has-text('even')");
-    const rows = await page.$$eval("tr:has(td)", (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
-    const found = rows.map(([total, own, name]) => [name, [parseInt(own), parseInt(total)]]);
-    assert.deepEqual(Object.fromEntries(found), top(recursive));
+    const shown = async (path) => {
+      await page.goto(pathToFileURL(join(release, "index.html")).href);
+      await page.setInputFiles("#file", path);
+      await page.waitForFunction(() => document.title.includes(" - "));
+      await page.click("text=Sandwich");
+      await page.waitForSelector("tr:has-text('even')");
+      const rows = await page.$$eval("tr:has(td)", (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
+      return Object.fromEntries(rows.map(([total, own, name]) => [name, [parseInt(own), parseInt(total)]]));
+    };
+    assert.deepEqual(await shown(paths[1]), top(recursive));
+    // speedscope ends a .cpuprofile at the start of its last sample.
+    const { even, odd } = await shown(convert(file("ended.folded", "main;even;odd 3000\nmain;even 6000\nzero 1\n"), "odd.cpuprofile"));
+    assert.deepEqual([even, odd], [[6, 9], [3, 3]]);
 
     await withPage(browser, convert(recorded, "ray.svg"), async (page) => {
       const titles = await page.locator("#frames title").allTextContents();

@@ -131,7 +131,7 @@ fn run(folder: &Path, event: &str, program: &str, arguments: &[&str]) -> Result<
 }
 
 /// The median seconds and megabytes, after a run that fills the cache.
-fn typical(run: impl Fn() -> Result<Measured>) -> Result<(f64, f64)> {
+pub fn typical(run: impl Fn() -> Result<Measured>) -> Result<(f64, f64)> {
     run()?;
     let trials = (0..TRIALS).map(|_| run()).collect::<Result<Vec<_>>>()?;
     let of =

@@ -12,7 +12,7 @@ use super::programs::{Program, REAL};
 use super::{Options, print_heading, print_means, print_row};
 
 /// Each run builds its tree of stacks anew, so it must be long enough to stand for a real one.
-const SCALE: u32 = 10;
+pub const SCALE: u32 = 10;
 const CALLS: f64 = 1e6;
 
 const FIBONACCI: Program = Program::text(

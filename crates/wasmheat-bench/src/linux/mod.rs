@@ -7,6 +7,7 @@ mod exact;
 mod footprint;
 mod heap;
 mod languages;
+mod node;
 mod overhead;
 mod paired;
 mod perf;
@@ -16,6 +17,7 @@ mod programs;
 mod record;
 mod reports;
 mod service;
+mod standalone;
 
 use std::path::PathBuf;
 
@@ -57,6 +59,8 @@ enum Benchmark {
     Footprint,
     /// Run time under exact fuel and calls, and the speed of rewriting
     Exact,
+    /// What a module from `instrument` costs on V8 and in metered fuel, and resolving its dump
+    Standalone,
     /// Run time and memory under heap profiles
     Heap,
     /// Run time and failed walks with the stacks of Go and Python
@@ -98,6 +102,7 @@ pub fn main() -> Result<()> {
         Benchmark::Accuracy,
         Benchmark::Footprint,
         Benchmark::Exact,
+        Benchmark::Standalone,
         Benchmark::Heap,
         Benchmark::Languages,
         Benchmark::Service,
@@ -113,6 +118,7 @@ pub fn main() -> Result<()> {
             Benchmark::Overhead => overhead::run(&options)?,
             Benchmark::Accuracy => accuracy::run(&options)?,
             Benchmark::Exact => exact::run(&options)?,
+            Benchmark::Standalone => standalone::run(&options)?,
             Benchmark::Heap => heap::run(&options)?,
             Benchmark::Languages => languages::run(&options)?,
             Benchmark::Startup => commands::startup(&options)?,

@@ -14,6 +14,21 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// From the time of each round, for the baseline and then for each variant.
+    pub fn of(times: &[Vec<f64>]) -> Self {
+        let ratio = |variant: &Vec<f64>| {
+            let ratios = variant
+                .iter()
+                .zip(&times[0])
+                .map(|(time, base)| time / base);
+            median(ratios.collect())
+        };
+        Self {
+            ratios: times[1..].iter().map(ratio).collect(),
+            baseline: median(times[0].clone()),
+        }
+    }
+
     /// The baseline's time, then each ratio.
     pub fn cells(&self, decimals: usize) -> Vec<String> {
         let ratios = self
@@ -42,19 +57,7 @@ pub fn compare(
             times[variant].push(all[variant]()? as f64);
         }
     }
-    let ratio = |variant: &Vec<f64>| {
-        median(
-            variant
-                .iter()
-                .zip(&times[0])
-                .map(|(time, base)| time / base)
-                .collect(),
-        )
-    };
-    Ok(Comparison {
-        ratios: times[1..].iter().map(ratio).collect(),
-        baseline: median(times[0].clone()),
-    })
+    Ok(Comparison::of(&times))
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

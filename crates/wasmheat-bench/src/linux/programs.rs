@@ -1,5 +1,6 @@
 //! The programs that are measured, and how they are run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +12,7 @@ use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
 
 use super::Options;
+use super::node::Wasi;
 use super::paired::thread_cpu;
 
 #[derive(Clone, Copy)]
@@ -72,23 +74,36 @@ impl Program {
         }
     }
 
-    /// What follows `wasmheat run`, for one of [`REAL`]. `scale` multiplies its work.
-    pub fn command_line(&self, scale: u32) -> Vec<String> {
-        let mut words = vec![format!(
-            "--dir={}::/scripts",
-            root().join("guests/scripts").display()
-        )];
+    /// What one of [`REAL`] is given. `scale` multiplies its work.
+    pub fn wasi(&self, scale: u32) -> Wasi {
+        let script = self.script.map(|script| format!("/scripts/{script}"));
+        let arguments = [self.name.to_owned()].into_iter().chain(script);
+        let mut wasi = Wasi {
+            arguments: arguments.chain([(self.size * scale).to_string()]).collect(),
+            environment: BTreeMap::new(),
+            folders: [("/scripts", root().join("guests/scripts"))].into(),
+        };
         if self.name == "cpython" {
-            words.push(format!(
-                "--dir={}::/python",
-                cache().join("cpython").display()
-            ));
-            words.push("--env=PYTHONHOME=/python".to_owned());
+            wasi.folders.insert("/python", cache().join("cpython"));
+            wasi.environment.insert("PYTHONHOME", "/python");
         }
-        words.push(format!("{}/{}.wasm", cache().display(), self.name));
-        words.extend(self.script.map(|script| format!("/scripts/{script}")));
-        words.push((self.size * scale).to_string());
-        words
+        wasi
+    }
+
+    /// The same, as what follows `wasmheat run`.
+    pub fn command_line(&self, scale: u32) -> Vec<String> {
+        let wasi = self.wasi(scale);
+        let folders =
+            (wasi.folders.iter()).map(|(guest, host)| format!("--dir={}::{guest}", host.display()));
+        let variables =
+            (wasi.environment.iter()).map(|(name, value)| format!("--env={name}={value}"));
+        let module = format!("{}/{}.wasm", cache().display(), self.name);
+        let arguments = wasi.arguments[1..].iter().cloned();
+        folders
+            .chain(variables)
+            .chain([module])
+            .chain(arguments)
+            .collect()
     }
 
     pub fn code_megabytes(&self) -> Result<f64> {
@@ -103,9 +118,12 @@ impl Program {
 
     /// Compiles the program for a plain run, with `configure` applied.
     pub fn compile(self, configure: impl FnOnce(&mut Config)) -> Result<Compiled> {
-        let wasm = self.wasm()?;
-        let module = Module::new(&engine(configure)?, wasm.bytes())?;
-        Compiled::new(self, wasm, module)
+        self.compile_as(self.wasm()?.bytes(), configure)
+    }
+
+    /// Compiles another module in the program's place.
+    pub fn compile_as(self, bytes: &[u8], configure: impl FnOnce(&mut Config)) -> Result<Compiled> {
+        Compiled::new(self, self.wasm()?, Module::new(&engine(configure)?, bytes)?)
     }
 
     /// Compiles the program for the profiler that `builder` makes.

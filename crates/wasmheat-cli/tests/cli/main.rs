@@ -34,6 +34,7 @@ mod serve;
 #[cfg(unix)]
 mod service;
 mod shell;
+mod standalone;
 mod support;
 mod symbols;
 mod tasks;

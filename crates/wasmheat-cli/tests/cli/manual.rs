@@ -8,7 +8,10 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 10] = [
+const FOREIGN_OPTIONS: [&str; 13] = [
+    "--keep-debug",
+    "--cpu-prof",
+    "--cpu-prof-name",
     "--include-ignored",
     "--sourceMap",
     "--profiling-funcs",

@@ -1,6 +1,6 @@
 //! Taking a dump from an instance, and reading one. docs/formats.md describes the format.
 
-use wasmheat_rewrite::probes::abi::{HEAP, TOP, kind, record};
+use wasmheat_rewrite::probes::abi::{HEAP, PAGE_BITS, PAGE_TABLE, TOP, kind, record};
 use wasmheat_rewrite::standalone::abi::{END, IMAGE, LINE_PREFIX, MAGIC, checksum};
 use wasmheat_wasm::input::decode_text;
 
@@ -38,9 +38,9 @@ pub fn dump_of_memory(memory: &[u8]) -> Result<Vec<u8>, Error> {
     let image = image.ok_or_else(|| refusal("the memory is not that of wasmheat's probes"))?;
     let words = image.as_chunks::<8>().0;
 
-    // Counters without a tree are no records, and their module has no scratch.
-    let has_scratch = memory[IMAGE as usize..].starts_with(br#"{"counts":"heap""#);
-    let mut next_record = has_scratch.then_some((HEAP.start - IMAGE) as usize / 8);
+    // Counters without a tree lie in no record.
+    let has_records = number_at(PAGE_TABLE + 4 * (HEAP.start >> PAGE_BITS)) == Some(HEAP.start);
+    let mut next_record = has_records.then_some((HEAP.start - IMAGE) as usize / 8);
     let (mut runs, mut position, mut zeros) = (vec![MAGIC], 0, 0_u64);
     let mut open_run = None;
     while let Some(word) = words.get(position).copied().map(u64::from_le_bytes) {

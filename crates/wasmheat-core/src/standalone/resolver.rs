@@ -74,7 +74,16 @@ impl Resolver {
     /// One that is cut, damaged, of another module or of another event is refused, and adds nothing.
     pub fn add(&mut self, dumps: &[u8]) -> Result<(), Error> {
         let words = words_of(dumps)?;
-        let mut rest = words.as_slice();
+        // Images can be large, so each is read again and none is kept.
+        let (mut rest, mut event) = (words.as_slice(), self.event);
+        while !rest.is_empty() {
+            let own = self.identify(&read_image(&mut rest)?)?.1.counts.event();
+            if let Some(earlier) = event.replace(own).filter(|earlier| *earlier != own) {
+                let message = format!("the dump is of {own:?}, and those before it of {earlier:?}");
+                return Err(Error::Dump(message.to_lowercase()));
+            }
+        }
+        rest = words.as_slice();
         while !rest.is_empty() {
             self.add_image(&read_image(&mut rest)?)?;
         }
@@ -143,17 +152,15 @@ impl Resolver {
         Ok(profile)
     }
 
-    fn add_image(&mut self, image: &Image) -> Result<(), Error> {
+    fn identify(&self, image: &Image) -> Result<(GuestId, Manifest), Error> {
         let manifest = Manifest::read(image).ok_or_else(damaged)?;
-        let guest = *self
-            .ids
-            .get(&manifest.module)
-            .ok_or_else(|| self.other_module())?;
-        let (counts, event) = (manifest.counts, manifest.counts.event());
-        if let Some(earlier) = self.event.filter(|earlier| *earlier != event) {
-            let message = format!("the dump is of {event:?}, and those before it of {earlier:?}");
-            return Err(Error::Dump(message.to_lowercase()));
-        }
+        let guest = self.ids.get(&manifest.module);
+        Ok((*guest.ok_or_else(|| self.other_module())?, manifest))
+    }
+
+    fn add_image(&mut self, image: &Image) -> Result<(), Error> {
+        let (guest, manifest) = self.identify(image)?;
+        let counts = manifest.counts;
         match counts {
             Counts::Fuel | Counts::Heap => {
                 let function = |id: u32| self.function(guest, counts, id - 1);
@@ -198,7 +205,7 @@ impl Resolver {
                 self.coverage.add(&added, &RawCoverage::default());
             }
         }
-        self.event = Some(event);
+        self.event = Some(counts.event());
         self.max_stacks = self.max_stacks.max(manifest.max_stacks);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Profiles to and from files.
 
+mod cpuprofile;
 mod exports;
 mod history;
 mod limits;

@@ -56,9 +56,9 @@ pub(crate) const BUCKETS: u32 = 512;
 /// The base 2 logarithm of the number of buckets.
 pub(crate) const BUCKET_BITS: u32 = 17;
 /// For each page of the memory, the record that holds its first byte.
-pub(crate) const PAGE_TABLE: u32 = BUCKETS + (4 << BUCKET_BITS);
+pub const PAGE_TABLE: u32 = BUCKETS + (4 << BUCKET_BITS);
 /// The base 2 logarithm of the size of such a page.
-pub(crate) const PAGE_BITS: u32 = 12;
+pub const PAGE_BITS: u32 = 12;
 /// Where the records go.
 pub const HEAP: Range<u32> = 21 << 16..768 << 20;
 /// The ids whose counters lie in [`HEAP`], for [coverage](super::Measure::Coverage).

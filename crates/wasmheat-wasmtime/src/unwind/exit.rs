@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use wasmheat_core::raw::RawFrame;
+use wasmtime::Engine;
 
 use super::frame_pointers::follow;
 use crate::engine::guests::GuestTable;
@@ -12,15 +13,23 @@ use crate::engine::store::StoreView;
 use crate::platform::{CheckedMemory, WORD};
 
 /// For one store.
-#[derive(Default)]
 pub struct ExitWalker {
-    /// The inner one is `None` if the store's layout is unknown, or its guests have no machine code.
-    layout: Option<Option<InstanceList>>,
+    /// `None` if the store's layout is unknown, or its guests have no machine code.
+    layout: Option<InstanceList>,
     /// It remembers that the store can be read, which spares asking the system each time.
     store_memory: CheckedMemory,
 }
 
 impl ExitWalker {
+    /// The first one compiles a trial guest, so make it before any call is being timed.
+    pub fn new(engine: &Engine) -> Self {
+        let native = Some(engine).filter(|engine| !engine.is_pulley());
+        Self {
+            layout: native.and_then(|engine| self_check::instance_list(engine).ok()),
+            store_memory: CheckedMemory::default(),
+        }
+    }
+
     /// Fills `frames`, innermost first, and returns whether they are the whole stack.
     ///
     /// `stack` is in use, and reaches from below the call to about where the guest was entered.
@@ -33,14 +42,8 @@ impl ExitWalker {
         frames: &mut Vec<RawFrame>,
     ) -> bool {
         frames.clear();
-        let layout = self.layout.get_or_insert_with(|| {
-            let engine = Some(store.engine()).filter(|engine| !engine.is_pulley())?;
-            self_check::instance_list(engine).ok()
-        });
         let mut walk = || {
-            let exit = layout
-                .as_ref()?
-                .exit_frame(store.address(), &mut self.store_memory)?;
+            let exit = (self.layout?).exit_frame(store.address(), &mut self.store_memory)?;
             let memory = &mut CheckedMemory::new(&stack, stack.start);
             // The host can also call its own function through the store, and then the frame is stale.
             let (id, text) =

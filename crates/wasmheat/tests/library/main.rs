@@ -27,6 +27,7 @@ mod removal;
 mod soak;
 #[cfg(target_os = "linux")]
 mod stacks;
+mod standalone;
 mod support;
 #[cfg(feature = "component-model-async")]
 mod tasks;

@@ -70,7 +70,12 @@ pub fn run(
     }: Arguments,
 ) -> Result<ExitCode> {
     if let Some(option) = options.guest.for_one_run() {
-        bail!("serve takes no {option}; its own options go before the component");
+        let advice = match option {
+            "--preload" => "compose the components into one first",
+            _ if option.starts_with("--") => "each request makes its own call",
+            _ => "its own options go before the component",
+        };
+        bail!("serve takes no {option}; {advice}");
     }
     let outputs = session::outputs(&options)?;
     let file = options.guest.read_main()?;

@@ -33,8 +33,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     pub argv0: Option<String>,
 
-    /// Run a .cwasm file of `wasmtime compile`. It is native code, so it must be one that you trust
-    #[arg(long)]
+    #[arg(long, help = format!("Run a .cwasm file of `wasmtime compile`, from exactly Wasmtime {}. It is native code, so it must be one that you trust", wasmtime_environ::VERSION))]
     allow_precompiled: bool,
 
     /// Call this export, as in 'add(1, 2)' or 'parse(@input.json)'. A module's bare name takes its

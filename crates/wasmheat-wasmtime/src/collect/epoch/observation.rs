@@ -73,7 +73,7 @@ impl EpochObservation {
         };
         let (now, EpochFactory { guests, common, .. }) = (collector.now(), &*collector.settings);
         let tasks = (common.event == Event::Wall)
-            .then(|| TaskWaits::new(collector.clone(), guests, common.max_depth, &labels))
+            .then(|| TaskWaits::new(collector.clone(), engine, guests, common.max_depth, &labels))
             .flatten();
         let sampler = Arc::new(StoreSampler {
             collector: collector.clone(),

@@ -97,7 +97,15 @@ impl SignalObservation {
             guests, max_depth, ..
         } = &*collector.control.settings;
         let tasks = (collector.control.notes_waits())
-            .then(|| TaskWaits::new(collector.clone(), guests, *max_depth, &labels))
+            .then(|| {
+                TaskWaits::new(
+                    collector.clone(),
+                    store.engine(),
+                    guests,
+                    *max_depth,
+                    &labels,
+                )
+            })
             .flatten();
         Ok(Self {
             collector,

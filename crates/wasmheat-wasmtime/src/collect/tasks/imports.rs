@@ -13,8 +13,9 @@ const NO_SET: [u8; 2] = [0x41, 0];
 pub(super) enum Role {
     /// Starts an operation, which may also end at once.
     Start,
-    /// Starts the read by which Rust's executor lets other tasks wake this one.
+    /// Starts the read by which an executor lets other tasks wake this one.
     StartWakeup,
+    CancelWakeup,
     /// Puts an operation into the task's waitable set.
     Join,
     /// Takes one out.
@@ -57,7 +58,8 @@ impl Role {
                 Self::Join if binary.bytes()[..site.index()].ends_with(&NO_SET) => Self::Leave,
                 role => role,
             },
-            Callee::Unknown => Self::Other,
+            // An interpreter reaches its streams through a table. Without a join, a start means nothing.
+            Callee::Unknown => Self::Start,
             Callee::NotACall => Self::Engine,
         }
     }
@@ -74,6 +76,7 @@ impl Role {
             "[waitable-set-poll]" => Self::Poll,
             "[waitable-set-drop]" => Self::DropSet,
             "[stream-read-unit]" => Self::StartWakeup,
+            "[stream-cancel-read-unit]" => Self::CancelWakeup,
             _ if is(&["[waitable-set-new]", "[context-"]) => Self::Plumbing,
             _ if is(&["[stream-"]) && builtin.ends_with("-unit]") => Self::Plumbing,
             _ if is(&["[subtask-cancel]", "[stream-cancel-", "[future-cancel-"]) => Self::Cancel,

@@ -34,6 +34,12 @@ struct Place {
     joined: usize,
 }
 
+struct Doubt {
+    wakeup: Vec<RawFrame>,
+    /// The stack of the task's next call of its own.
+    clue: Option<Vec<RawFrame>>,
+}
+
 #[derive(Default)]
 pub(super) struct Operations {
     places: Vec<Place>,
@@ -45,9 +51,12 @@ pub(super) struct Operations {
     last: Role,
     /// Its wasm stack and its shown stack, if it has started an operation.
     starting: [Vec<RawFrame>; 2],
-    /// The shown stack of the wait to be woken by another task. It is set up anew for each wait,
-    /// and is only shown if there is nothing else.
+    /// The shown stack of the wait to be woken by another task, for when there is nothing else.
     wakeup: Option<Vec<RawFrame>>,
+    /// There once something has left the set that may be the wakeup. It was, if the task cancels that
+    /// or starts it anew before it waits. Rust's executor does so each time, and that of
+    /// componentize-qjs only when it was woken.
+    doubt: Option<Doubt>,
     /// Whether the task has been given an event, and no operation has left the set since.
     has_event: bool,
     /// Whether one has ended, and the task has made no call of its own since.
@@ -73,16 +82,22 @@ impl Operations {
         if matches!(role, Role::Plumbing | Role::Engine) {
             return;
         }
+        if matches!(role, Role::StartWakeup | Role::CancelWakeup) {
+            (self.wakeup, self.doubt) = (None, None);
+        }
+        if role == Role::CancelWakeup {
+            return;
+        }
         let last = std::mem::replace(&mut self.last, role);
         let has_event = std::mem::take(&mut self.has_event);
-        let has_ended_one = match role {
-            Role::Leave => self.wakeup.take().is_none(),
-            Role::Cancel => has_event || last != Role::Leave,
-            _ => has_event,
-        };
-        if has_ended_one {
-            self.ended = self.count().min(self.ended + 1);
-            self.expects_clue = self.ended > 0;
+        match role {
+            Role::Leave if let Some(wakeup) = self.wakeup.take() => {
+                self.doubt = Some(Doubt { wakeup, clue: None })
+            }
+            Role::Leave => self.end_one(),
+            Role::Cancel if last != Role::Leave => self.end_one(),
+            _ if has_event => self.end_one(),
+            _ => {}
         }
         match role {
             Role::Start => {
@@ -98,8 +113,16 @@ impl Operations {
         }
     }
 
+    fn end_one(&mut self) {
+        self.ended = self.count().min(self.ended + 1);
+        self.expects_clue = self.ended > 0;
+    }
+
     /// `stack` is that of a call which the task's own code has made.
     fn take_clue(&mut self, stack: &[RawFrame], function: FunctionOf<'_>) {
+        if let Some(doubt) = &mut self.doubt {
+            doubt.clue.get_or_insert_with(|| stack.to_vec());
+        }
         if !std::mem::take(&mut self.expects_clue) {
             return;
         }
@@ -153,7 +176,12 @@ impl Operations {
     }
 
     /// The stacks that share the wait which begins now. There are none if nothing is known to go on.
-    pub fn stacks(&mut self) -> Vec<Vec<RawFrame>> {
+    pub fn stacks(&mut self, function: FunctionOf<'_>) -> Vec<Vec<RawFrame>> {
+        if let Some(Doubt { wakeup, clue }) = self.doubt.take_if(|_| self.last != Role::Poll) {
+            self.wakeup = Some(wakeup);
+            self.end_one();
+            clue.inspect(|stack| self.take_clue(stack, function));
+        }
         let joined: usize = self.places.iter().map(|it| it.joined).sum();
         if self.count() <= self.ended + joined {
             self.places.iter_mut().for_each(|it| it.count = it.joined);
@@ -206,6 +234,13 @@ mod tests {
         is_called_back: bool,
     }
 
+    fn function(frame: RawFrame) -> RawFrame {
+        match frame {
+            RawFrame::Wasm(guest, FileOffset(at)) => RawFrame::Wasm(guest, FileOffset(at / 100)),
+            other => other,
+        }
+    }
+
     impl Task {
         fn call(&mut self, role: Role, inner: &[u32]) -> &mut Self {
             let root = if self.is_called_back {
@@ -216,12 +251,6 @@ mod tests {
             let offsets = inner.iter().copied().chain([EXECUTOR, root]);
             let stack =
                 Vec::from_iter(offsets.map(|at| RawFrame::Wasm(GuestId(0), FileOffset(at))));
-            let function = |frame| match frame {
-                RawFrame::Wasm(guest, FileOffset(at)) => {
-                    RawFrame::Wasm(guest, FileOffset(at / 100))
-                }
-                other => other,
-            };
             self.operations
                 .follow(role, &stack, || stack[..1].to_vec(), &function);
             self
@@ -238,7 +267,12 @@ mod tests {
                 [RawFrame::Wasm(_, FileOffset(site))] => site,
                 _ => 0,
             };
-            let sites = self.operations.stacks().into_iter().map(site).collect();
+            let sites = self
+                .operations
+                .stacks(&function)
+                .into_iter()
+                .map(site)
+                .collect();
             self.operations.wake();
             self.is_called_back = true;
             sites
@@ -289,6 +323,19 @@ mod tests {
         task.call(Role::Leave, &[SECOND + 5])
             .call(Role::Cancel, &[SECOND + 6]);
         assert_eq!(task.wait(), [0; 0]);
+    }
+
+    #[test]
+    fn a_wakeup_that_is_started_only_once_stays_while_others_leave() {
+        let mut task = Task::default();
+        task.start(FIRST).start(SECOND);
+        task.call(Role::StartWakeup, &[JOIN + 9])
+            .call(Role::Join, &[JOIN])
+            .wait();
+        task.call(Role::Leave, &[]).call(Role::Other, &[FIRST + 5]);
+        assert_eq!(task.wait(), [SECOND]);
+        assert_eq!(task.call(Role::Leave, &[]).start(FIRST).wait(), [FIRST]);
+        assert_eq!(task.call(Role::Leave, &[]).wait(), [JOIN + 9]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::fast::RandomState;
 use wasmheat_core::raw::{LabelSet, RawFrame};
 use wasmheat_core::sync::lock;
+use wasmtime::Engine;
 use wasmtime::component::GuestTaskId;
 
 use super::imports::Role;
@@ -67,6 +68,7 @@ impl TaskWaits {
     /// `None` unless the profiler follows tasks.
     pub fn new(
         recorder: Arc<dyn WaitRecorder>,
+        engine: &Engine,
         guests: &Arc<Guests>,
         max_depth: usize,
         labels: &Labelling,
@@ -77,7 +79,7 @@ impl TaskWaits {
             guests: guests.clone(),
             max_depth,
             labels: labels.clone(),
-            walker: ExitWalker::default(),
+            walker: ExitWalker::new(engine),
             roles: HashMap::default(),
             calls: PerCall::default(),
             tasks: HashMap::default(),
@@ -161,7 +163,10 @@ impl State {
         };
         task.stacks -= 1;
         if task.stacks == 0 {
-            match task.operations.stacks() {
+            let stacks = task
+                .operations
+                .stacks(&|frame| function_of(frame, &self.guests.read()));
+            match stacks {
                 stacks if stacks.is_empty() => _ = self.tasks.remove(&id),
                 stacks => self.begin_wait(Waiter::Task(id), stacks, labels),
             }
@@ -206,7 +211,9 @@ impl State {
     }
 
     fn suspend(&mut self, call: CallIndex) {
-        let stacks = self.awaited(call).map(Operations::stacks);
+        let guests = self.guests.clone();
+        let function = &|frame| function_of(frame, &guests.read());
+        let stacks = self.awaited(call).map(|it| it.stacks(function));
         let stacks = (stacks.filter(|stacks| !stacks.is_empty()))
             .unwrap_or_else(|| vec![self.calls[call].frames.clone()]);
         self.begin_wait(Waiter::Call(call), stacks, self.calls[call].labels);

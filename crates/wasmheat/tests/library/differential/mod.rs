@@ -11,7 +11,7 @@ use self::support::{call_with_zeros, limits, seeds, state};
 
 const SEEDS: u64 = 120;
 
-fn generate(seed: u64) -> Vec<u8> {
+pub fn generate(seed: u64) -> Vec<u8> {
     support::generate(seed, |config| {
         config.max_table_elements = 300;
         config.max_instructions = 300;
@@ -49,13 +49,13 @@ fn costs(seed: u64) -> OperatorCost {
     costs
 }
 
-fn new_store(engine: &Engine) -> Store<StoreLimits> {
+pub fn new_store(engine: &Engine) -> Store<StoreLimits> {
     let mut store = Store::new(engine, limits());
     store.limiter(|limits| limits);
     store
 }
 
-fn instantiate(store: &mut Store<StoreLimits>, module: &Module) -> wasmtime::Result<Instance> {
+pub fn instantiate(store: &mut Store<StoreLimits>, module: &Module) -> wasmtime::Result<Instance> {
     let mut linker = Linker::new(module.engine());
     linker.allow_shadowing(true);
     linker.define_unknown_imports_as_default_values(&mut *store, module)?;

@@ -67,7 +67,8 @@ pub fn call_with_zeros<T>(store: &mut Store<T>, instance: Instance, name: &str) 
 /// What the exports hold, other than those that instrumenting adds.
 pub fn state<T>(store: &mut Store<T>, instance: Instance) -> Vec<Vec<u8>> {
     let exports = instance.exports(&mut *store);
-    let exports = exports.filter(|export| !export.name().starts_with("__w"));
+    let is_added = |name: &str| name.starts_with("__w") || name.starts_with("wasmheat_");
+    let exports = exports.filter(|export| !is_added(export.name()));
     let exports = Vec::from_iter(exports.map(|export| export.into_extern()));
     let content = |export| match export {
         Extern::Global(global) => describe(&global.get(&mut *store)).into_bytes(),

@@ -17,7 +17,7 @@ use wasmtime::{Config, Engine, Store};
 use crate::support::{Guest, by_stack, summary};
 
 /// It never reuses a block, grows the memory as it must, and fails beyond 1 GiB.
-const ALLOCATOR: &str = r#"
+pub const ALLOCATOR: &str = r#"
   (memory (export "memory") 1)
   (global $next (mut i32) (i32.const 64))
   (func $sbrk (param $size i32) (result i32) (local $block i32) (local $pages i32)

@@ -184,7 +184,8 @@ fn link_all(
         };
         ensure!(
             is_used,
-            "{path} exports nothing{named} that the components after it import"
+            "{path} exports nothing{named} that the components after it import; a name is that of \
+             an interface, such as ns:package/name, and can be left out"
         );
     }
     for (linker, component) in linkers.into_iter().zip(components) {
