@@ -23,9 +23,9 @@ function succeed(...parameters) {
   return finished;
 }
 
-/** A module of `guests/build`, or text with one function on each line. `pgo` turns that into a binary. */
+/** With no counts, the optimizer only turns text into a binary. */
 function assemble(name, text) {
-  const empty = file("empty.json", "{}");
+  const empty = file("empty.json", '{"call_sites": {}}');
   wasmheat("pgo", "optimize", "--profile", empty, file(`${name}.wat`, text), "-o", file(`${name}.wasm`));
   return file(`${name}.wasm`);
 }
@@ -40,10 +40,10 @@ const LOAD = `const bytes = require("node:fs").readFileSync(${JSON.stringify(cou
   const { run } = new WebAssembly.Instance(new WebAssembly.Module(bytes)).exports;`;
 const steps = () => top(profile, "--sample-type", "calls").rows.find((row) => row.function === "step").self;
 
-const wasi = file("wasi.cjs", `const [module, ...args] = process.argv.slice(2);
+const wasi = file("wasi.cjs", `const [path, ...args] = process.argv.slice(2);
   const wasi = new (require("node:wasi").WASI)({ version: "preview1", args: ["app", ...args], returnOnExit: true });
   const imports = { wasi_snapshot_preview1: wasi.wasiImport };
-  WebAssembly.instantiate(require("node:fs").readFileSync(module), imports).then(({ instance }) => wasi.start(instance));`);
+  WebAssembly.instantiate(require("node:fs").readFileSync(path), imports).then(({ instance }) => wasi.start(instance));`);
 const commands = {
   emscripten: [built("web/emscripten/planted.js")],
   bindgen: [file("bindgen.cjs", `console.log(require(${JSON.stringify(built("web/bindgen/node/planted.js"))}).play(process.argv[2]))`)],
@@ -107,7 +107,7 @@ for (const [version, node] of Object.entries(nodes)) {
 
 test("a real program has the same fuel, heap and coverage on V8 as in `run`", () => {
   for (const [module, argument] of [[join(root, "examples/leak.wasm"), "300"], [built("brotli.wasm"), "3"]]) {
-    for (const [event, types] of Object.entries({ fuel: ["calls", "fuel"], heap: ["alloc_space", "inuse_objects", "peak_space", "memory_growth"], coverage: ["runs", "branches"] })) {
+    for (const [event, types] of Object.entries({ fuel: ["calls", "fuel"], heap: ["alloc_space", "inuse_objects", "peak_space", "grown_space"], coverage: ["runs", "branches"] })) {
       succeed(event, [newNode, "--no-warnings", wasi, module, argument]);
       wasmheat("run", "-q", "-e", event, "--argv0", "app", "-o", file("run.pb.gz"), module, argument);
       for (const type of types) {

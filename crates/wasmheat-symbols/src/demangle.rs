@@ -18,6 +18,7 @@ pub fn demangle(name: &str) -> String {
     }
     rust(name)
         .or_else(|| half_demangled_rust(name))
+        .or_else(|| without_crate_hashes(name))
         .or_else(|| cpp(name))
         .unwrap_or_else(|| name.to_owned())
 }
@@ -47,6 +48,23 @@ fn half_demangled_rust(name: &str) -> Option<String> {
     let parts = path.split("::").map(|part| format!("{}{part}", part.len()));
     let mangled = format!("_ZN{}17h{hash}E", parts.collect::<String>());
     Some(rust(&mangled).unwrap_or_else(|| path.to_owned()))
+}
+
+/// wasm-bindgen demangles Rust's newer names as `app[c163f6d3fca451b2]::run`, and numbers namesakes.
+fn without_crate_hashes(name: &str) -> Option<String> {
+    let (mut plain, mut rest) = (String::new(), name);
+    while let Some((before, after)) = rest.split_once("]::") {
+        // A hash has no leading zeros.
+        let hashed = before.rsplit_once('[').filter(|(_, hash)| hash.len() > 8);
+        match hashed.filter(|(_, hash)| is_hash(&format!("{hash:0>16}"))) {
+            Some((path, _)) => plain.extend([path, "::"]),
+            None => plain.extend([before, "]::"]),
+        }
+        rest = after;
+    }
+    let numbered = rest.strip_suffix(']').and_then(|it| it.rsplit_once('['));
+    let last = numbered.filter(|(_, number)| number.parse::<u32>().is_ok());
+    (plain.len() + rest.len() < name.len()).then(|| plain + last.map_or(rest, |(last, _)| last))
 }
 
 fn is_hash(text: &str) -> bool {
@@ -115,6 +133,11 @@ mod tests {
                 "_ZNK5shape6Circle4areaEd",
                 "shape::Circle::area(double) const",
             ),
+            (
+                "<app[c163f6d3fca451b2]::Grid<[u8]> as core[163f6d3fca451b2]::fmt::Debug>::fmt[1]",
+                "<app::Grid<[u8]> as core::fmt::Debug>::fmt",
+            ),
+            ("<[u8]>::len[1]", "<[u8]>::len[1]"),
             ("_Z3maxIiET_S0_S0_", "max<int>(int, int)"),
             (
                 "_ZNK2db3RowIcE7compareIiTnNS_9enable_ifIT_E4typeELi0EEEiv",

@@ -130,7 +130,7 @@ impl ResolvedStack {
         self.markers |= 1 << marker as u16;
         let location = locations.profile.add_named_location(marker.name());
         let position = match marker {
-            Marker::Kernel => self.position,
+            Marker::Kernel | Marker::Uncertain => self.position,
             _ => Position::Guest(None),
         };
         self.with(position, Some(location), locations)
