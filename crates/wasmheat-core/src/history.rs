@@ -18,7 +18,7 @@ const PAUSE_FOR_EACH_READING: u32 = 100;
 /// Except that one slow reading, such as the first of a large guest, must not leave a long gap.
 const MAX_PAUSE_GROWTH: u32 = 2;
 const MAX_SLICES: usize = 160;
-/// In all slices together. A single slice may have more.
+/// In all slices together. A recording with more stacks than this has no history.
 const MAX_PARTS: usize = 300_000;
 
 /// What has been added to one of a series' keys.
@@ -35,6 +35,8 @@ pub struct History {
     pause: Duration,
     /// When after the start the next reading is due.
     due: Duration,
+    /// Whether a reading has had too many stacks. No more are made then.
+    has_overflowed: bool,
 }
 
 /// The slices of one collector's totals.
@@ -56,6 +58,7 @@ impl Default for History {
             interval: FIRST_INTERVAL,
             pause: Duration::ZERO,
             due: FIRST_INTERVAL,
+            has_overflowed: false,
         }
     }
 }
@@ -73,6 +76,9 @@ impl History {
         now: Duration,
         read: impl FnOnce() -> (Recorded, Option<Levels>),
     ) -> Duration {
+        if self.has_overflowed {
+            return now + Duration::from_secs(1);
+        }
         if self.due <= now {
             let start = Instant::now();
             let (recorded, levels) = read();
@@ -86,6 +92,9 @@ impl History {
 
     /// Ends a slice at `end` after the start, when `recorded` was all that had been gathered.
     pub fn add(&mut self, end: Duration, recorded: &Recorded, levels: Option<Levels>) {
+        if self.overflows_with(recorded) {
+            return;
+        }
         self.read(end, recorded, levels);
         while self.slices.len() > MAX_SLICES
             || self.slices.len() > 1 && self.stacks.len() + self.heap.len() > MAX_PARTS
@@ -103,6 +112,15 @@ impl History {
 
     /// Adds the last slice, and gives `recorded` all of them.
     pub fn finish(mut self, end: Duration, recorded: &mut Recorded, levels: Option<Levels>) {
+        if self.overflows_with(recorded) {
+            let note = format!(
+                "the profile has no strip of time, as it has more than {MAX_PARTS} stacks of lines"
+            );
+            return recorded
+                .stacks
+                .iter_mut()
+                .for_each(|it| it.notes.push(note.clone()));
+        }
         let [stack_nodes, heap_nodes] = self.read(end, recorded, levels);
         let stacks = self.stacks.finish(&stack_nodes, [true; 2]);
         let heap = self.heap.finish(&heap_nodes, heap::ONLY_GROWS);
@@ -115,6 +133,20 @@ impl History {
             stacks,
             heap,
         }));
+    }
+
+    fn overflows_with(&mut self, recorded: &Recorded) -> bool {
+        if recorded
+            .stacks
+            .as_ref()
+            .is_some_and(|it| it.stack_count() > MAX_PARTS)
+        {
+            *self = Self {
+                has_overflowed: true,
+                ..Self::default()
+            };
+        }
+        self.has_overflowed
     }
 
     /// For each series, its node for each node of `recorded`.

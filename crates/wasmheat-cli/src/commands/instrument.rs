@@ -25,7 +25,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// Where it keeps its counts
+    /// Where it keeps its counts. With globals, fuel has no stacks, and heap needs the JavaScript module
     #[arg(long, value_enum, default_value = "memory")]
     storage: Storage,
 
@@ -73,11 +73,20 @@ enum Event {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Storage {
-    /// Needs multi-memory
-    Memory,
-    /// Runs in every engine. Fuel has no stacks, and heap needs the JavaScript module
+pub enum Storage {
+    /// Runs in every engine
     Globals,
+    /// Needs multi-memory, and compiles sooner
+    Memory,
+}
+
+impl From<Storage> for standalone::Storage {
+    fn from(storage: Storage) -> Self {
+        match storage {
+            Storage::Globals => Self::Globals,
+            Storage::Memory => Self::Memory,
+        }
+    }
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -96,10 +105,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Event::Heap => wasmheat::Event::Heap,
         Event::Coverage => wasmheat::Event::Coverage,
     });
-    instrumenter = instrumenter.storage(match arguments.storage {
-        Storage::Memory => standalone::Storage::Memory,
-        Storage::Globals => standalone::Storage::Globals,
-    });
+    instrumenter = instrumenter.storage(arguments.storage.into());
     instrumenter = match arguments.dump_to.as_deref() {
         Some("stderr") => instrumenter.dump_to(DumpTo::Stderr),
         Some(path) => instrumenter.dump_to(DumpTo::File(path.to_owned())),

@@ -18,7 +18,7 @@ pub struct Outcome {
     pub rounds: u64,
     written: Vec<(Output, Result<(), profile::Error>)>,
     pushed: Option<PushCounts>,
-    ownership: Ownership,
+    summary: Option<String>,
     quiet: bool,
 }
 
@@ -35,13 +35,25 @@ impl Outcome {
             let result = output.write(profile.as_ref()?);
             Some((output, result))
         });
+        let summarize = || {
+            let my_code = ownership.judge(profile.as_ref().filter(|_| !quiet)?);
+            let folder = std::env::current_dir().ok();
+            Some(Summary::new(&my_code, terminal::stderr_width(), folder.as_deref()).render())
+        };
+        // For a large profile, the two take about equally long.
+        let (written, summary) = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, summarize);
+            let written = written.collect();
+            let summary = thread.ok().and_then(|it| it.join().ok());
+            (written, summary.unwrap_or_else(summarize))
+        });
         Self {
-            written: written.collect(),
+            written,
             pushed: live.finish(),
             profile,
             notes: Vec::new(),
             rounds: 0,
-            ownership: ownership.clone(),
+            summary,
             quiet,
         }
     }
@@ -53,11 +65,8 @@ impl Outcome {
     /// Returns whether every output was written.
     pub fn report(self) -> bool {
         if let Some(profile) = &self.profile {
-            if !self.quiet {
-                let (my_code, folder) =
-                    (self.ownership.judge(profile), std::env::current_dir().ok());
-                let summary = Summary::new(&my_code, terminal::stderr_width(), folder.as_deref());
-                terminal::say(&(summary.render() + &cost_of_one(profile, self.rounds)));
+            if let Some(summary) = self.summary {
+                terminal::say(&(summary + &cost_of_one(profile, self.rounds)));
             }
             profile
                 .notes

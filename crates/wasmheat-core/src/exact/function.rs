@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use wasmheat_rewrite::probes::abi::record;
-use wasmheat_rewrite::probes::{Call, Charge, Layout, Measure};
+use wasmheat_rewrite::probes::{Call, Charge, Count, Layout, Leaves, Measure};
 use wasmheat_wasm::FileOffset;
 
 use crate::fuel::join_by_line;
@@ -19,7 +19,16 @@ pub type Functions<'a> = &'a dyn Fn(u32) -> Option<Arc<Function>>;
 pub struct Function {
     pub(crate) layout: Layout,
     pub(super) kind: Kind,
-    charges_by_line: OnceLock<Vec<Charge>>,
+    /// Its charges, by their count.
+    blocks: Vec<Block>,
+}
+
+/// Instructions that run equally often.
+struct Block {
+    /// Positions among the layout's charges.
+    charges: Range<usize>,
+    /// Most blocks never run, and then their lines are not looked up.
+    by_line: OnceLock<Vec<Charge>>,
 }
 
 pub(super) enum Kind {
@@ -40,15 +49,31 @@ impl Function {
     /// The function with the `position`th body of one of a guest's core modules.
     pub fn read(
         (guest, wasm): (GuestId, &Wasm),
-        module: usize,
+        (module, leaves): (usize, &Leaves),
         position: u32,
         measure: Measure<'_>,
     ) -> Option<Self> {
         let module = wasm.binary.modules().get(module)?;
         let body: &Range<usize> = module.bodies.get(position as usize)?;
         let imports = module.imports.len() as u32;
+        let mut layout = leaves
+            .layout(wasm.bytes(), module, position, measure)
+            .ok()?;
+        layout.charges.sort_by_key(|charge| charge.count);
+        let mut end = 0;
+        let blocks = layout
+            .charges
+            .chunk_by(|a, b| a.count == b.count)
+            .map(|charges| {
+                end += charges.len();
+                Block {
+                    charges: end - charges.len()..end,
+                    by_line: OnceLock::new(),
+                }
+            });
         Some(Self {
-            layout: Layout::read(wasm.bytes(), body.clone(), imports, measure).ok()?,
+            blocks: blocks.collect(),
+            layout,
             kind: Kind::Body {
                 guest,
                 wasm: wasm.clone(),
@@ -56,7 +81,6 @@ impl Function {
                 start: FileOffset(body.start as u32),
                 is_exported: module.export_name(imports + position).is_some(),
             },
-            charges_by_line: OnceLock::new(),
         })
     }
 
@@ -67,7 +91,7 @@ impl Function {
         Self {
             layout,
             kind: Kind::Instantiation { fuel },
-            charges_by_line: OnceLock::new(),
+            blocks: Vec::new(),
         }
     }
 
@@ -87,11 +111,22 @@ impl Function {
         Some(calls[calls.binary_search_by_key(&slot, |call| call.slot).ok()?])
     }
 
-    /// The charges, with those of one count and one source line joined at the first of them.
-    pub(super) fn charges_by_line(&self) -> &[Charge] {
-        self.charges_by_line.get_or_init(|| match &self.kind {
-            Kind::Body { wasm, .. } => join_by_line(&self.layout.charges, &mut wasm.symbolizer()),
-            Kind::Instantiation { .. } => Vec::new(),
-        })
+    /// The fuel of each line that has run, at the first of its instructions that share a count.
+    pub(super) fn for_each_line(
+        &self,
+        count_of: impl Fn(Count) -> u64,
+        mut visit: impl FnMut(u32, u64),
+    ) {
+        let Kind::Body { wasm, .. } = &self.kind else {
+            return;
+        };
+        for block in &self.blocks {
+            let charges = &self.layout.charges[block.charges.clone()];
+            if let count @ 1.. = count_of(charges[0].count) {
+                let lines =
+                    (block.by_line).get_or_init(|| join_by_line(charges, &mut wasm.symbolizer()));
+                (lines.iter()).for_each(|line| visit(line.offset, line.fuel.saturating_mul(count)));
+            }
+        }
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
-use wasmheat_rewrite::probes::abi::{record, slot, timer};
+use wasmheat_rewrite::probes::abi::{self, leaf, record, slot, timer};
 use wasmheat_rewrite::probes::{Call, Counts, Target};
 
-use super::function::{Function, Kind};
+use super::function::{Function, Functions, Kind};
 use super::image::Image;
 use crate::fuel::ENTRY_FUEL;
 use crate::raw::{NodeId, RawFrame, RawProfile};
@@ -98,14 +98,42 @@ impl Reader<'_> {
             }
         }
         let has_room_for_lines = raw.values().len() < MAX_LINES;
-        for charge in function.charges_by_line() {
-            let fuel = charge.fuel.saturating_mul(counts.get(charge.count));
-            match has_room_for_lines {
-                true => raw.add_child(caller, function.frame(Some(charge.offset)), [0, fuel]),
+        function.for_each_line(
+            |count| counts.get(count),
+            |offset, fuel| match has_room_for_lines {
+                true => raw.add_child(caller, function.frame(Some(offset)), [0, fuel]),
                 false => own = own.saturating_add(fuel),
+            },
+        );
+        raw.add_child(caller, function.frame(None), [entries, own]);
+    }
+
+    /// Adds the leaves whose counters lie in a node.
+    pub fn add_leaves(
+        &self,
+        raw: &mut RawProfile,
+        caller: NodeId,
+        node: u32,
+        function: &Function,
+        functions: Functions<'_>,
+    ) {
+        let Kind::Body { index, .. } = function.kind else {
+            return;
+        };
+        let id_of_index_0 = self.now.word(node + record::FUNCTION).wrapping_sub(index);
+        for call in &function.layout.calls {
+            let slot = node + (call.slot & !abi::TAIL);
+            if let Target::Leaf(callee) = call.target
+                && let entries @ 1.. = self.counter(slot + leaf::CALLS)
+                && let Some(callee) = functions(id_of_index_0.wrapping_add(callee))
+            {
+                let site = match call.is_tail {
+                    true => caller,
+                    false => raw.child(caller, function.frame(Some(call.offset))),
+                };
+                self.add_node(raw, site, slot, &callee, entries);
             }
         }
-        raw.add_child(caller, function.frame(None), [entries, own]);
     }
 
     /// Of the calls made from a slot, those that entered no function with probes went to the host.

@@ -38,18 +38,18 @@ impl Totals {
     /// Adds what a store has counted.
     pub fn add_store(&mut self, reading: &Reading<'_>, functions: Functions<'_>) {
         let tree = Tree::read(reading.now, functions, true);
-        self.add_tree(&tree, reading, Source::Store);
+        self.add_tree(&tree, reading, Source::Store, functions);
     }
 
     /// Adds the fuel of a standalone instance.
-    pub(crate) fn add_instance(&mut self, tree: &Tree, image: &Image) {
+    pub(crate) fn add_instance(&mut self, tree: &Tree, image: &Image, functions: Functions<'_>) {
         let reading = Reading {
             now: image,
             baseline: &Image::default(),
             labels: None,
             timing: None,
         };
-        self.add_tree(tree, &reading, Source::Standalone);
+        self.add_tree(tree, &reading, Source::Standalone, functions);
     }
 
     /// Adds the fuel of a function that has one node, at this address, whatever its stack.
@@ -70,7 +70,13 @@ impl Totals {
         );
     }
 
-    fn add_tree(&mut self, tree: &Tree, reading: &Reading<'_>, source: Source) {
+    fn add_tree(
+        &mut self,
+        tree: &Tree,
+        reading: &Reading<'_>,
+        source: Source,
+        functions: Functions<'_>,
+    ) {
         let increase = |sum: &mut u64, calls| *sum = sum.saturating_add(calls);
         let mut reader = Reader {
             now: reading.now,
@@ -99,7 +105,8 @@ impl Totals {
             }
             match &tree.stacks[node.stack as usize].owner {
                 Owner::Function(function) => {
-                    reader.add_node(&mut self.raw, caller, node.address, function, entries)
+                    reader.add_node(&mut self.raw, caller, node.address, function, entries);
+                    reader.add_leaves(&mut self.raw, caller, node.address, function, functions);
                 }
                 Owner::Unknown => {
                     increase(&mut self.lost_calls, entries);

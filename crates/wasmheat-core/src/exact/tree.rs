@@ -197,7 +197,7 @@ impl Tree {
         entries
     }
 
-    /// A trap or an exception that leaves a standalone guest also leaves its site behind, and the
+    /// A standalone guest that is left by a trap, an exception or a tail call leaves its site behind. The
     /// host's next call then seems to come from there. This moves the nodes that may be such calls
     /// to the root, and returns how many calls they had.
     pub fn detach_stray_calls(&mut self, image: &Image) -> u64 {
@@ -244,15 +244,19 @@ impl Tree {
                     Target::Defined(target) => target != index,
                     Target::Import => returned < made,
                     Target::Dynamic => made < entered && is_exported,
-                    Target::Growth => true,
+                    Target::Leaf(_) | Target::Growth => true,
                 };
                 let key = |node: &Node| image.word(node.address + record::KEY);
-                let takes_a_stray_place =
-                    call.is_tail && is_stray[caller as usize] && key(callee) == key(node);
-                if is_foreign && key(callee) == edge.slot {
+                let takes_its_callers_place = call.is_tail && key(callee) == key(node);
+                let is_misplaced = match call.target {
+                    _ if !takes_its_callers_place => key(callee) == edge.slot,
+                    Target::Import => false,
+                    _ => key(node) != abi::ROOT_SLOT,
+                };
+                if is_foreign && is_misplaced {
                     is_stray[edge.node as usize] = true;
                     stray_calls = stray_calls.saturating_add(calls(edge));
-                } else if takes_a_stray_place {
+                } else if takes_its_callers_place && is_stray[caller as usize] {
                     is_stray[edge.node as usize] = true;
                 }
             }

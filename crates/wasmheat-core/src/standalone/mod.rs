@@ -29,6 +29,7 @@ mod dump;
 mod heap;
 mod instrumenter;
 mod manifest;
+mod module;
 mod resolver;
 
 pub use wasmheat_rewrite::pgo::Storage;

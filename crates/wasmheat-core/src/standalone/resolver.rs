@@ -1,6 +1,5 @@
 //! From dumps to a profile.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -11,11 +10,12 @@ use wasmheat_rewrite::standalone::abi::DUMP_EXPORT;
 use super::dump::{damaged, read_image, words_of};
 use super::heap::Heaps;
 use super::manifest::{Counts, Manifest, fingerprint_of};
+use super::module::Module;
 use crate::code_map::CodeMap;
 use crate::coverage::RawCoverage;
 use crate::error::Error;
 use crate::event::Event;
-use crate::exact::{Function, Image, Totals, Tree};
+use crate::exact::{Image, Totals, Tree};
 use crate::guest::{Guest, GuestId, GuestMap};
 use crate::raw::LabelSets;
 use crate::resolve::{Options, Recorded, resolve};
@@ -26,8 +26,7 @@ pub struct Resolver {
     guests: GuestMap,
     /// By fingerprint.
     ids: HashMap<String, GuestId>,
-    /// By the position of the body.
-    functions: RefCell<HashMap<(GuestId, Counts, u32), Option<Arc<Function>>>>,
+    modules: HashMap<(GuestId, Counts), Module>,
     event: Option<Event>,
     max_stacks: usize,
     fuel: Totals,
@@ -57,7 +56,7 @@ impl Resolver {
         Self {
             guests,
             ids,
-            functions: RefCell::default(),
+            modules: HashMap::new(),
             event: None,
             max_stacks: 0,
             fuel: Totals::default(),
@@ -140,8 +139,8 @@ impl Resolver {
         let mut profile = resolve(&raw, &self.guests, &LabelSets::default(), &options);
         profile.notes.extend((self.stray_calls > 0).then(|| {
             format!(
-                "{} calls from the host are shown without callers, as a trap or an exception had left \
-                 the guest, or an import had not returned",
+                "{} calls from the host are shown without callers, as an earlier one had ended in \
+                 a trap, an exception or a tail call, or an import had not returned",
                 self.stray_calls
             )
         }));
@@ -161,9 +160,11 @@ impl Resolver {
     fn add_image(&mut self, image: &Image) -> Result<(), Error> {
         let (guest, manifest) = self.identify(image)?;
         let counts = manifest.counts;
+        let module = (self.modules.entry((guest, counts)))
+            .or_insert_with(|| Module::new(guest, &self.guests[&guest].wasm, counts.measure()));
         match counts {
             Counts::Fuel | Counts::Heap => {
-                let function = |id: u32| self.function(guest, counts, id - 1);
+                let function = |id: u32| module.function(id.wrapping_sub(1));
                 let mut tree = Tree::read(image, &function, false);
                 if !tree.is_whole {
                     return Err(damaged());
@@ -173,11 +174,11 @@ impl Resolver {
                     .saturating_add(tree.detach_stray_calls(image));
                 match manifest.heap {
                     Some(heap) => self.heaps.add(guest, heap, &tree, image),
-                    None => self.fuel.add_instance(&tree, image),
+                    None => self.fuel.add_instance(&tree, image, &function),
                 }
             }
             Counts::FuelByLine => {
-                for (node, function) in self.nodes(guest, counts, image)? {
+                for (node, function) in module.nodes(image).ok_or_else(damaged)? {
                     if image.long(node) > 0 {
                         self.fuel.add_function(image, node, &function);
                     }
@@ -208,39 +209,6 @@ impl Resolver {
         self.event = Some(counts.event());
         self.max_stacks = self.max_stacks.max(manifest.max_stacks);
         Ok(())
-    }
-
-    fn function(&self, guest: GuestId, counts: Counts, position: u32) -> Option<Arc<Function>> {
-        let read = || {
-            Function::read(
-                (guest, &self.guests[&guest].wasm),
-                0,
-                position,
-                counts.measure(),
-            )
-        };
-        let mut functions = self.functions.borrow_mut();
-        (functions.entry((guest, counts, position)))
-            .or_insert_with(|| read().map(Arc::new))
-            .clone()
-    }
-
-    /// Each function of a module without a tree, with the address of its counters.
-    fn nodes(
-        &self,
-        guest: GuestId,
-        counts: Counts,
-        image: &Image,
-    ) -> Result<Vec<(u32, Arc<Function>)>, Error> {
-        let (mut nodes, mut address) = (Vec::new(), HEAP.start);
-        for position in 0..self.guests[&guest].wasm.binary.function_count() as u32 {
-            let function = self.function(guest, counts, position).ok_or_else(damaged)?;
-            let next = address.saturating_add(function.layout.bytes);
-            nodes.push((std::mem::replace(&mut address, next), function));
-        }
-        (address == image.end())
-            .then_some(nodes)
-            .ok_or_else(damaged)
     }
 
     fn other_module(&self) -> Error {

@@ -1,47 +1,45 @@
 //! A profile's history in a pprof file. Each sample has its own parts, in a field that other readers
 //! skip.
 
-use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
-
-use foldhash::fast::RandomState;
 
 use super::schema;
 use crate::{Error, LabelsId, Profile, Sample, Slice, StackId};
 
-/// The position of a slice, and what it has of a sample.
-type Part<'a> = (usize, &'a [i64]);
+/// The positions of a sample and of a slice, and what that has of the sample.
+type Part<'a> = (usize, usize, &'a [i64]);
 
-/// The parts of each sample.
-pub(super) struct Parts<'a>(HashMap<(StackId, LabelsId), Vec<Part<'a>>, RandomState>);
+/// The parts of all samples.
+pub(super) struct Parts<'a> {
+    profile: &'a Profile,
+    /// In ascending order.
+    parts: Vec<Part<'a>>,
+}
 
 impl<'a> Parts<'a> {
     pub fn of(profile: &'a Profile) -> Self {
-        let mut parts: HashMap<_, Vec<_>, _> = HashMap::default();
+        let mut parts = Vec::new();
         for (position, slice) in profile.history.iter().enumerate() {
-            for part in slice.samples() {
-                let known = parts.entry((part.stack, part.labels)).or_default();
-                known.push((position, part.values));
-            }
+            parts.extend(slice.samples().filter_map(|part| {
+                let sample = profile.sample_position(part.stack, part.labels)?;
+                Some((sample, position, part.values))
+            }));
         }
-        Self(parts)
+        parts.sort_by_key(|(sample, ..)| *sample);
+        Self { profile, parts }
     }
 
     /// Parts in one slice are added up, so that the field has a bounded size.
     pub fn encode(&self, sample: &Sample<'_>, out: &mut Vec<i64>) {
-        let mut sums = BTreeMap::new();
-        for (position, values) in self
-            .0
-            .get(&(sample.stack, sample.labels))
-            .into_iter()
-            .flatten()
-        {
-            let sums = sums.entry(*position).or_insert(vec![0_i64; values.len()]);
-            (sums.iter_mut().zip(*values)).for_each(|(sum, it)| *sum = sum.saturating_add(*it));
-        }
-        for (position, values) in sums {
-            out.push(position as i64);
-            out.extend(values);
+        let own = self.profile.sample_position(sample.stack, sample.labels);
+        let rest = &self.parts[self.parts.partition_point(|part| Some(part.0) < own)..];
+        let count = rest.iter().take_while(|part| Some(part.0) == own).count();
+        for parts in rest[..count].chunk_by(|a, b| a.1 == b.1) {
+            out.push(parts[0].1 as i64);
+            out.extend((0..sample.values.len()).map(|column| {
+                let values = parts.iter().filter_map(|part| part.2.get(column).copied());
+                values.fold(0, i64::saturating_add)
+            }));
         }
     }
 }

@@ -151,6 +151,14 @@ pub mod slot {
     }
 }
 
+/// The fields of the slot for a call of one of the [`Leaves`](super::Leaves). It starts as any slot.
+pub mod leaf {
+    /// How often the leaf was entered from here, in 64 bits.
+    pub const CALLS: u32 = 8;
+    /// Where the leaf's own counters start.
+    pub const COUNTERS: u32 = 16;
+}
+
 /// The fields of a timer. When timing, one follows the header of each function's node.
 pub mod timer {
     /// The sum of its intervals, in 64 bits.

@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 use wasm_encoder::{BlockType, InstructionSink, ValType};
 use wasmparser::Operator;
 
-use super::Measure;
-use super::abi::{self, record, slot};
+use super::abi::{self, leaf, record, slot};
 use super::layout::{Call, Count, Target};
 use super::planner::Planner;
 use super::runtime::{Memory, Site};
 use super::stencils::Stencils;
+use super::{Leaves, Measure};
 use crate::edit::body::Body;
 use crate::edit::editor::NewBody;
 use crate::edit::edits::{Edits, Prologue};
@@ -20,6 +20,7 @@ use crate::edit::words::Store;
 pub(crate) struct Probes<'a> {
     pub measure: Measure<'a>,
     pub imported_functions: u32,
+    pub leaves: &'a Leaves,
     /// Not used for a node that is in no memory of the module.
     pub memory: Memory,
     /// Not used without a tree.
@@ -50,6 +51,8 @@ pub(crate) enum Node {
     /// The same, in the memory of another instance. `enter` takes what `find_edge` does and returns
     /// the node, and `raise` takes the address of a counter.
     InCompanion { id: u32, enter: u32, raise: u32 },
+    /// In the slot of its call, as it is one of the [`Leaves`].
+    InSlot,
     /// Always at this address. The first counts the function's calls.
     At(u32),
     /// The same, in the globals from this index on.
@@ -98,7 +101,7 @@ impl Counters {
     #[inline]
     fn raise(&self, bytes: &mut Vec<u8>, counter: u32) {
         match self.node {
-            Node::InTree { .. } | Node::At(_) => self.stencils.raise(bytes, counter),
+            Node::InTree { .. } | Node::InSlot | Node::At(_) => self.stencils.raise(bytes, counter),
             Node::InGlobals(_) => self
                 .store()
                 .increment(&mut InstructionSink::new(bytes), counter / 8),
@@ -139,7 +142,10 @@ impl Probes<'_> {
         role: Role,
         locals: Locals,
     ) -> wasmparser::Result<Prologue> {
-        let mut planner = Planner::new(self.imported_functions, self.measure);
+        let mut planner = Planner::new(self.imported_functions, self.measure, self.leaves);
+        if let Node::InSlot = role.node {
+            planner = planner.for_leaf();
+        }
         let counters = Counters {
             stencils: Stencils::new(self.memory, self.site, locals.node),
             node: role.node,
@@ -260,6 +266,10 @@ impl Probes<'_> {
             Node::InCompanion { id, enter, .. } => {
                 self.site.get(code).local_tee(site).i32_const(id as i32);
                 code.i32_const(shape as i32).call(enter).local_set(node);
+            }
+            Node::InSlot => {
+                self.site.get(code).i32_const(!abi::TAIL as i32).i32_and();
+                memory.raise(code.local_set(node), node, leaf::CALLS);
             }
             Node::At(address) => {
                 memory.raise(code.i32_const(address as i32).local_set(node), node, 0)

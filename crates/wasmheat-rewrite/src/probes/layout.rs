@@ -6,12 +6,12 @@
 
 use wasmparser::{BinaryReader, FunctionBody};
 
-use super::Measure;
 use super::planner::Planner;
+use super::{Leaves, Measure};
 use crate::Error;
 
 /// What tells how often an instruction ran.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Count {
     /// It runs once for each call of the function.
     Entries,
@@ -37,6 +37,8 @@ pub enum Sum {
 pub enum Target {
     /// The function of this index, in the same module.
     Defined(u32),
+    /// The same, if that is one of the [`Leaves`].
+    Leaf(u32),
     /// An import: the host, or another module.
     Import,
     /// Any function.
@@ -145,20 +147,30 @@ impl<Read: Fn(u32) -> u64> Counts<Read> {
 }
 
 impl Layout {
-    /// The layout of the function whose original body lies at `body` in `file`.
+    /// The layout of the function whose original body lies at `body` in `file`, in a module that has
+    /// no [`Leaves`]. Those only move its counters and slots.
     pub fn read(
         file: &[u8],
         body: std::ops::Range<usize>,
         imported_functions: u32,
         measure: Measure<'_>,
     ) -> Result<Self, Error> {
+        let none = &Leaves::default();
+        Self::plan(file, body, Planner::new(imported_functions, measure, none))
+    }
+
+    pub(super) fn plan(
+        file: &[u8],
+        body: std::ops::Range<usize>,
+        planner: Planner<'_>,
+    ) -> Result<Self, Error> {
         let outside = || Error::Invalid("a body lies outside the file".to_owned());
         let bytes = file.get(body.clone()).ok_or_else(outside)?;
         let body = FunctionBody::new(BinaryReader::new(bytes, body.start));
-        Self::plan(&body, Planner::new(imported_functions, measure)).map_err(Error::invalid)
+        Self::follow(&body, planner).map_err(Error::invalid)
     }
 
-    fn plan(body: &FunctionBody<'_>, mut planner: Planner<'_>) -> wasmparser::Result<Self> {
+    fn follow(body: &FunctionBody<'_>, mut planner: Planner<'_>) -> wasmparser::Result<Self> {
         let mut layout = Self::default();
         for operator in body.get_operators_reader()?.into_iter_with_offsets() {
             let (operator, offset) = operator?;

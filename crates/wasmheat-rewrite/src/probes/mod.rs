@@ -6,6 +6,7 @@
 pub mod abi;
 mod function;
 mod layout;
+mod leaves;
 mod planner;
 mod runtime;
 mod stencils;
@@ -20,6 +21,7 @@ use wasmparser::Operator;
 
 pub(crate) use self::function::{Locals, Node, Probes, Role};
 pub use self::layout::{Branch, Call, Charge, Count, Counts, Layout, Sum, Target};
+pub use self::leaves::Leaves;
 pub(crate) use self::runtime::{Memory, Site};
 pub use self::tree::Limits;
 use crate::edit::editor::ModuleEditor;
@@ -106,6 +108,8 @@ pub struct ProbedModule {
     /// The ids of its functions that have a body. For fuel, the id after them counts its
     /// instantiations.
     pub ids: Range<u32>,
+    /// Those of them that have no nodes of their own.
+    pub leaves: Leaves,
     /// When timing, the index of the function that returns [`abi::CLOCK_PLACEHOLDER`].
     pub clock_function: Option<u32>,
 }
@@ -185,9 +189,11 @@ fn instrument_module(
             |find_edge| Node::InTree { id, find_edge },
         )
     };
+    let leaves = Leaves::of(module.file, module, measure);
     let probes = Probes {
         measure,
         imported_functions,
+        leaves: &leaves,
         memory,
         site: Site::Shared(memory),
         switch,
@@ -198,7 +204,10 @@ fn instrument_module(
     let results = result_types(editor)?;
     let bodies = module.map_bodies(|function, body| {
         let role = Role {
-            node: node_of(ids[(function.index() - imported_functions) as usize]),
+            node: match leaves.slot_bytes(function.index()) {
+                Some(_) => Node::InSlot,
+                None => node_of(ids[(function.index() - imported_functions) as usize]),
+            },
             is_timed: switch.is_some() && is_timed(function.range().start),
             is_allocator: false,
             restores_site: find_edge.is_some() && exported.contains(&function.index()),
@@ -214,6 +223,7 @@ fn instrument_module(
         range: module.range.clone(),
         imported_functions,
         ids: first_id..last_id,
+        leaves,
         clock_function,
     })
 }

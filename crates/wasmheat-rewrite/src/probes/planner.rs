@@ -7,9 +7,9 @@
 use indexmap::IndexMap;
 use wasmparser::{BlockType, BrTable, Operator, Result};
 
-use super::abi::{self, record, timer};
+use super::abi::{self, leaf, record, timer};
 use super::layout::{Branch, Call, Charge, Count, Sum, Target};
-use super::{Costs, Measure};
+use super::{Costs, Leaves, Measure};
 use crate::edit::body::handler_labels;
 
 /// What one instruction needs. Counters are given by their distance above the node.
@@ -28,6 +28,7 @@ pub(super) struct Step {
 pub(super) struct Planner<'a> {
     costs: Option<&'a dyn Costs>,
     imported_functions: u32,
+    leaves: &'a Leaves,
     slot_bytes: u32,
     /// For the heap's stacks, which need a few counters, and a slot for each `memory.grow`.
     is_for_heap: bool,
@@ -72,7 +73,7 @@ struct Label {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(imported_functions: u32, measure: Measure<'a>) -> Self {
+    pub fn new(imported_functions: u32, measure: Measure<'a>, leaves: &'a Leaves) -> Self {
         let (costs, bytes) = match measure {
             Measure::Fuel(costs) => (Some(costs), record::HEADER_BYTES),
             Measure::FuelByLine(costs) => (Some(costs), 8),
@@ -83,6 +84,7 @@ impl<'a> Planner<'a> {
         Self {
             costs,
             imported_functions,
+            leaves,
             slot_bytes: measure.slot_bytes(),
             is_for_heap: matches!(measure, Measure::Stacks),
             labels: vec![Label {
@@ -96,6 +98,12 @@ impl<'a> Planner<'a> {
             branches: matches!(measure, Measure::Coverage).then(Vec::new),
             table_arms: IndexMap::new(),
         }
+    }
+
+    /// For a function whose node is a slot of its caller.
+    pub fn for_leaf(mut self) -> Self {
+        self.bytes = leaf::COUNTERS;
+        self
     }
 
     /// Whether instructions that neither branch, call nor take a length need nothing here.
@@ -134,7 +142,10 @@ impl<'a> Planner<'a> {
             false => Count::Never,
         };
         let slot = self.bytes + if is_tail { abi::TAIL } else { 0 };
-        self.bytes += self.slot_bytes;
+        self.bytes += match target {
+            Target::Leaf(callee) if let Some(bytes) = self.leaves.slot_bytes(callee) => bytes,
+            _ => self.slot_bytes,
+        };
         if target == Target::Import && !is_tail && (self.costs.is_some() || self.is_for_heap) {
             step.raise_after = Some(self.new_counter());
         }
@@ -154,6 +165,8 @@ impl<'a> Planner<'a> {
         let direct = |function: u32| {
             if function < self.imported_functions {
                 Target::Import
+            } else if self.leaves.slot_bytes(function).is_some() {
+                Target::Leaf(function)
             } else {
                 Target::Defined(function)
             }

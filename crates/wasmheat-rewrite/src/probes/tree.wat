@@ -7,17 +7,27 @@
 ;; A deadline or a full stack may end the guest at any call or loop, and another thread may read the
 ;; records at any time. So each is whole before `TOP` moves past it.
 ;;
+;; The hash table costs a miss of the cache, and most slots only ever have one edge and one node. So
+;; those are not *listed* in it. If a search misses such a node, the reader adds up the two.
+;;
 ;; A function's `$shape` is the size of its node, plus 1 if it is an allocator.
 
 ;; The edge for a call from `$site`, when that slot's last edge was another function's.
 (func $find_edge (export "find_edge") (param $site i32) (param $function i32) (param $shape i32) (result i32)
-  (local $edge i32) (local $timer i32)
+  (local $last i32) (local $edge i32) (local $timer i32)
   (if (i32.eq (local.get $site) (i32.const {abi::ENTRY_SLOT}))
     (then (local.set $site (call $host_slot))))
-  (local.set $edge (call $search (i32.const {kind::EDGE}) (local.get $site) (local.get $function)))
+  (if (local.tee $last (i32.load (local.get $site)))
+    (then
+      (if (i32.eq (i32.load offset={record::FUNCTION} (local.get $last)) (local.get $function))
+        (then (return (local.get $last))))
+      (local.set $edge (call $search (i32.const {kind::EDGE}) (local.get $site) (local.get $function)))))
   (if (i32.eqz (local.get $edge))
     (then
       (local.set $timer (call $switch (i32.const {abi::IDLE_TIMER})))
+      (if (i32.eq (i32.load offset={record::KEY} (local.get $last)) (local.get $site))
+        (then (if (i32.eqz (call $search (i32.const {kind::EDGE}) (local.get $site) (i32.load offset={record::FUNCTION} (local.get $last))))
+          (then (drop (call $list (local.get $last)))))))
       (local.set $edge (call $connect (local.get $site) (local.get $function) (local.get $shape)))
       (drop (call $switch (local.get $timer)))))
   (i32.store (local.get $site) (local.get $edge))
@@ -73,23 +83,30 @@
   (if (i32.gt_u (i32.add (i32.load (i32.const {abi::TOP})) (local.get $bytes)) (i32.const {heap_end}))
     (then (return (i32.const {abi::SPARE_EDGE}))))
 
-  (local.set $found (call $callee (local.get $link) (local.get $caller) (local.get $function) (local.get $shape)))
+  (local.set $found (call $callee (local.get $link) (local.get $caller) (local.get $function) (local.get $shape)
+    (select (local.get $site) (i32.const 0) (local.get $caller))))
   (call $increase (i32.const {EDGES}) (i32.const 1))
-  (call $add_record (i32.const {kind::EDGE}) (local.get $site) (local.get $function)
+  (local.set $found (call $add_record (i32.const {kind::EDGE}) (local.get $site) (local.get $function)
     (i32.const {record::HEADER_BYTES})
     (i32.and (local.get $found) (i32.const 1))
     (i32.and (local.get $found) (i32.const -2))
     (i32.const 0)))
+  (if (i32.or (i32.load (local.get $site)) (i32.load (i32.const {IS_FULL})))
+    (then (drop (call $list (local.get $found)))))
+  (local.get $found))
 
-;; The node for a call, plus 1 if that is an outer call's.
-(func $callee (param $link i32) (param $caller i32) (param $function i32) (param $shape i32) (result i32)
+;; The node for a call, plus 1 if that is an outer call's. `$site` is its slot, if that is a node's.
+(func $callee (param $link i32) (param $caller i32) (param $function i32) (param $shape i32) (param $site i32)
+  (result i32)
   (local $kept i32) (local $node i32) (local $outer i32) (local $has_room i32) (local $folds i32)
   (local $stack i32)
   (block $found
     (loop $again
-      (br_if $found (local.tee $node (call $search (i32.const {kind::NODE}) (local.get $link) (local.get $function))))
+      (if (i32.ne (local.get $link) (local.get $site))
+        (then (br_if $found (local.tee $node (call $search (i32.const {kind::NODE}) (local.get $link) (local.get $function))))))
       (local.set $kept (call $affordable (local.get $link) (local.get $caller) (local.get $function)))
-      (br_if $found (local.tee $node (call $search (i32.const {kind::NODE}) (local.get $kept) (local.get $function))))
+      (if (i32.ne (local.get $kept) (local.get $link))
+        (then (br_if $found (local.tee $node (call $search (i32.const {kind::NODE}) (local.get $kept) (local.get $function))))))
 
       (local.set $stack (i32.load offset={record::TARGET} (local.get $caller)))
       (local.set $has_room (call $has_room_under (local.get $link) (local.get $stack)))
@@ -112,7 +129,9 @@
           (br $again))))
     (local.set $node (call $add_node (local.get $kept)
       (select (local.get $stack) (local.get $caller) (i32.eq (local.get $kept) (local.get $stack)))
-      (local.get $function) (local.get $shape) (i32.ne (local.get $outer) (i32.const 0)))))
+      (local.get $function) (local.get $shape) (i32.ne (local.get $outer) (i32.const 0))))
+    (if (i32.ne (local.get $kept) (local.get $site))
+      (then (drop (call $list (local.get $node))))))
   (i32.or (local.get $node) (local.get $folds)))
 
 ;; The innermost of `$caller` and its own callers that is of this function, or 0.
@@ -171,8 +190,8 @@
           (then (return (i32.const {abi::FOLDED_SLOT}))))))
       (if (i32.eqz (call $has_room_under (local.get $link) (i32.load offset={record::TARGET} (local.get $caller))))
         (then (return (i32.const {abi::FOLDED_SLOT}))))
-      (local.set $node (call $add_node (local.get $link) (local.get $caller) (i32.const {abi::HOST})
-        (i32.const {HOST_NODE_BYTES}) (i32.const 0)))))
+      (local.set $node (call $list (call $add_node (local.get $link) (local.get $caller) (i32.const {abi::HOST})
+        (i32.const {HOST_NODE_BYTES}) (i32.const 0))))))
   (i32.add (local.get $node) (i32.const {record::HEADER_BYTES})))
 
 (func $add_node
@@ -194,7 +213,8 @@
         (i32.load (i32.const {abi::TOP}))
         (select (local.get $caller) (local.get $outer) (local.get $keeps_link))))
       (i32.store offset={record::DEPTH} (local.get $stack)
-        (i32.add (i32.load offset={record::DEPTH} (local.get $outer)) (i32.const 1)))))
+        (i32.add (i32.load offset={record::DEPTH} (local.get $outer)) (i32.const 1)))
+      (drop (call $list (local.get $stack)))))
 
   (local.set $nodes (i32.load16_u offset={record::NODES} (local.get $stack)))
   (i32.store16 offset={record::NODES} (local.get $stack)
@@ -211,7 +231,7 @@
   (param $kind i32) (param $key i32) (param $function i32)
   (param $bytes i32) (param $flag i32) (param $target i32) (param $caller i32)
   (result i32)
-  (local $record i32) (local $end i32) (local $page i32) (local $bucket i32)
+  (local $record i32) (local $end i32) (local $page i32)
   (local.set $end (i32.add (local.tee $record (i32.load (i32.const {abi::TOP}))) (local.get $bytes)))
   (local.set $page (i32.shr_u (i32.sub (local.get $record) (i32.const 1)) (i32.const {abi::PAGE_BITS})))
   (loop $pages
@@ -229,9 +249,17 @@
   (i32.store offset={record::FUNCTION} (local.get $record) (local.get $function))
   (i32.store offset={record::TARGET} (local.get $record) (local.get $target))
   (i32.store offset={record::KEY} (local.get $record) (local.get $key))
-  (i32.store offset={record::NEXT} (local.get $record) (i32.load offset={abi::BUCKETS} (local.tee $bucket {bucket})))
   (i32.store offset={record::CALLER} (local.get $record) (local.get $caller))
   (i32.store (i32.const {abi::TOP}) (local.get $end))
+  (local.get $record))
+
+;; Puts a record in the hash table, and returns it.
+(func $list (param $record i32) (result i32)
+  (local $kind i32) (local $key i32) (local $function i32) (local $bucket i32)
+  (local.set $kind (i32.load8_u offset={record::KIND} (local.get $record)))
+  (local.set $key (i32.load offset={record::KEY} (local.get $record)))
+  (local.set $function (i32.load offset={record::FUNCTION} (local.get $record)))
+  (i32.store offset={record::NEXT} (local.get $record) (i32.load offset={abi::BUCKETS} (local.tee $bucket {bucket})))
   (i32.store offset={abi::BUCKETS} (local.get $bucket) (local.get $record))
   (local.get $record))
 

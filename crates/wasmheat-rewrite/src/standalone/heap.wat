@@ -75,8 +75,8 @@
     (then (return (local.get $tally))))
   (if (i32.eqz (call $make_room (i32.const {tally::BYTES})))
     (then (return (i32.const {totals::SPARE_TALLY}))))
-  (call $add_record (i32.const {kind::TALLY}) (local.get $key) (local.get $function)
-    (i32.const {tally::BYTES}) (i32.const 0) (i32.const 0) (i32.const 0)))
+  (call $list (call $add_record (i32.const {kind::TALLY}) (local.get $key) (local.get $function)
+    (i32.const {tally::BYTES}) (i32.const 0) (i32.const 0) (i32.const 0))))
 
 (func $track (param $block i64) (param $size i64) (param $tally i32)
   (local $bucket i32) (local $entry i32)

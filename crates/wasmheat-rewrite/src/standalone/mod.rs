@@ -27,7 +27,7 @@ use crate::edit::output::Output;
 use crate::edit::{customs, features};
 use crate::heap::{self, Accounting, Convention, Hook, Plan};
 use crate::probes::abi::{HEAP, ROOT_SLOT};
-use crate::probes::{self, Layout, Limits, Locals, Measure, Memory, Node, Probes, Role, Site};
+use crate::probes::{self, Leaves, Limits, Locals, Measure, Memory, Node, Probes, Role, Site};
 
 /// What a module is to count, and how.
 pub struct Options<'a> {
@@ -123,13 +123,9 @@ fn add_probes(
     let (module, measure) = (editor.module, options.measure);
     let imported = module.imported_functions;
     module.map_bodies(|_, body| body.pass_all_instructions())?;
+    let leaves = Leaves::of(module.file, module, measure);
     let layouts = module.map_bodies(|function, _| {
-        Ok(Layout::read(
-            module.file,
-            function.range(),
-            imported,
-            measure,
-        ))
+        Ok(leaves.layout(module.file, module, function.index() - imported, measure))
     })?;
     let layouts = layouts.into_iter().collect::<Result<Vec<_>, _>>()?;
     let mut words = 0_u32;
@@ -168,6 +164,7 @@ fn add_probes(
         match first_global {
             Some(first) => Node::InGlobals(first + first_words[position]),
             None if !measure.has_tree() => Node::At(HEAP.start + 8 * first_words[position]),
+            None if leaves.slot_bytes(imported + position as u32).is_some() => Node::InSlot,
             None if companion.is_some() => Node::InCompanion {
                 id,
                 enter: exports["enter"],
@@ -194,6 +191,7 @@ fn add_probes(
     let probes = Probes {
         measure,
         imported_functions: imported,
+        leaves: &leaves,
         memory,
         site: Site::Global(site),
         switch: None,

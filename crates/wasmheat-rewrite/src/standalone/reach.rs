@@ -50,7 +50,9 @@ pub(super) fn on_stacks(
     for (position, layout) in layouts.iter().enumerate() {
         for call in &layout.calls {
             match call.target {
-                Target::Defined(callee) => callers[(callee - imported) as usize].push(position),
+                Target::Defined(callee) | Target::Leaf(callee) => {
+                    callers[(callee - imported) as usize].push(position)
+                }
                 Target::Import | Target::Dynamic | Target::Growth => pending.push(position),
             }
         }

@@ -228,7 +228,12 @@ fn millions_of_call_sites_give_up_their_lines_and_keep_their_callers() {
 #[test]
 fn too_many_stacks_of_functions_are_folded_and_each_functions_totals_stay_exact() {
     let (_, profile) = Guest::new(fuel().max_stacks(10), &doubling(22)).profile_once(0);
-    assert_eq!(by_stack(&profile, 0)["[folded];f22"], 1 << 22);
+    // A small function that calls no other keeps its caller.
+    let calls = by_stack(&profile, 0);
+    assert_eq!(
+        [calls["[folded];f21"], calls["[folded];f21;f22"]],
+        [1 << 21, 1 << 22]
+    );
     assert_eq!(profile.total(1), 2 + 3 * ((1 << 22) - 1) + (1 << 22));
     assert!(
         profile.notes.iter().any(|it| it.contains("[folded]")),

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use wasmheat::{Wasm, pgo};
 
 use crate::commands::files::Destination;
+use crate::commands::instrument::Storage;
 use crate::terminal;
 
 #[derive(Args)]
@@ -57,14 +58,6 @@ pub enum Strategy {
     HostCalls,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Storage {
-    /// Runs in every engine
-    Globals,
-    /// Needs multi-memory, and compiles sooner
-    Memory,
-}
-
 impl From<Strategy> for pgo::Strategy {
     fn from(strategy: Strategy) -> Self {
         match strategy {
@@ -81,10 +74,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut instrumenter = pgo::Instrumenter::new();
     instrumenter.strategy(arguments.strategy.into());
     if let Some(storage) = arguments.storage {
-        instrumenter.storage(match storage {
-            Storage::Globals => pgo::Storage::Globals,
-            Storage::Memory => pgo::Storage::Memory,
-        });
+        instrumenter.storage(storage.into());
     }
     let instrumented = instrumenter
         .instrument_with_report(Wasm::from_file(path)?.bytes())

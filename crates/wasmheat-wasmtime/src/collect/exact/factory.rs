@@ -282,7 +282,7 @@ impl ExactFactory {
             _ if id == module.probed.ids.end => Function::instantiation(module.instantiation_fuel),
             body => Function::read(
                 (module.guest, &module.wasm),
-                module.position,
+                (module.position, &module.probed.leaves),
                 body,
                 self.measure(),
             )?,

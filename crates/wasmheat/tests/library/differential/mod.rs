@@ -16,6 +16,12 @@ pub fn generate(seed: u64) -> Vec<u8> {
         config.max_table_elements = 300;
         config.max_instructions = 300;
         config.gc_enabled = seed % 5 < 2;
+        // Only a function that nothing refers to can have its counters in its caller's node.
+        if seed % 5 == 4 {
+            (config.export_everything, config.min_exports) = (false, 8);
+            (config.min_funcs, config.max_instructions) = (12, 30);
+            config.max_element_segments = 1;
+        }
     })
 }
 

@@ -56,6 +56,42 @@ fn a_call_after_a_trap_or_an_exception_starts_at_the_root() {
     }
 }
 
+/// Exporting a function gives it nodes of its own, and must not change its profile.
+#[test]
+fn a_leaf_has_the_same_profile_in_the_node_of_its_caller() {
+    let text = r#"(module (memory 1) (type $one (func (param i32)))
+      (table funcref (elem $listed)) (global $held (ref $one) (ref.func $held))
+      (func $listed (type $one))
+      (func $held (type $one))
+      (func $leaf EXPORT (param i32)
+        (memory.fill (i32.const 0) (i32.const 0) (local.get 0))
+        (if (i32.eq (local.get 0) (i32.const 5)) (then unreachable))
+        SPIN)
+      (func $tail (param i32) (return_call $leaf (local.get 0)))
+      (func $run (export "run") (param i32)
+        (call $leaf (i32.const 3))
+        (call $tail (local.get 0))
+        (call $listed (i32.const 0)) (call_indirect (type $one) (i32.const 0) (i32.const 0))
+        (call $held (i32.const 0)) (call_ref $one (i32.const 0) (global.get $held))
+        (return_call $leaf (i32.const 2))))"#;
+    let (wasm, arguments) = (module(&text.replace("EXPORT", "")), [4, 7, 5, 1]);
+    let dump = dump_on_wasmtime(&Instrumenter::new(Event::Fuel), &wasm, &arguments);
+    let [exported, embedded] = [r#"(export "leaf")"#, ""]
+        .map(|it| truth(Event::Fuel, &text.replace("EXPORT", it), &arguments));
+    assert_eq!(
+        summary(&embedded, CALLS),
+        "leaf 3, run 4, run;held 6, run;leaf 8, run;listed 6, run;tail 4"
+    );
+    assert_eq!(
+        by_lines(&embedded, usize::MAX),
+        by_lines(&exported, usize::MAX)
+    );
+    assert_eq!(
+        by_lines(&resolve(&wasm, &dump), usize::MAX),
+        by_lines(&exported, usize::MAX)
+    );
+}
+
 #[test]
 fn a_host_that_traps_its_guest_again_and_again_folds_nothing() {
     let text = r#"(module

@@ -1,0 +1,122 @@
+//! The small functions whose counters lie in the nodes of their callers.
+//!
+//! Most calls are of a function that calls no other, and finding its node would cost more than it
+//! does. If only direct calls can reach it, each of their slots has room for its counters instead:
+//! see [`leaf`](super::abi::leaf).
+
+use wasmheat_wasm::CoreModule;
+use wasmparser::{
+    BinaryReader, ConstExpr, ElementItems, ElementSectionReader, GlobalSectionReader, Operator,
+    TableInit, TableSectionReader,
+};
+
+use super::abi::leaf;
+use super::planner::Planner;
+use super::{Layout, Measure};
+use crate::Error;
+
+/// A larger one has little to gain, so it need not be read.
+const MAX_BODY_BYTES: usize = 1024;
+/// Each call of a leaf makes its caller's nodes so much larger.
+const MAX_SLOT_BYTES: u32 = leaf::COUNTERS + 8 * 8;
+
+/// Those of one core module.
+#[derive(Clone, Debug, Default)]
+pub struct Leaves {
+    /// By the index of a function, the size of a slot for it. It is 0 for one that is no leaf.
+    slot_bytes: Vec<u8>,
+}
+
+impl Leaves {
+    /// Only fuel with a tree has any. The bodies need not be valid.
+    pub fn of(file: &[u8], module: &CoreModule, measure: Measure<'_>) -> Self {
+        if !matches!(measure, Measure::Fuel(_)) {
+            return Self::default();
+        }
+        let imports = module.imports.len() as u32;
+        let mut slot_bytes = vec![0; imports as usize];
+        let none = &Self::default();
+        slot_bytes.extend(module.bodies.iter().map(|body| {
+            let planner = Planner::new(imports, measure, none).for_leaf();
+            let layout =
+                (body.len() <= MAX_BODY_BYTES).then(|| Layout::plan(file, body.clone(), planner));
+            let fits = |it: &Layout| it.calls.is_empty() && it.bytes <= MAX_SLOT_BYTES;
+            layout
+                .and_then(|it| it.ok().filter(fits))
+                .map_or(0, |it| it.bytes as u8)
+        }));
+        let Ok(referenced) = referenced(file, module) else {
+            return Self::default();
+        };
+        let exported = module.exported_functions().map(|(index, _)| index);
+        for function in exported.chain(module.start).chain(referenced) {
+            slot_bytes
+                .get_mut(function as usize)
+                .into_iter()
+                .for_each(|it| *it = 0);
+        }
+        Self { slot_bytes }
+    }
+
+    /// The layout of the function with the `position`th body.
+    pub fn layout(
+        &self,
+        file: &[u8],
+        module: &CoreModule,
+        position: u32,
+        measure: Measure<'_>,
+    ) -> Result<Layout, Error> {
+        let imports = module.imports.len() as u32;
+        let body = module.bodies.get(position as usize).cloned();
+        let mut planner = Planner::new(imports, measure, self);
+        if self.slot_bytes(imports + position).is_some() {
+            planner = planner.for_leaf();
+        }
+        Layout::plan(file, body.unwrap_or_default(), planner)
+    }
+
+    /// `None` unless the function is a leaf.
+    pub(crate) fn slot_bytes(&self, function: u32) -> Option<u32> {
+        let bytes = self.slot_bytes.get(function as usize)?;
+        (*bytes > 0).then_some((*bytes).into())
+    }
+}
+
+/// The functions that segments, globals and tables refer to. Code may take a reference only to one
+/// of these, or to an export.
+fn referenced(file: &[u8], module: &CoreModule) -> wasmparser::Result<Vec<u32>> {
+    use wasm_encoder::SectionId::{Element, Global, Table};
+
+    let (mut functions, mut expressions) = (Vec::new(), Vec::<ConstExpr<'_>>::new());
+    for section in &module.sections {
+        let reader = BinaryReader::new(&file[section.content.clone()], section.content.start);
+        if section.id == Element as u8 {
+            for segment in ElementSectionReader::new(reader)? {
+                match segment?.items {
+                    ElementItems::Functions(items) => {
+                        functions.extend(items.into_iter().collect::<Result<Vec<_>, _>>()?)
+                    }
+                    ElementItems::Expressions(_, items) => {
+                        expressions.extend(items.into_iter().collect::<Result<Vec<_>, _>>()?)
+                    }
+                }
+            }
+        } else if section.id == Global as u8 {
+            for global in GlobalSectionReader::new(reader)? {
+                expressions.push(global?.init_expr);
+            }
+        } else if section.id == Table as u8 {
+            for table in TableSectionReader::new(reader)? {
+                if let TableInit::Expr(expression) = table?.init {
+                    expressions.push(expression);
+                }
+            }
+        }
+    }
+    for operator in expressions.iter().flat_map(ConstExpr::get_operators_reader) {
+        if let Operator::RefFunc { function_index } = operator? {
+            functions.push(function_index);
+        }
+    }
+    Ok(functions)
+}
