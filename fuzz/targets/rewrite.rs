@@ -49,10 +49,15 @@ fn run(bytes: &[u8]) -> Result<()> {
 
     for measure in [
         Measure::Fuel(&costs),
-        Measure::Time { threshold, pauses: true },
+        Measure::Time {
+            threshold,
+            pauses: true,
+        },
         Measure::Coverage,
     ] {
-        let outcome = probes::instrument(&wasm, measure, Limits::default(), 1, &|offset| offset % 3 > 0);
+        let outcome = probes::instrument(&wasm, measure, Limits::default(), 1, &|offset| {
+            offset % 3 > 0
+        });
         if let Some((rewritten, modules)) = accepted(outcome, is_valid) {
             check(&wasm, &rewritten, &REPLACED_BY_PROBES);
             for body in bodies(&wasm) {

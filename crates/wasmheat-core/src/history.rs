@@ -261,3 +261,26 @@ impl<const N: usize> Series<N> {
 fn add<const N: usize>(sums: &mut [i64; N], values: [i64; N]) {
     (sums.iter_mut().zip(values)).for_each(|(sum, value)| *sum = sum.saturating_add(value));
 }
+
+#[cfg(test)]
+mod tests {
+    use wasmheat_wasm::FileOffset;
+
+    use super::*;
+    use crate::guest::GuestId;
+    use crate::raw::RawFrame;
+
+    #[test]
+    fn too_many_stacks_end_the_readings_and_a_note_says_so() {
+        let (mut history, mut stacks) = (History::default(), RawProfile::default());
+        for offset in 0..=MAX_PARTS as u32 {
+            stacks.add_stack(&[RawFrame::Wasm(GuestId(0), FileOffset(offset))], [1, 1]);
+        }
+        let (mut recorded, second) = (Recorded::from(stacks), Duration::from_secs(1));
+        history.add(second, &recorded, None);
+        history.add_if_due(9 * second, || panic!("it has read again"));
+        history.finish(10 * second, &mut recorded, None);
+        assert!(recorded.history.is_empty());
+        assert!(recorded.stacks.unwrap().notes[0].contains("no strip of time"));
+    }
+}

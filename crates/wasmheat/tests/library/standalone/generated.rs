@@ -24,8 +24,8 @@ fn call_all(store: &mut Store<StoreLimits>, module: &Module, stops: bool) -> Opt
     let instance = instantiate(store, module).ok()?;
     let mut outcomes = Vec::new();
     for name in module.exports().map(|export| export.name()) {
-        if !name.starts_with("wasmheat_") && !(stops && matches!(outcomes[..], [.., Some(Err(_))]))
-        {
+        let has_stopped = stops && matches!(outcomes[..], [.., Some(Err(_))]);
+        if !has_stopped && !name.starts_with("wasmheat_") {
             outcomes.push(call_with_zeros(store, instance, name));
         }
     }

@@ -43,7 +43,10 @@ fn each_tenant_of_a_pooled_slot_has_only_its_own_counts_and_keeps_its_hooks() {
     let module = precompiled(&Instrumenter::new(Event::Fuel).instrument(&wasm).unwrap());
     for turns in [1000, 3] {
         let mut store = Store::new(module.engine(), [0; 2]);
-        store.call_hook(|mut store, _| Ok(store.data_mut()[0] += 1));
+        store.call_hook(|mut store, _| {
+            store.data_mut()[0] += 1;
+            Ok(())
+        });
         store.epoch_deadline_callback(|mut store| {
             store.data_mut()[1] += 1;
             Ok(UpdateDeadline::Continue(1))
