@@ -5,6 +5,7 @@
 //   HASH.refused            why a module runs without probes
 //   PID-THREAD.open         a thread has counts that are not written yet
 //   PID-THREAD-N.result     a dump, a profile for the optimizer, or a .cpuprofile
+//   PID.crowded             some instances were read before their thread ended
 //   PID.listens             the program handles signals by itself
 "use strict";
 
@@ -14,7 +15,10 @@ const fs = require("node:fs");
 const path = require("node:path");
 const process = require("node:process");
 const { fileURLToPath } = require("node:url");
-const { BroadcastChannel, Worker, isMainThread, threadId } = require("node:worker_threads");
+const vm = require("node:vm");
+const threads = require("node:worker_threads");
+
+const { BroadcastChannel, Worker, isMainThread, threadId } = threads;
 
 /** @type {typeof import("./wasmheat.mjs")} */
 const wasmheat = require(path.join(__dirname, "wasmheat.cjs"));
@@ -27,6 +31,11 @@ const settings = require(path.join(__dirname, "settings.json"));
 
 /** How long a worker gets to answer before it is ended, and how long it then gets to write. */
 const PATIENCE_MS = { answer: 1000, write: 60_000 };
+/**
+ * Each instance takes gigabytes of address space, so a program that makes thousands relies on their
+ * being collected. A thread keeps only its first and its latest ones.
+ */
+const KEPT_INSTANCES = { first: 100, all: 1000 };
 const SIGNALS = /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"]);
 /** `(module (memory 0) (memory 0))` */
 const TWO_MEMORIES = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 5, 5, 2, 0, 0, 0, 0);
@@ -120,10 +129,12 @@ function writeWhole(file, content) {
   fs.renameSync(ofThread(threadId, ".writing"), file);
 }
 
-function interceptCompiling() {
+/** @param {typeof WebAssembly} api */
+function intercept(api) {
+  if (settings.event !== "cpu") wasmheat.watch(undefined, api);
   /** @type {(parameters: any[]) => any[]} */
   const prepared = (parameters) => parameters.map((value, at) => (at === 0 ? prepare(value, callers()) : value));
-  WebAssembly.Module = new Proxy(WebAssembly.Module, {
+  api.Module = new Proxy(api.Module, {
     construct: (target, parameters, newTarget) => Reflect.construct(target, prepared(parameters), newTarget),
   });
   /** @type {ProxyHandler<any>} */
@@ -140,18 +151,43 @@ function interceptCompiling() {
     },
   };
   for (const name of /** @type {const} */ (["compile", "instantiate"])) {
-    WebAssembly[name] = new Proxy(WebAssembly[name], ofBytes);
-    WebAssembly[`${name}Streaming`] &&= new Proxy(WebAssembly[`${name}Streaming`], ofResponse);
+    api[name] = new Proxy(api[name], ofBytes);
+    api[`${name}Streaming`] &&= new Proxy(api[`${name}Streaming`], ofResponse);
   }
 }
+
+/** Each context of `vm`, such as those of Jest, has a WebAssembly of its own. */
+function interceptContexts() {
+  const { runInContext } = vm.Script.prototype;
+  const [script, known] = [new vm.Script("globalThis.WebAssembly"), new WeakSet([WebAssembly])];
+  const enter = (/** @type {vm.Context} */ context) => {
+    const api = attempt(() => runInContext.call(script, context));
+    if (api && !known.has(api) && known.add(api)) attempt(() => intercept(api));
+    return context;
+  };
+  vm.createContext = new Proxy(vm.createContext, { apply: (...call) => enter(Reflect.apply(...call)) });
+  vm.Script.prototype.runInContext = new Proxy(runInContext, {
+    apply: (target, self, [context, ...rest]) => Reflect.apply(target, self, [enter(context), ...rest]),
+  });
+}
+
+/** How many results were written before the thread ended. */
+let earlyResults = 0;
 
 /** Starts to record. Returns a function that gives the results. */
 function start() {
   const open = () => fs.writeFileSync(ofThread(threadId, ".open"), "");
   if (settings.event !== "cpu") {
-    wasmheat.watch(open);
-    return () => wasmheat.instances.map(({ module, instance }) =>
-      settings.event === "pgo" ? wasmheat.extractProfile(module, instance) : wasmheat.dump(instance));
+    const resultOf = (/** @type {import("./wasmheat.mjs").Found} */ { module, instance }) =>
+      settings.event === "pgo" ? wasmheat.extractProfile(module, instance) : wasmheat.dump(instance);
+    wasmheat.watch(() => attempt(() => {
+      open();
+      if (wasmheat.instances.length <= KEPT_INSTANCES.all) return;
+      const [oldest] = wasmheat.instances.splice(KEPT_INSTANCES.first, 1);
+      if (earlyResults === 0) fs.writeFileSync(inFolder(`${process.pid}.crowded`), "");
+      writeWhole(ofThread(threadId, `-early-${earlyResults++}.result`), resultOf(oldest));
+    }));
+    return () => wasmheat.instances.map(resultOf);
   }
   // A session with the same thread answers at once.
   const session = new (require("node:inspector").Session)();
@@ -179,13 +215,13 @@ const channel = new BroadcastChannel(__dirname);
  * @param {Worker[]} ending
  */
 function collectFrom(ending) {
-  const threads = ending.map((worker) => worker.threadId).filter((thread) => thread > 0);
+  const ids = ending.map((worker) => worker.threadId).filter((thread) => thread > 0);
   const exists = (/** @type {string} */ ending) => (/** @type {number} */ thread) => fs.existsSync(ofThread(thread, ending));
-  if (!threads.some(exists(".open"))) return;
-  channel.postMessage(threads);
+  if (!ids.some(exists(".open"))) return;
+  channel.postMessage(ids);
   const started = Date.now();
-  const patience = () => (threads.some(exists(".finishing")) ? PATIENCE_MS.write : PATIENCE_MS.answer);
-  while (threads.some(exists(".open")) && Date.now() - started < patience()) {
+  const patience = () => (ids.some(exists(".finishing")) ? PATIENCE_MS.write : PATIENCE_MS.answer);
+  while (ids.some(exists(".open")) && Date.now() - started < patience()) {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
   }
 }
@@ -195,8 +231,7 @@ function finish() {
   // The folder is gone if the program has outlived the recording.
   attempt(() => {
     fs.writeFileSync(finishing, "");
-    const own = fs.existsSync(open) ? results() : [];
-    own.forEach((result, at) => writeWhole(ofThread(threadId, `-${at}.result`), result));
+    if (fs.existsSync(open)) writeResults();
     collectFrom([...workers]);
     fs.rmSync(open, { force: true });
   });
@@ -211,7 +246,7 @@ function handleSignals() {
       process.off(signal, own);
       if (process.listenerCount(signal) > 0) {
         // It may also send the signal again, and nothing would run after that.
-        if (settings.event !== "cpu") snapshot();
+        if (settings.event !== "cpu") attempt(writeResults);
         setImmediate(() => process.prependListener(signal, own));
         return;
       }
@@ -224,15 +259,31 @@ function handleSignals() {
   });
 }
 
-function snapshot() {
-  attempt(() => results().forEach((result, at) => writeWhole(ofThread(threadId, `-${at}.result`), result)));
+function writeResults() {
+  results().forEach((result, at) => writeWhole(ofThread(threadId, `-${at}.result`), result));
 }
 
-interceptCompiling();
+/** The program's own handlers of `exit` may still run wasm, or may not return. */
+function finishAfterExitHandlers() {
+  process.emit = new Proxy(process.emit, {
+    apply(target, self, parameters) {
+      try {
+        return Reflect.apply(target, self, parameters);
+      } finally {
+        if (parameters[0] === "exit") finish();
+      }
+    },
+  });
+  const exits = /** @type {{reallyExit: () => never}} */ (/** @type {unknown} */ (process));
+  exits.reallyExit = new Proxy(exits.reallyExit, { apply: (...call) => (finish(), Reflect.apply(...call)) });
+}
+
+intercept(WebAssembly);
+interceptContexts();
 const results = start();
 channel.onmessage = (/** @type {any} */ { data }) => data.includes(threadId) && finish();
 channel.unref();
-process.on("exit", finish);
+finishAfterExitHandlers();
 process.on("worker", (worker) => {
   workers.add(worker);
   worker.once("exit", () => workers.delete(worker));
@@ -241,6 +292,14 @@ Worker.prototype.terminate = new Proxy(Worker.prototype.terminate, {
   apply(target, self, parameters) {
     collectFrom([self]);
     return Reflect.apply(target, self, parameters);
+  },
+});
+// A worker takes its options from its own environment.
+const { NODE_OPTIONS } = process.env;
+threads.Worker = new Proxy(Worker, {
+  construct(target, [file, options], newTarget) {
+    const env = typeof options?.env === "object" ? { env: { NODE_OPTIONS, ...options.env } } : {};
+    return Reflect.construct(target, [file, { ...options, ...env }], newTarget);
   },
 });
 if (isMainThread) handleSignals();

@@ -5,6 +5,8 @@ const DUMP = "wasmheat_dump";
 const COMPANION = "wasmheat_companion";
 const PGO_READER = "__wasmheat_pgo_read";
 const { Instance, Module } = WebAssembly;
+/** @type {WeakSet<typeof WebAssembly>} */
+const watched = new WeakSet();
 
 /** @typedef {{module: WebAssembly.Module, instance: WebAssembly.Instance}} Found */
 
@@ -23,25 +25,28 @@ const listeners = [];
  * loads the module.
  *
  * @param {(found: Found) => void} [listener] Is told of each.
+ * @param {typeof WebAssembly} [api] That of another realm, such as a frame.
  */
-function watch(listener = () => {}) {
-  if (listeners.push(listener) > 1) return;
-  WebAssembly.Instance = new Proxy(Instance, {
+function watch(listener, api = WebAssembly) {
+  if (listener) listeners.push(listener);
+  if (watched.has(api)) return;
+  watched.add(api);
+  api.Instance = new Proxy(api.Instance, {
     construct: (target, parameters, newTarget) => adopt(parameters[0], Reflect.construct(target, parameters, newTarget)),
   });
   for (const name of /** @type {const} */ (["instantiate", "instantiateStreaming"])) {
-    if (!WebAssembly[name]) continue;
+    if (!api[name]) continue;
     /** @type {ProxyHandler<any>} */
     const handler = {
       async apply(target, self, parameters) {
         /** @type {Found | WebAssembly.Instance} */
         const result = await Reflect.apply(target, self, parameters);
-        if (result instanceof Instance) return adopt(parameters[0], result);
+        if (!("instance" in result)) return adopt(parameters[0], result);
         adopt(result.module, result.instance);
         return result;
       },
     };
-    WebAssembly[name] = new Proxy(WebAssembly[name], handler);
+    api[name] = new Proxy(api[name], handler);
   }
 }
 
@@ -51,8 +56,8 @@ function watch(listener = () => {}) {
  */
 function adopt(module, instance) {
   // Without multi-memory, heap probes keep their memory in a second module, which the first carries.
-  const table = instance.exports[COMPANION];
-  if (table instanceof WebAssembly.Table) {
+  const table = /** @type {WebAssembly.Table | undefined} */ (instance.exports[COMPANION]);
+  if (table) {
     const companion = new Instance(new Module(Module.customSections(module, COMPANION)[0]));
     Object.values(companion.exports).forEach((entry, index) => table.set(index, entry));
   }

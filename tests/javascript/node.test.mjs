@@ -96,6 +96,26 @@ for (const [version, node] of Object.entries(nodes)) {
     assert.doesNotMatch(stderr, /missing/);
   });
 
+  test(`${version}: contexts, bare workers, late children and handlers of exit count`, () => {
+    const script = `const { Worker, isMainThread } = require("node:worker_threads"), vm = require("node:vm"); ${LOAD}
+      const code = "new WebAssembly.Instance(new WebAssembly.Module(bytes)).exports.run(turns)";
+      if (!isMainThread) {
+        run(4);
+      } else if (process.argv[2]) {
+        process.send("ready");
+        process.on("disconnect", () => setTimeout(() => run(8), 100));
+      } else {
+        vm.runInNewContext(code, { bytes, turns: 1 });
+        vm.compileFunction(code, [], { parsingContext: vm.createContext({ bytes, turns: 2 }) })();
+        process.on("exit", () => (run(16), process.exit()));
+        new Worker(__filename, { env: {}, execArgv: [] }).on("exit", () => {
+          require("node:child_process").fork(__filename, ["child"], { stdio: "ignore" }).on("message", () => process.exit());
+        });
+      }`;
+    succeed("fuel", [node, file("hidden.cjs", script)]);
+    assert.equal(steps(), 31);
+  });
+
   test(`${version}: V8's samples get our names beside JavaScript's`, () => {
     succeed("cpu", [node, ...commands.bindgen, "slow"], ["--frequency", "10000", "-o", file("node.cpuprofile")]);
     const found = Object.keys(stacks(profile));
@@ -154,6 +174,14 @@ test("legacy exceptions keep their stacks and their fuel", () => {
   wasmheat("resolve", file("legacy.dump"), "--module", module, "-o", profile);
   // Each function costs 1, and so do `try`, `throw`, `rethrow`, a call and a constant.
   assert.deepEqual(stacks(profile), { run: 6, "run;cleanup": 1, "run;pass": 5, "run;pass;cleanup": 1, "run;pass;fail": 2 });
+});
+
+test("a program may make more instances than fit in its address space", () => {
+  const script = `${LOAD} const module = new WebAssembly.Module(bytes);
+    for (let made = 0; made < 10_000; made++) new WebAssembly.Instance(module).exports.run(1);
+    run(5);`;
+  assert.match(succeed("fuel", [newNode, "-e", script]).stderr, /over 1,000 instances/);
+  assert.equal(steps(), 10_005);
 });
 
 test("a training run gives the optimizer's profile", () => {

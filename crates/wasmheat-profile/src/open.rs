@@ -10,7 +10,9 @@ use crate::limits::{FILE_BYTES, check_memory};
 use crate::{Error, Profile, collapsed, cpuprofile, pprof, pulley};
 
 /// How the files start that are written and not read.
-const EXPORTS: [&[u8]; 5] = [
+const EXPORTS: [&[u8]; 7] = [
+    b"TN:",
+    b"SF:",
     b"{\"",
     b"<!DOCTYPE",
     b"<?xml",
@@ -68,6 +70,9 @@ fn read_plain(bytes: &[u8]) -> Result<Profile, Error> {
     match bytes {
         [] => refuse("it is empty"),
         [0, b'a', b's', b'm', ..] => refuse("it is a WebAssembly module, not a profile"),
+        _ if bytes.starts_with(b"\0whdump") || bytes.starts_with(b"wasmheat-dump:") => {
+            refuse("it is a dump; turn it into a profile with `wasmheat resolve`")
+        }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => as_text(),
         // No text starts like this, and protobuf has no field 0.
         [pulley::FUNCTION_RECORD | pulley::SAMPLES_RECORD, ..] => pulley::read(bytes),

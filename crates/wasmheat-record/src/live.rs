@@ -63,7 +63,8 @@ impl Recording {
             (
                 !collector.has_seen_wasm,
                 "no code of Wasmtime's was found in the process or its children; record a host that \
-                 has Wasmtime 3 or later and compiles with Cranelift or Winch, as Pulley and other engines are not seen"
+                 has Wasmtime 3 or later and compiles with Cranelift or Winch, as Pulley and other engines are not seen, \
+                 or for Node give --host node"
                     .to_owned(),
             ),
             (

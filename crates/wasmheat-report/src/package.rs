@@ -32,6 +32,7 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("lib/libc", "libc"),
     ("system/lib", "libc"),
     ("cache/sysroot", "libc"),
+    ("sysroot/include", "libc"),
     ("/emsdk", "libc"),
     ("/usr/include", "libc"),
     // Zig

@@ -113,6 +113,27 @@ fn a_module_without_lines_has_its_functions_and_a_warning() {
 }
 
 #[test]
+fn each_function_without_a_name_counts() {
+    let text = r#"(module (func (export "_start") (call 1)) (func) (func) (func))"#;
+    let sandbox = Sandbox::with("app.wasm", wat::parse_str(text).unwrap());
+    let said = sandbox
+        .succeed(&["run", "-e", "coverage", "app.wasm"])
+        .stderr;
+    assert!(said.contains(" 2/4 "), "{said}");
+}
+
+#[test]
+fn asyncify_gets_a_warning() {
+    let text = r#"(module (func (export "_start")) (func (export "asyncify_start_unwind")))"#;
+    let said = Sandbox::with("app.wat", text).succeed(&["run", "-e", "coverage", "app.wat"]);
+    assert!(
+        said.stderr.contains("built with Asyncify"),
+        "{}",
+        said.stderr
+    );
+}
+
+#[test]
 fn what_cannot_go_with_coverage_is_refused() {
     let (sandbox, _) = record(&[]);
     sandbox.fail(

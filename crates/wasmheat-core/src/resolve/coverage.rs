@@ -52,4 +52,13 @@ pub(super) fn add_samples(
             wasm.name()
         )
     }));
+    let mut exports = wasm.binary.modules().iter().flat_map(|it| &it.exports);
+    let has_asyncify = exports.any(|it| it.name == "asyncify_start_unwind");
+    locations.profile.notes.extend(has_asyncify.then(|| {
+        format!(
+            "{} is built with Asyncify, which adds branches and passes through a function again each \
+             time that it resumes, so its counts are too high; build with JSPI, or without either",
+            wasm.name()
+        )
+    }));
 }

@@ -140,7 +140,8 @@ impl Resolver {
         profile.notes.extend((self.stray_calls > 0).then(|| {
             format!(
                 "{} calls from the host are shown without callers, as an earlier one had ended in \
-                 a trap, an exception or a tail call, or an import had not returned",
+                 a trap, an exception or a tail call, or an import had not returned; each function's own \
+                 cost is still exact",
                 self.stray_calls
             )
         }));

@@ -15,8 +15,7 @@ use crate::{
 };
 
 /// The note of a profile whose wasm frames are as V8 has named them.
-pub const V8_NAMES_NOTE: &str =
-    "some wasm frames have only the names that V8 gave them; give their module with --module FILE";
+pub const V8_NAMES_NOTE: &str = "some wasm frames have only the names that V8 gave them; give the very build that ran with --module FILE";
 /// The thread was waiting for its next event.
 const IDLE: &str = "(idle)";
 /// The trampolines between JavaScript and wasm have one of these in their names.

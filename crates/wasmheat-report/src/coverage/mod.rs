@@ -51,7 +51,11 @@ impl<'a> Coverage<'a> {
                 add(file.lines.entry(line).or_default(), runs);
             }
             if number(labels, ENTRY_LABEL).is_some() {
-                let name = short_name(&frame.function.name);
+                // Without a line, only the whole name tells `func[1]` from `func[2]`.
+                let name = match line {
+                    0 => frame.function.name.clone(),
+                    _ => short_name(&frame.function.name),
+                };
                 add(file.functions.entry((line, name)).or_default(), calls);
             }
             if let [Some(branch), Some(arm)] = BRANCH_LABELS.map(|key| number(labels, key)) {

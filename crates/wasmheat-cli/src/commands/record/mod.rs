@@ -171,6 +171,10 @@ impl Arguments {
             outputs.iter().all(|it| !it.has_format(Format::Pulley)),
             "a .data file holds Pulley's bytecode, which `wasmheat record` does not see"
         );
+        ensure!(
+            self.event == Event::Coverage || !outputs.iter().any(Output::is_lcov),
+            "an .lcov file needs --event coverage"
+        );
         Ok(outputs)
     }
 }

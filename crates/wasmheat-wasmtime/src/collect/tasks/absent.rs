@@ -9,7 +9,13 @@ use crate::engine::guests::Guests;
 pub enum TaskWaits {}
 
 impl TaskWaits {
-    pub fn new(_: Arc<dyn WaitRecorder>, _: &Arc<Guests>, _: usize, _: &Labelling) -> Option<Self> {
+    pub fn new(
+        _: Arc<dyn WaitRecorder>,
+        _: &wasmtime::Engine,
+        _: &Arc<Guests>,
+        _: usize,
+        _: &Labelling,
+    ) -> Option<Self> {
         None
     }
 

@@ -24,7 +24,8 @@ use crate::terminal;
 
 /// The programs that are Node, or are there to run it.
 const PROGRAMS: [&str; 7] = ["node", "nodejs", "npm", "npx", "pnpm", "yarn", "tsx"];
-/// How long a program gets to handle a signal, which it can only do between two events.
+/// How long a program gets to handle a signal, which it can only do between two events. Its children
+/// get as long to end after it.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 pub fn is_node(program: &Path) -> bool {
@@ -57,6 +58,16 @@ pub fn run(arguments: &Arguments, program: &Path) -> Result<ExitCode> {
     };
     // Only now, as the program would not inherit a signal that we were started to ignore.
     let status = wait_for(&mut child, &Signals::catch()?, folder.path())?;
+    // A child, such as esbuild's service, often ends just after its parent.
+    let own = format!("{}-", child.id());
+    wait_until(Some(PATIENCE), || {
+        let names = std::fs::read_dir(folder.path())
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut names = names.filter_map(|entry| entry.file_name().into_string().ok());
+        !names.any(|name| name.ends_with(".open") && !name.starts_with(&own))
+    });
 
     let deliver = || {
         let mut results = Results::read(folder.path(), arguments)?;
@@ -116,6 +127,9 @@ fn check(arguments: &Arguments) -> Result<()> {
             || matches!(&arguments.output[..], [only] if only != Path::new(DEFAULT_PROFILE)),
         "a training run writes one JSON file; name it, as in -o profile.json"
     );
+    if arguments.event == Event::Pgo {
+        (arguments.module.iter()).try_for_each(|path| Wasm::from_file(path).map(drop))?;
+    }
     Ok(())
 }
 
@@ -132,9 +146,6 @@ fn furnish(folder: &Path, arguments: &Arguments) -> Result<OsString> {
     let mut only = Vec::new();
     if arguments.event == Event::Pgo {
         add(&["pgo", "instrument", "--strategy", "counters"]);
-        modules
-            .iter()
-            .try_for_each(|path| Wasm::from_file(path).map(drop))?;
         only = modules;
     } else {
         add(&["instrument", "--event", event.get_name()]);

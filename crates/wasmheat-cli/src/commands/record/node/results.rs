@@ -19,6 +19,8 @@ const MIN_MODULE_BYTES: usize = 256;
 
 pub struct Results {
     modules: Vec<Wasm>,
+    /// The path of each module's copy, and its name.
+    names: Vec<(String, String)>,
     files: Vec<PathBuf>,
     /// What was lost.
     pub notes: Vec<String>,
@@ -36,11 +38,13 @@ impl Results {
         };
 
         let (mut modules, mut notes, mut minor_notes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut names = Vec::new();
         for copy in ending_in("wasm") {
             let stem = copy.file_stem().unwrap_or_default().to_string_lossy();
             let path = std::fs::read_to_string(copy.with_extension("path")).ok();
             let name = path.clone().unwrap_or_else(|| format!("wasm-{stem}"));
             let bytes = std::fs::read(copy)?;
+            names.push((copy.display().to_string(), name.clone()));
             if let Ok(refusal) = std::fs::read_to_string(copy.with_extension("refused")) {
                 // The last cause, and then the advice.
                 let lines = refusal
@@ -62,17 +66,25 @@ impl Results {
         if let count @ 1.. = ending_in("open").count() {
             let threads = if count == 1 { "thread" } else { "threads" };
             notes.push(format!(
-                "what {count} {threads} recorded is missing or incomplete: a worker was busy when it was \
-                 ended, or a process was killed or is still running"
+                "what {count} {threads} recorded is missing or incomplete; a worker must be idle when it is \
+                 ended, and a process must end through JavaScript, at most 4 seconds after the command"
             ));
         }
+        notes.extend(ending_in("crowded").next().map(|_| {
+            "a thread made over 1,000 instances, so older ones were read early, and what those did \
+             later is missing; reuse instances"
+                .to_owned()
+        }));
         let files = Vec::from_iter(ending_in("result").cloned());
         match notes.iter().chain(&minor_notes).next() {
-            _ if !files.is_empty() => Ok(Self {
-                modules,
-                files,
-                notes,
-            }),
+            _ if !files.is_empty() && (arguments.event == Event::Cpu || !modules.is_empty()) => {
+                Ok(Self {
+                    modules,
+                    names,
+                    files,
+                    notes,
+                })
+            }
             Some(note) => bail!("nothing was recorded, as {note}"),
             None if arguments.event == Event::Cpu => {
                 bail!("nothing was recorded, as the program did not run Node")
@@ -99,6 +111,10 @@ impl Results {
                     .with_context(|| self.notes.join(", and "))?
             }
         };
+        // A module that has no file was instrumented from our own copy.
+        for (copy, name) in &self.names {
+            (profile.notes.iter_mut()).for_each(|note| *note = note.replace(copy, name));
+        }
         profile.notes.append(&mut self.notes);
         Ok(profile)
     }
@@ -135,8 +151,12 @@ impl Results {
     pub fn training(&self) -> Result<pgo::Profile> {
         let mut sum = pgo::Profile::default();
         for path in &self.files {
-            let several = "the program has run several modules; choose one with --module FILE";
-            sum.merge(&read_profile(path)?).context(several)?;
+            if sum.merge(&read_profile(path)?).is_err() {
+                let names = Vec::from_iter(self.modules.iter().map(Wasm::name)).join(", ");
+                bail!(
+                    "the program has run several modules: {names}; choose one with --module FILE"
+                );
+            }
         }
         Ok(sum)
     }
