@@ -67,7 +67,10 @@ pub(crate) fn pointer(heap: &HeapSummary) -> (&'static str, String) {
     } else if heap.grown == 0 {
         (
             "grown_space",
-            "no allocation and no growth was seen".to_owned(),
+            match heap.allocated {
+                Some(_) => "no allocation and no growth was seen".to_owned(),
+                None => "no allocator was found, and no growth was seen".to_owned(),
+            },
         )
     } else {
         (
