@@ -104,8 +104,8 @@ fn processes(program: Program) -> Result<()> {
 
     let mut cells = vec![format!("{:.1} MB", program.code_megabytes()?)];
     for (start, rest) in [
-        (["run", "-e", "none"], &words),
-        (["run", "-e", "fuel"], &words),
+        (["run", "--native", "--event=none"], &words),
+        (["run", "--native", "--event=fuel"], &words),
         (["resolve", "dump", "--module"], &module),
     ] {
         let (seconds, memory) = typical(|| run(&start, rest))?;
