@@ -28,7 +28,10 @@ const modules = files.map((file) => new WebAssembly.Module(readFileSync(file)));
 function time(module) {
   const stdout = openSync(output, "w");
   const wasi = new WASI({ version: "preview1", args, env, preopens, stdout, returnOnExit: true });
-  const instance = new WebAssembly.Instance(module, { wasi_snapshot_preview1: wasi.wasiImport });
+  // Ruby imports functions of JavaScript, which it does not call here.
+  const stubs = new Proxy({}, { get: () => () => 0 });
+  const imports = new Proxy({}, { get: (_, name) => (name === "wasi_snapshot_preview1" ? wasi.wasiImport : stubs) });
+  const instance = new WebAssembly.Instance(module, imports);
   const before = process.hrtime.bigint();
   const status = wasi.start(instance);
   const elapsed = process.hrtime.bigint() - before;

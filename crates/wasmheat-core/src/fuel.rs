@@ -8,43 +8,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
-use wasmheat_rewrite::probes::{Charge, Costs, Layout, Measure};
+use wasmheat_rewrite::probes::{Charge, DefaultCosts, ENTRY_FUEL, Layout, Measure};
 use wasmheat_symbols::Symbolizer;
 use wasmheat_wasm::{Binary, FileOffset};
-use wasmparser::Operator;
-
-/// What a function costs before its first instruction, whatever the table says.
-pub const ENTRY_FUEL: u64 = 1;
-
-/// What Wasmtime's metering charges, unless its host has set other costs.
-pub struct DefaultCosts;
-
-impl Costs for DefaultCosts {
-    fn of(&self, operator: &Operator<'_>) -> (u64, u64) {
-        use Operator::*;
-        match operator {
-            Nop | Drop | Block { .. } | Loop { .. } | Unreachable | Return | Else | End => (0, 0),
-            // Wasmtime has no legacy exceptions. These stand where `else` and `end` do.
-            Catch { .. } | CatchAll | Delegate { .. } => (0, 0),
-            MemoryCopy { .. }
-            | MemoryFill { .. }
-            | MemoryInit { .. }
-            | TableCopy { .. }
-            | TableFill { .. }
-            | TableInit { .. }
-            | TableGrow { .. }
-            | ArrayCopy { .. }
-            | ArrayFill { .. }
-            | ArrayNewData { .. }
-            | ArrayInitData { .. }
-            | ArrayNewElem { .. }
-            | ArrayInitElem { .. }
-            | ArrayNewDefault { .. }
-            | ArrayNew { .. } => (1, 1),
-            _ => (1, 0),
-        }
-    }
-}
 
 /// The charges, with those of one count and one source line joined at the first of them.
 pub fn join_by_line(charges: &[Charge], symbolizer: &mut Symbolizer) -> Vec<Charge> {

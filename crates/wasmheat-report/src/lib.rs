@@ -12,6 +12,7 @@
 //! ```
 
 mod budgets;
+mod comparison;
 mod coverage;
 mod diff;
 mod heap;
@@ -33,6 +34,7 @@ mod tree;
 mod units;
 
 pub use budgets::Budgets;
+pub use comparison::{Build, Comparison};
 pub use coverage::Coverage;
 pub use diff::{Change, Diff};
 pub use html::{Page, write_html, write_html_diff};

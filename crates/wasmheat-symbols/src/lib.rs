@@ -32,6 +32,7 @@ mod image;
 pub mod languages;
 mod line_breaks;
 mod links;
+mod origin;
 mod paths;
 mod source_map;
 mod sources;
@@ -44,7 +45,8 @@ pub use demangle::demangle;
 pub use error::Error;
 pub use frame::{Frame, NamedFunction};
 pub use line_breaks::ShortLines;
+pub use origin::{Origin, Origins};
 #[doc(hidden)]
 pub use paths::normalize as normalize_path;
-pub use symbolizer::{LineKey, Symbolizer};
+pub use symbolizer::{Carried, LineKey, NewSourceMap, Symbolizer};
 pub use warnings::is_about_names;

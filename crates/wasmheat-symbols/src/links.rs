@@ -68,6 +68,12 @@ impl Links {
     }
 }
 
+/// Whether a custom section's URL holds the data itself.
+pub(crate) fn is_data_url(section: &[u8]) -> bool {
+    let url = BinaryReader::new(section, 0).read_unlimited_string();
+    url.is_ok_and(|url| DataUrl::process(url).is_ok())
+}
+
 /// Two leading slashes name another host, in a URL and on Windows.
 pub(crate) fn is_local(path: &str) -> bool {
     !path.contains("://") && !matches!(path.as_bytes(), [b'/' | b'\\', b'/' | b'\\', ..])

@@ -75,8 +75,11 @@ impl Sources {
                 "for inlined frames, put the .dwo files or their .dwp file beside the module";
             warn("split DWARF", &format!("{cause}; {help}"));
         }
+        let section = |name: &str| {
+            (holders.iter()).find_map(|holder| holder.file.custom_section(holder.module, name))
+        };
         for (name, open) in languages::ALL.iter().filter_map(|language| language.tables) {
-            match open(binary, module) {
+            match open(binary, module, &section) {
                 Ok(tables) => sources.tables = sources.tables.or(tables),
                 Err(cause) => warn(name, &cause),
             }

@@ -25,7 +25,7 @@ impl Warnings {
     }
 
     /// `path` is the binary's.
-    pub fn sentences(&self, path: Option<&Path>) -> Vec<String> {
+    pub fn faults(&self, path: Option<&Path>) -> Vec<String> {
         let file = file_name(path);
         let broken = self.broken.iter().map(|(source, cause)| {
             format!("cannot use the {source} of {file}, so the next best source is used: {cause}")
@@ -36,6 +36,12 @@ impl Warnings {
                  {cause}"
             )
         });
+        broken.chain(partial).collect()
+    }
+
+    /// The faults, and what is missing.
+    pub fn sentences(&self, path: Option<&Path>) -> Vec<String> {
+        let file = file_name(path);
         let advice = (self.numbered && !self.named).then(|| {
             format!(
                 "{file} has no function names, so frames show as func[12]; build without \
@@ -45,8 +51,7 @@ impl Warnings {
         });
         let language = (self.language.iter())
             .map(|cause| format!("{file} shows its wasm stacks and not its language's: {cause}"));
-        broken
-            .chain(partial)
+        (self.faults(path).into_iter())
             .chain(advice)
             .chain(language)
             .collect()

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod check;
+mod compare;
 mod completions;
 mod convert;
 mod diff;
@@ -60,6 +61,8 @@ enum Command {
     /// Make a module faster, by a profile of a training run
     #[command(subcommand)]
     Pgo(Box<pgo::Command>),
+    /// Run builds in turns, and say which is faster and how sure that is
+    Compare(Box<compare::Arguments>),
     /// Print a script that completes these commands in a shell
     Completions(completions::Arguments),
 }
@@ -85,6 +88,7 @@ pub fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Check(arguments) => Ok(check::run(&arguments)),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Pgo(command) => pgo::run(*command),
+        Command::Compare(arguments) => Ok(compare::run(*arguments)),
         Command::Completions(arguments) => completions::run(&arguments, Cli::command()),
     }
 }

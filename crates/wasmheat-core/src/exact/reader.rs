@@ -8,8 +8,8 @@ use wasmheat_rewrite::probes::{Call, Counts, Target};
 
 use super::function::{Function, Functions, Kind};
 use super::image::Image;
-use crate::fuel::ENTRY_FUEL;
 use crate::raw::{NodeId, RawFrame, RawProfile};
+use wasmheat_rewrite::probes::ENTRY_FUEL;
 
 /// Stacks times lines can be vast. Beyond this many, a stack's fuel is not split by line.
 pub(super) const MAX_LINES: usize = 4_000_000;

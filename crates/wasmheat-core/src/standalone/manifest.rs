@@ -7,9 +7,9 @@ use wasmheat_rewrite::standalone::abi::{IMAGE, MANIFEST_END};
 
 use crate::event::Event;
 use crate::exact::Image;
-use crate::fuel::DefaultCosts;
 use crate::heap::Coverage;
 use crate::wasm::Wasm;
+use wasmheat_rewrite::probes::DefaultCosts;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {

@@ -8,6 +8,8 @@ use crate::edit::editor::ModuleEditor;
 use crate::edit::indexed::{self, Inner, NAMES};
 use crate::edit::output::Output;
 
+pub(crate) const SOURCE_MAP_URL: &str = "sourceMappingURL";
+
 /// Writes a module, and adds the names of the custom sections that had to go to `dropped`.
 ///
 /// `stale` are the names that are wrong in a function with a new body.
@@ -35,12 +37,7 @@ pub(crate) fn write_module<'a>(
 
 /// Whether a custom section holds offsets of instructions, or leads to a file that does.
 fn points_at_code(name: &str) -> bool {
-    let prefixes = [".debug_", "reloc.", "metadata.code."];
-    let names = [
-        "sourceMappingURL",
-        "external_debug_info",
-        "build_id",
-        "linking",
-    ];
+    let prefixes = [".debug_", "reloc.", "metadata.code.", "wasmheat.code."];
+    let names = [SOURCE_MAP_URL, "external_debug_info", "build_id", "linking"];
     prefixes.iter().any(|prefix| name.starts_with(prefix)) || names.contains(&name)
 }

@@ -28,7 +28,7 @@ const ORDER: [SectionId; 13] = {
 };
 
 /// A function's locals and instructions.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct NewBody {
     pub bytes: Vec<u8>,
     /// With the parameters. It may be 0 for a body that is known to have few.
@@ -45,6 +45,8 @@ pub(crate) struct ModuleEditor<'a> {
     added_types: HashMap<(Vec<ValType>, Vec<ValType>), u32>,
     /// For each function with a body, the new ones too. `None` keeps the original.
     bodies: Vec<Option<NewBody>>,
+    /// New branch hints for functions that keep their bodies.
+    hints: HashMap<u32, Hints>,
 }
 
 impl From<wasm_encoder::Function> for NewBody {
@@ -64,6 +66,7 @@ impl<'a> ModuleEditor<'a> {
             additions: BTreeMap::new(),
             added_types: HashMap::new(),
             bodies: module.functions.iter().map(|_| None).collect(),
+            hints: HashMap::new(),
         }
     }
 
@@ -121,6 +124,11 @@ impl<'a> ModuleEditor<'a> {
 
     pub fn set_body(&mut self, function: u32, body: NewBody) {
         self.bodies[(function - self.module.imported_functions) as usize] = Some(body);
+    }
+
+    /// They hold unless the function gets a new body.
+    pub fn set_hints(&mut self, function: u32, hints: Hints) {
+        self.hints.insert(function, hints);
     }
 
     /// Takes one for each of the original's functions with a body. `None` keeps that.
@@ -341,8 +349,13 @@ impl<'a> ModuleEditor<'a> {
     fn write_code(&mut self, out: &mut Output<'a>) {
         let module = self.module;
         let old_hints = (module.custom_section(BRANCH_HINTS)).map(|data| &module.file[data]);
-        let new_hints = (self.bodies.iter()).map(|body| body.as_ref().map(|body| &body.hints));
-        let hints = indexed::revise_hints(old_hints, (module.imported_functions..).zip(new_hints));
+        let new_hints = (module.imported_functions..)
+            .zip(&self.bodies)
+            .map(|(index, body)| {
+                let of_body = body.as_ref().map(|body| &body.hints);
+                (index, of_body.or(self.hints.get(&index)))
+            });
+        let hints = indexed::revise_hints(old_hints, new_hints);
         if let Some(hints) = hints {
             out.push_custom(BRANCH_HINTS, hints);
         }

@@ -22,7 +22,7 @@ pub(crate) fn common() -> WasmFeatures {
     })
 }
 
-/// Browsers also run legacy exceptions, which the optimizer and the timers do not follow.
+/// Browsers also run legacy exceptions, which the timers do not follow.
 pub(crate) fn of_browsers() -> WasmFeatures {
     common() | WasmFeatures::LEGACY_EXCEPTIONS
 }

@@ -25,7 +25,7 @@ pub(crate) enum Inner {
 }
 
 /// The branch hints of one function.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Hints {
     count: u32,
     encoded: Vec<u8>,

@@ -32,6 +32,6 @@ mod survey;
 
 pub use self::feedback::{FeedbackCounter, FeedbackCounters};
 pub use self::instrument::{Instrumentation, Instrumented, Instrumenter, Storage, Strategy};
-pub use self::optimize::{Action, Decision, Optimized, Optimizer, Pass, Reason};
+pub use self::optimize::{Action, Decision, Objective, Optimized, Optimizer, Pass, Reason};
 pub use self::profile::{Profile, ProfileBuilder};
 pub use crate::Error;

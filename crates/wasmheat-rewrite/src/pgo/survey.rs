@@ -17,34 +17,46 @@ pub(super) struct Survey<'a> {
     /// The number of each indirect call, by its offset in the file.
     pub sites: BTreeMap<usize, u32>,
     /// For each core module.
-    pub changed_tables: Vec<BTreeSet<u32>>,
+    pub modules: Vec<Findings>,
 }
 
+/// What a core module or one of its bodies has.
 #[derive(Default)]
-struct Findings {
+pub(super) struct Findings {
     calls: Vec<usize>,
     tail_calls: Vec<usize>,
-    changed_tables: BTreeSet<u32>,
+    pub changed_tables: BTreeSet<u32>,
+    /// Those that have a `br_table` as the first thing in a loop, after reading a local.
+    pub functions_with_switches: Vec<u32>,
+    pub has_legacy_exceptions: bool,
+}
+
+impl Findings {
+    fn and(mut self, other: Self) -> Self {
+        self.calls.extend(other.calls);
+        self.tail_calls.extend(other.tail_calls);
+        self.changed_tables.extend(other.changed_tables);
+        (self.functions_with_switches).extend(other.functions_with_switches);
+        self.has_legacy_exceptions |= other.has_legacy_exceptions;
+        self
+    }
 }
 
 impl<'a> Survey<'a> {
     pub fn of(wasm: &'a [u8]) -> Result<Self, Error> {
-        let binary = ValidFile::parse(wasm)?;
-        let (mut calls, mut tail_calls, mut changed_tables) = (Vec::new(), Vec::new(), Vec::new());
+        let binary = ValidFile::parse_with(wasm, features::of_browsers())?;
+        let mut modules = Vec::new();
         for module in &binary.modules {
-            let mut tables = BTreeSet::new();
-            for findings in module.map_bodies(|_, body| scan(body))? {
-                calls.extend(findings.calls);
-                tail_calls.extend(findings.tail_calls);
-                tables.extend(findings.changed_tables);
-            }
-            changed_tables.push(tables);
+            let bodies = module.map_bodies(|function, body| scan(function.index(), body))?;
+            modules.push(bodies.into_iter().fold(Findings::default(), Findings::and));
         }
+        let calls = modules.iter().flat_map(|module| &module.calls);
+        let tail_calls = modules.iter().flat_map(|module| &module.tail_calls);
         Ok(Self {
             fingerprint: fingerprint(wasm, binary.modules.iter().map(|module| &**module)),
             // Winliner numbers no tail calls, so they come last.
-            sites: calls.into_iter().chain(tail_calls).zip(0..).collect(),
-            changed_tables,
+            sites: calls.chain(tail_calls).copied().zip(0..).collect(),
+            modules,
             binary,
         })
     }
@@ -63,17 +75,30 @@ impl<'a> Survey<'a> {
         pass: impl FnMut(&'s Module<'a>, &mut Output<'s>) -> Result<(), Error>,
     ) -> Result<Vec<u8>, Error> {
         let wasm = self.binary.rewrite(pass)?.bytes;
-        check_output(&wasm, features::common())?;
+        check_output(&wasm, features::of_browsers())?;
         Ok(wasm)
     }
 }
 
-fn scan(body: &mut Body<'_>) -> wasmparser::Result<Findings> {
+fn scan(function: u32, body: &mut Body<'_>) -> wasmparser::Result<Findings> {
+    /// A `local.get` takes no more.
+    const MAX_INDEX_BYTES: usize = 6;
     let mut findings = Findings::default();
+    // The end of the last `loop`, and of the `block`s that follow it at once.
+    let mut loop_start = None;
     while !body.operators.eof() {
         let (operator, offset) = body.operators.read_with_offset()?;
         body.validator.op(offset, &operator)?;
+        let end = body.operators.original_position();
         match operator {
+            Operator::Loop { .. } => loop_start = Some(end),
+            Operator::Block { .. } if loop_start == Some(offset) => loop_start = Some(end),
+            Operator::BrTable { .. }
+                if loop_start.is_some_and(|start| offset - start <= MAX_INDEX_BYTES) =>
+            {
+                findings.functions_with_switches = vec![function];
+            }
+            Operator::Try { .. } => findings.has_legacy_exceptions = true,
             Operator::CallIndirect { .. } => findings.calls.push(offset),
             Operator::ReturnCallIndirect { .. } => findings.tail_calls.push(offset),
             Operator::TableSet { table }

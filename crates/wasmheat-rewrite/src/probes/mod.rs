@@ -4,6 +4,7 @@
 //! [`abi`] describes what their host must provide, and [`Layout`] what their counters mean.
 
 pub mod abi;
+mod costs;
 mod function;
 mod layout;
 mod leaves;
@@ -17,8 +18,8 @@ use std::ops::Range;
 
 use wasm_encoder::{BlockType, ValType};
 use wasmheat_wasm::Binary;
-use wasmparser::Operator;
 
+pub use self::costs::{Costs, DefaultCosts, ENTRY_FUEL};
 pub(crate) use self::function::{Locals, Node, Probes, Role};
 pub use self::layout::{Branch, Call, Charge, Count, Counts, Layout, Sum, Target};
 pub use self::leaves::Leaves;
@@ -29,15 +30,6 @@ use crate::edit::edits::Prologue;
 use crate::edit::file::ValidFile;
 use crate::edit::link::link;
 use crate::{Error, Rewritten};
-
-/// The fuel that instructions burn.
-///
-/// The operators are those of the parser that Wasmtime uses, so that its table can be asked.
-pub trait Costs: Sync {
-    /// The fuel for running the instruction, and for each unit of its last operand if that is a
-    /// length, as for `memory.grow` and the bulk instructions.
-    fn of(&self, operator: &Operator<'_>) -> (u64, u64);
-}
 
 /// What the probes measure, besides the number of calls.
 #[derive(Clone, Copy)]

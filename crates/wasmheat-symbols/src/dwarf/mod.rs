@@ -14,6 +14,9 @@ mod split;
 mod survey;
 mod types;
 mod units;
+mod write;
+
+use std::ops::Range;
 
 use addr2line::{LookupContinuation, LookupResult};
 use wasmheat_wasm::{Binary, FileOffset};
@@ -24,6 +27,8 @@ use self::sections::Reader;
 pub(crate) use self::split::SplitFiles;
 pub(crate) use self::types::Types;
 use self::units::Units;
+use self::write::UNKNOWN_FILE;
+pub(crate) use self::write::{Site, Writer};
 use crate::frame::Frame;
 use crate::text;
 
@@ -100,6 +105,21 @@ impl Dwarf {
         ))
     }
 
+    /// Where the frames can change within a body.
+    pub fn row_starts(&self, body: &Range<usize>) -> Vec<FileOffset> {
+        let bodies = &self.units.bodies;
+        let [start, end] = [body.start, body.end].map(|at| bodies.address(FileOffset(at as u32)));
+        let rows = self
+            .context
+            .find_location_range(start, end)
+            .into_iter()
+            .flatten();
+        let starts = rows.filter_map(|(address, ..)| bodies.offset(address));
+        starts
+            .filter(|offset| body.contains(&offset.index()))
+            .collect()
+    }
+
     /// The frames at `offset`, innermost first, with their names still mangled in `system_name`.
     pub fn frames(&mut self, offset: FileOffset) -> Result<Vec<Frame>, DwarfError> {
         let frames = self.declared_frames(offset)?.into_iter();
@@ -150,7 +170,8 @@ impl Dwarf {
                 frame.system_name = attributes::string(&function.name);
             }
             if let Some(location) = &source.location {
-                frame.file = text::cut(location.file.unwrap_or_default()).to_owned();
+                let file = location.file.filter(|file| *file != UNKNOWN_FILE);
+                frame.file = text::cut(file.unwrap_or_default()).to_owned();
                 frame.line = location.line.unwrap_or(0);
                 frame.column = location.column.unwrap_or(0);
             }

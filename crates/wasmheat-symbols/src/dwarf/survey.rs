@@ -13,7 +13,7 @@ use super::bodies::{Alignment, Bodies};
 use super::error::DwarfError;
 use super::sections::{Reader, Sections};
 
-const MAX_INLINE_DEPTH: usize = 256;
+pub(super) const MAX_INLINE_DEPTH: usize = 256;
 /// A step is an attribute, a range, a file, or a few bytes of a table or a path.
 const MAX_STEPS_PER_BYTE: u64 = 4;
 const FREE_STEPS: u64 = 1 << 20;

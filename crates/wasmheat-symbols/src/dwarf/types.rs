@@ -30,13 +30,16 @@ impl Dwarf {
             types: HashMap::new(),
             variables: HashMap::new(),
         };
-        for unit in self.units.open_all() {
-            let name = unit.entries(&self.units).unit.name.as_ref().map(string);
-            if name.is_some_and(|name| files.iter().any(|file| name.ends_with(file))) {
-                types.add(unit);
-            }
-        }
+        self.units_of(files).for_each(|unit| types.add(unit));
         types
+    }
+
+    pub(super) fn units_of(&self, files: &[&str]) -> impl Iterator<Item = OpenUnit> {
+        let all = (!files.is_empty()).then(|| self.units.open_all());
+        all.into_iter().flatten().filter(|unit| {
+            let name = unit.entries(&self.units).unit.name.as_ref().map(string);
+            name.is_some_and(|name| files.iter().any(|file| name.ends_with(file)))
+        })
     }
 }
 
@@ -125,7 +128,7 @@ fn struct_behind(unit: UnitRef<'_, Reader>, entry: Entry) -> Option<Entry> {
 }
 
 /// `None` unless the address is all there is to the location. In a shared library it is not.
-fn address(unit: UnitRef<'_, Reader>, variable: &Entry) -> Option<u64> {
+pub(super) fn address(unit: UnitRef<'_, Reader>, variable: &Entry) -> Option<u64> {
     let expression = variable
         .attr_value(gimli::DW_AT_location)?
         .exprloc_value()?;

@@ -8,6 +8,7 @@ mod stacks;
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wasmheat_wasm::{Binary, FileOffset};
@@ -15,6 +16,7 @@ use wasmheat_wasm::{Binary, FileOffset};
 pub use self::stacks::{Captured, Language, Machine, Outcome, Piece, Root, Step, Trigger};
 use crate::dwarf::Dwarf;
 use crate::frame::{Frame, NamedFunction};
+use crate::origin::Origins;
 
 /// Every language. A guest has the first that is detected in it.
 pub const ALL: [&Definition; 2] = [&go::DEFINITION, &python::DEFINITION];
@@ -37,13 +39,18 @@ pub struct Definition {
     pub plumbing: &'static [&'static str],
     /// What warnings call its own symbols, and how to open those of a core module.
     pub(crate) tables: Option<(&'static str, OpenTables)>,
+    /// The source files whose types and variables it reads from DWARF.
+    pub(crate) dwarf_files: &'static [&'static str],
     pub(crate) detect: fn(&mut dyn Symbols) -> Detected<dyn Language>,
 }
 
 /// `None` if the guest is not the language's. An error says why one that is cannot be followed.
 pub(crate) type Detected<T> = Result<Option<Arc<T>>, String>;
 
-type OpenTables = fn(&Binary, usize) -> Detected<dyn SymbolTables>;
+/// Finds a custom section, in the module's symbols or in the module.
+pub(crate) type Sections<'a> = &'a dyn Fn(&str) -> Option<&'a [u8]>;
+
+type OpenTables = fn(&Binary, usize, Sections<'_>) -> Detected<dyn SymbolTables>;
 
 /// A function that allocates or frees.
 pub struct Allocator {
@@ -63,6 +70,14 @@ pub(crate) trait SymbolTables: Any + Send + Sync {
 
     /// A number for the innermost inlined call, and the file and line in it.
     fn innermost(&self, offset: FileOffset) -> Option<(usize, Cow<'_, str>, u32)>;
+
+    /// The custom section with which they also describe `new`, whose functions in `origins` have
+    /// new bodies.
+    fn carry_over(
+        &self,
+        new: &Binary,
+        origins: &BTreeMap<u32, &Origins>,
+    ) -> (&'static str, Vec<u8>);
 
     /// By index, with the imports counted.
     fn function_names(&self) -> Vec<(u32, String)>;

@@ -1,5 +1,6 @@
 //! Describing an instruction, from the best source that knows it.
 
+mod carry;
 mod search;
 
 use std::collections::HashMap;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use wasmheat_wasm::{Binary, CoreModule, FileOffset};
 
+pub use self::carry::{Carried, NewSourceMap};
 use crate::demangle::demangle;
 use crate::error::Error;
 use crate::external::{self, Supplied};

@@ -5,22 +5,26 @@ mod workloads;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use wasmheat_rewrite::pgo::{Optimized, Optimizer, Pass, Profile, Storage};
+use wasmheat_rewrite::pgo::{Objective, Optimized, Optimizer, Pass, Profile, Storage};
 use wasmtime::{Engine, Module};
 
-use self::workloads::{Workload, engine, instrument};
+use self::workloads::{Group, Workload, engine, instrument};
 use super::paired::{Variant, compare, geometric_means};
 use super::{Options, print_heading, print_row};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Table {
-    /// Speed-ups on Wasmtime, beside winliner and wasm-opt
+    /// Speed-ups on Wasmtime, and code growth
     Speed,
+    /// The same, beside winliner and wasm-opt
+    Peers,
+    /// The fuel after optimizing for speed and for fuel, and how well it was foretold
+    Fuel,
     /// Speed-ups with each pass left out
     Passes,
     /// Speed-ups on Node's V8
     V8,
-    /// The cost of a training run, and code growth
+    /// The cost of a training run
     Costs,
 }
 
@@ -34,8 +38,11 @@ struct Subject<'a> {
     optimized: Optimized,
 }
 
+/// Gives one row of a table.
+type Measure<'a> = fn(&Subject<'a>) -> Result<Vec<f64>>;
+
 pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
-    let engine = engine(false)?;
+    let engine = engine(|config| config)?;
     let mut subjects = Vec::new();
     for workload in &workloads::ALL {
         if options.only.is_empty() || options.only.iter().any(|name| name == workload.name) {
@@ -57,36 +64,39 @@ pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
         tables
     };
     for table in tables {
-        let peers = ["Control", "wasmheat", "winliner", "wasm-opt", "Both"];
-        match table {
-            Table::Speed => {
-                let columns = [&peers[..], &["With hints"]].concat();
-                print("Speed-up on Wasmtime", &columns, &subjects, Subject::speed)?;
-            }
-            Table::Passes => {
-                let columns = Vec::from_iter(
-                    ["all"]
-                        .into_iter()
-                        .chain(Pass::ALL.iter().map(|it| it.name())),
-                );
-                print(
-                    "Speed-up without a pass",
-                    &columns,
-                    &subjects,
-                    Subject::passes,
-                )?;
-            }
-            Table::V8 => print("Speed-up on V8", &peers, &subjects, Subject::v8)?,
-            Table::Costs => {
-                let columns = ["Counting in a memory", "In globals", "Optimized code size"];
-                print(
-                    "Cost against the original",
-                    &columns,
-                    &subjects,
-                    Subject::costs,
-                )?;
-            }
-        }
+        let passes = Pass::ALL.iter().map(|pass| pass.name());
+        let passes = Vec::from_iter(["all"].into_iter().chain(passes));
+        let (title, columns, measure): (_, &[_], Measure<'_>) = match table {
+            Table::Speed => (
+                "Speed-up on Wasmtime",
+                &["Control", "wasmheat", "Code size"],
+                Subject::speed,
+            ),
+            Table::Peers => (
+                "Speed-up beside other optimizers",
+                &["wasmheat", "winliner", "wasm-opt", "Both", "With hints"],
+                Subject::peers,
+            ),
+            Table::Fuel => (
+                "Fuel against the original",
+                &[
+                    "For speed",
+                    "For fuel",
+                    "In training",
+                    "Foretold",
+                    "Speed-up",
+                ],
+                Subject::fuel,
+            ),
+            Table::Passes => ("Speed-up without a pass", &passes, Subject::passes),
+            Table::V8 => ("Speed-up on V8", &["Control", "wasmheat"], Subject::v8),
+            Table::Costs => (
+                "Time of a training run",
+                &["Counting in a memory", "In globals"],
+                Subject::costs,
+            ),
+        };
+        print(title, columns, &subjects, measure)?;
     }
     Ok(())
 }
@@ -95,43 +105,77 @@ fn print<'a>(
     title: &str,
     columns: &[&str],
     subjects: &[Subject<'a>],
-    measure: fn(&Subject<'a>) -> Result<Vec<f64>>,
+    measure: Measure<'a>,
 ) -> Result<()> {
     let cells = |row: &[f64]| Vec::from_iter(row.iter().map(|ratio| format!("{ratio:.3}")));
     print_heading(title, &[&["Program"], columns].concat());
-    let (mut all, mut ordinary) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
     for subject in subjects {
-        let row = measure(subject)?;
-        print_row(subject.workload.name, cells(&row));
-        ordinary.extend((!subject.workload.is_dispatch_heavy).then(|| row.clone()));
-        all.push(row);
+        rows.push(measure(subject)?);
+        print_row(subject.workload.name, cells(&rows[rows.len() - 1]));
     }
-    print_row("Geometric mean", cells(&geometric_means(&all)));
-    if !ordinary.is_empty() {
-        print_row(
-            "The same, without the dispatch-heavy",
-            cells(&geometric_means(&ordinary)),
-        );
+    print_row("**geometric mean**", cells(&geometric_means(&rows)));
+    for (group, name) in Group::MEANS {
+        let members = subjects
+            .iter()
+            .zip(&rows)
+            .filter(|(it, _)| it.workload.group == group);
+        let members = Vec::from_iter(members.map(|(_, row)| row.clone()));
+        if !members.is_empty() {
+            print_row(
+                &format!("the same, {name}"),
+                cells(&geometric_means(&members)),
+            );
+        }
     }
     Ok(())
 }
 
 impl Subject<'_> {
-    /// The original again, then ours, winliner's, wasm-opt's, and wasm-opt's of ours.
-    fn contenders(&self) -> Result<[Vec<u8>; 5]> {
-        Ok([
-            self.wasm.clone(),
+    /// The original again, and ours.
+    fn contenders(&self) -> [Vec<u8>; 2] {
+        [self.wasm.clone(), self.optimized.wasm.clone()]
+    }
+
+    fn speed(&self) -> Result<Vec<f64>> {
+        let mut row = self.speed_ups(&self.compile(&self.contenders())?)?;
+        row.push(self.optimized.new_code_size as f64 / self.optimized.old_code_size as f64);
+        Ok(row)
+    }
+
+    fn peers(&self) -> Result<Vec<f64>> {
+        let mut modules = self.compile(&[
             self.optimized.wasm.clone(),
             peers::winliner(&self.profile, &self.wasm)?,
             peers::wasm_opt(&self.wasm)?,
             peers::wasm_opt(&self.optimized.wasm)?,
-        ])
+        ])?;
+        let hinted = engine(|config| config.wasm_branch_hinting(true))?;
+        modules.push(Module::new(&hinted, &self.optimized.wasm)?);
+        self.speed_ups(&modules)
     }
 
-    fn speed(&self) -> Result<Vec<f64>> {
-        let mut modules = self.compile(&self.contenders()?)?;
-        modules.push(Module::new(&engine(true)?, &self.optimized.wasm)?);
-        self.speed_ups(&modules)
+    fn fuel(&self) -> Result<Vec<f64>> {
+        let (workload, metered) = (self.workload, engine(|config| config.consume_fuel(true))?);
+        let lean = (Optimizer::new().objective(Objective::Fuel))
+            .optimize_with_report(&self.profile, &self.wasm)?;
+        let burnt = |wasm: &[u8]| {
+            let module = Module::new(&metered, wasm)?;
+            let runs = [workload.run(&module)?, workload.run_training(&module)?];
+            anyhow::Ok(runs.map(|run| run.fuel as f64))
+        };
+        let (original, fast, frugal) = (
+            burnt(&self.wasm)?,
+            burnt(&self.optimized.wasm)?,
+            burnt(&lean.wasm)?,
+        );
+        Ok(vec![
+            fast[0] / original[0],
+            frugal[0] / original[0],
+            frugal[1] / original[1],
+            lean.new_fuel as f64 / lean.old_fuel as f64,
+            self.speed_ups(&self.compile(&[lean.wasm])?)?[0],
+        ])
     }
 
     fn passes(&self) -> Result<Vec<f64>> {
@@ -147,15 +191,14 @@ impl Subject<'_> {
     }
 
     fn v8(&self) -> Result<Vec<f64>> {
-        peers::speed_ups_in_node(self.workload, &self.wasm, &self.contenders()?, self.rounds)
+        peers::speed_ups_in_node(self.workload, &self.wasm, &self.contenders(), self.rounds)
     }
 
     fn costs(&self) -> Result<Vec<f64>> {
         let in_memory = instrument(&self.wasm, Storage::Memory)?;
         let in_globals = instrument(&self.wasm, Storage::Globals)?;
         let speed_ups = self.speed_ups(&self.compile(&[in_memory, in_globals])?)?;
-        let size = self.optimized.new_code_size as f64 / self.optimized.old_code_size as f64;
-        Ok(vec![1.0 / speed_ups[0], 1.0 / speed_ups[1], size])
+        Ok(speed_ups.into_iter().map(f64::recip).collect())
     }
 
     fn compile(&self, variants: &[Vec<u8>]) -> Result<Vec<Module>> {

@@ -20,10 +20,29 @@ pub struct Workload {
     training: &'static str,
     /// The arguments of a run of some tens of milliseconds.
     pub held_out: &'static str,
-    pub is_dispatch_heavy: bool,
+    pub group: Group,
 }
 
-pub const ALL: [Workload; 11] = [
+/// The programs that share a geometric mean.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Group {
+    FirstEight,
+    VirtualCalls,
+    Go,
+    Asyncify,
+    /// No constant of the optimizer may be tuned on these.
+    Untuned,
+}
+
+impl Group {
+    pub const MEANS: [(Self, &str); 3] = [
+        (Self::FirstEight, "the first eight"),
+        (Self::Go, "Go"),
+        (Self::Untuned, "the last six"),
+    ];
+}
+
+pub const ALL: [Workload; 21] = [
     Workload::new(
         "sqlite",
         "pgo/sqlite.wasm",
@@ -79,21 +98,73 @@ pub const ALL: [Workload; 11] = [
         "/inputs/formulas.txt -5 5 600",
         "/inputs/formulas.txt -0.7 11 220",
     )
-    .dispatch_heavy(),
+    .within(Group::VirtualCalls),
     Workload::new(
         "exprtk-formulas",
         "pgo/exprtk.wasm",
         "/inputs/formulas.txt -5 5 600",
         "/inputs/other-formulas.txt -0.7 11 160",
     )
-    .dispatch_heavy(),
+    .within(Group::VirtualCalls),
     Workload::new(
         "liquid",
         "pgo/liquid.wasm",
         "/inputs/types.liquid /documents/media-types.json 30",
         "/inputs/licenses.liquid /documents/licenses.json 10",
     )
-    .dispatch_heavy(),
+    .within(Group::VirtualCalls),
+    Workload::new(
+        "esbuild",
+        "esbuild.wasm",
+        "--minify --target=es2017 /documents/lodash.js",
+        "--minify --target=es2017 /documents/commander.js",
+    )
+    .within(Group::Go),
+    Workload::new(
+        "go-text",
+        "pgo/go-text.wasm",
+        "/documents/media-types.json 10",
+        "/documents/licenses.json 2",
+    )
+    .within(Group::Go),
+    Workload::new(
+        "go-syntax",
+        "pgo/go-syntax.wasm",
+        "/documents/server.go.txt 8",
+        "/documents/float.go.txt 3",
+    )
+    .within(Group::Go),
+    Workload::new(
+        "ruby",
+        "pgo/ruby.wasm",
+        "--disable-gems -e0 /inputs/records.rb 300",
+        "--disable-gems -e0 /inputs/routes.rb 15",
+    )
+    .within(Group::Asyncify),
+    Workload::new(
+        "sort",
+        "pgo/sort.wasm",
+        "/documents/commonmark.md 30",
+        "/documents/commander.js 15",
+    )
+    .within(Group::Untuned),
+    Workload::new(
+        "hashing",
+        "pgo/hashing.wasm",
+        "/documents/commonmark.md 30",
+        "/documents/commander.js 15",
+    )
+    .within(Group::Untuned),
+    Workload::new("numbers", "pgo/numbers.wasm", "3000 3000", "1500 1500").within(Group::Untuned),
+    Workload::new(
+        "zstd",
+        "pgo/zstd.wasm",
+        "/documents/commonmark.md 80",
+        "/documents/commander.js 25",
+    )
+    .within(Group::Untuned),
+    Workload::new("physics", "pgo/physics.wasm", "300 3 400", "150 6 150").within(Group::Untuned),
+    Workload::new("trees", "pgo/trees.wasm", "8 200", "6 150").within(Group::Untuned),
 ];
 
 pub const ENVIRONMENT: [(&str, &str); 3] = [
@@ -104,6 +175,7 @@ pub const ENVIRONMENT: [(&str, &str); 3] = [
 
 pub struct Run {
     pub nanoseconds: u64,
+    pub fuel: u64,
     pub output: Vec<u8>,
     store: Store<WasiP1Ctx>,
     instance: Instance,
@@ -121,12 +193,12 @@ impl Workload {
             file,
             training,
             held_out,
-            is_dispatch_heavy: false,
+            group: Group::FirstEight,
         }
     }
 
-    const fn dispatch_heavy(mut self) -> Self {
-        self.is_dispatch_heavy = true;
+    const fn within(mut self, group: Group) -> Self {
+        self.group = group;
         self
     }
 
@@ -141,7 +213,7 @@ impl Workload {
             mut store,
             instance,
             ..
-        } = self.run_with(&Module::new(engine, &instrumented)?, self.training)?;
+        } = self.run_training(&Module::new(engine, &instrumented)?)?;
         let read = instance.get_typed_func::<u32, u64>(&mut store, Instrumentation::READER)?;
         let instrumentation = Instrumentation::find(&instrumented)?.context("no counters")?;
         Ok(instrumentation.read(|_, counter| read.call(&mut store, counter).ok())?)
@@ -150,6 +222,10 @@ impl Workload {
     /// Runs it on the held-out input.
     pub fn run(&self, module: &Module) -> Result<Run> {
         self.run_with(module, self.held_out)
+    }
+
+    pub fn run_training(&self, module: &Module) -> Result<Run> {
+        self.run_with(module, self.training)
     }
 
     fn run_with(&self, module: &Module, arguments: &str) -> Result<Run> {
@@ -166,6 +242,10 @@ impl Workload {
         let mut store = Store::new(module.engine(), wasi.build_p1());
         let mut linker = Linker::new(module.engine());
         wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |wasi| wasi)?;
+        // Ruby imports functions of JavaScript, which it does not call here.
+        linker.define_unknown_imports_as_default_values(&mut store, module)?;
+        // Without metering this fails, and no fuel is reported.
+        let is_metered = store.set_fuel(u64::MAX).is_ok();
         let instance = linker.instantiate(&mut store, module)?;
         let start = instance.get_typed_func::<(), ()>(&mut store, "_start")?;
 
@@ -178,6 +258,11 @@ impl Workload {
         }
         Ok(Run {
             nanoseconds,
+            fuel: if is_metered {
+                u64::MAX - store.get_fuel()?
+            } else {
+                0
+            },
             output: output.contents().into(),
             store,
             instance,
@@ -191,13 +276,11 @@ pub fn instrument(wasm: &[u8], storage: Storage) -> Result<Vec<u8>> {
     Ok(instrumenter.instrument(wasm)?)
 }
 
-/// Wasmtime's defaults, unless it is to follow branch hints.
-pub fn engine(follows_hints: bool) -> Result<Engine> {
-    let mut config = Config::new();
-    config
-        .cache(Some(Cache::from_file(None)?))
-        .wasm_branch_hinting(follows_hints);
-    Ok(Engine::new(&config)?)
+/// Wasmtime's defaults, but for what `adjust` changes.
+pub fn engine(adjust: impl FnOnce(&mut Config) -> &mut Config) -> Result<Engine> {
+    Ok(Engine::new(adjust(
+        Config::new().cache(Some(Cache::from_file(None)?)),
+    ))?)
 }
 
 /// What the programs see, and where it is.

@@ -1,6 +1,6 @@
 //! `wasmheat pgo optimize`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -18,9 +18,13 @@ pub struct Arguments {
     /// The module or component that was profiled (.wasm or .wat)
     module: PathBuf,
 
-    /// Its profile, from `wasmheat pgo profile` or winliner
+    /// Its profile, from `wasmheat pgo profile` or winliner [default: none, so only `thread` runs]
     #[arg(short, long, value_name = "FILE")]
-    profile: PathBuf,
+    profile: Option<PathBuf>,
+
+    /// What to make less of
+    #[arg(long = "for", value_enum, value_name = "GOAL", default_value_t = Objective::Speed)]
+    objective: Objective,
 
     /// Where to write the faster one [default: stdout]
     #[arg(short, long, value_name = "FILE")]
@@ -78,6 +82,14 @@ pub struct Arguments {
     _tables: WinlinerTables,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Objective {
+    /// The time that it takes
+    Speed,
+    /// The fuel that it burns, at Wasmtime's default costs
+    Fuel,
+}
+
 fn pass_parser() -> impl TypedValueParser<Value = Pass> {
     let names = PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()));
     names.try_map(|name| {
@@ -87,36 +99,68 @@ fn pass_parser() -> impl TypedValueParser<Value = Pass> {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (module, symbols) = (arguments.module.as_path(), arguments.symbols.as_deref());
-    let inputs = Vec::from_iter([module, &arguments.profile].into_iter().chain(symbols));
+    let profile_path = arguments.profile.as_deref();
+    let inputs = Vec::from_iter([module].into_iter().chain(profile_path).chain(symbols));
     let mut destination = Destination::for_wasm(arguments.output.as_deref(), &inputs)?;
     let optimizer = arguments.optimizer()?;
-    let (profile, wasm) = (read_profile(&arguments.profile)?, Wasm::from_file(module)?);
+    let profile = profile_path
+        .map(read_profile)
+        .transpose()?
+        .unwrap_or_default();
+    let wasm = Wasm::from_file(module)?;
     let mut report = Report::new(&wasm, module, symbols)?;
 
     let optimized = optimizer.optimize_with_report(&profile, wasm.bytes());
     let optimized = optimized.map_err(|error| {
-        let context = match error {
-            pgo::Error::OtherModule(_) => format!("cannot use {} for", arguments.profile.display()),
+        let context = match (&error, profile_path) {
+            (pgo::Error::OtherModule(_), Some(path)) => {
+                format!("cannot use {} for", path.display())
+            }
             _ => "cannot optimize".to_owned(),
         };
         anyhow::Error::from(error).context(format!("{context} {}", module.display()))
     })?;
+    let mut receipts = String::new();
+    if let Some(map) = &optimized.source_map {
+        let mut beside = Destination::new(arguments.source_map().as_deref(), &inputs)?;
+        beside.write(map.as_bytes())?;
+        receipts = beside.receipt();
+    }
     destination.write(&optimized.wasm)?;
     if !arguments.quiet {
         let (rows, has_feedback) = (arguments.rows, arguments.emit_feedback_counters);
         terminal::say(&report.render(&optimized, rows, has_feedback));
     }
     report::warn(&optimized);
+    if profile_path.is_none() && optimized.decisions.is_empty() {
+        terminal::warning(
+            "without a profile, only the jumps of Go's functions can be improved; \
+             train with `wasmheat pgo profile`, and give what it writes as --profile",
+        );
+    }
     if !arguments.quiet {
-        terminal::say(&destination.receipt());
+        terminal::say(&(destination.receipt() + &receipts));
     }
     Ok(())
 }
 
 impl Arguments {
+    /// Where the new source map goes, if there is one.
+    fn source_map(&self) -> Option<PathBuf> {
+        Some(self.output.as_ref()?.with_added_extension("map"))
+    }
+
     fn optimizer(&self) -> Result<Optimizer> {
         let mut optimizer = Optimizer::new();
+        if let Some(name) = self.source_map().as_deref().and_then(Path::file_name) {
+            optimizer.source_map_url(&name.to_string_lossy());
+        }
         optimizer
+            .objective(match self.objective {
+                Objective::Speed => pgo::Objective::Speed,
+                Objective::Fuel => pgo::Objective::Fuel,
+            })
+            .path(&self.module)
             .allow_table_exports(self.allow_table_exports)
             .emit_feedback_counters(self.emit_feedback_counters)
             .fuel(self.fuel);

@@ -33,6 +33,13 @@ pub fn run(Arguments { strategy, training }: Arguments) -> Result<()> {
     let (wasm, instrumentation) = instrumented(wasm, &name, strategy.map(Into::into))
         .with_context(|| format!("cannot profile {name}"))?;
 
+    for (_, path) in &training.guest.preload {
+        terminal::warning(&format!(
+            "{path} is preloaded, so it is left out of this profile and of what is optimized by it; \
+             to train it, run it as the main module"
+        ));
+    }
+
     let pages = instrumentation
         .memories()
         .flatten()

@@ -70,7 +70,15 @@ impl Report {
         let (old, new) = (optimized.old_code_size, optimized.new_code_size);
         let growth = 100.0 * (new as f64 / old as f64 - 1.0);
         let totals = Vec::from_iter(totals).join(", ");
-        text + &format!("{totals}\ncode: {old} -> {new} bytes ({growth:+.1}%)\n")
+        let fuel = match (optimized.old_fuel as f64, optimized.new_fuel as f64) {
+            (0.0, _) => "not known without counts of instructions; `wasmheat compare` measures it"
+                .to_owned(),
+            (old, new) => format!(
+                "about {:+.1}% on the training run",
+                100.0 * (new / old - 1.0)
+            ),
+        };
+        text + &format!("{totals}\ncode: {old} -> {new} bytes ({growth:+.1}%)\nfuel: {fuel}\n")
     }
 
     fn list(&mut self, title: &str, decisions: &[(u64, &Decision)], rows: usize) -> String {
@@ -147,7 +155,17 @@ pub fn warn(optimized: &Optimized) {
              if no host or other module overwrites the module's own entries, pass --allow-table-exports",
         );
     }
+    optimized
+        .warnings
+        .iter()
+        .for_each(|it| terminal::warning(it));
     warn_of_dropped(&optimized.dropped_sections);
+    if optimized.dropped_sections.contains("external_debug_info") {
+        terminal::warning(
+            "the debug file describes the old code; optimize it in the same way, and give the result \
+             as --symbols when you profile",
+        );
+    }
 }
 
 pub fn warn_of_dropped(sections: &BTreeSet<String>) {
@@ -170,6 +188,9 @@ fn verb(action: Action) -> &'static str {
         Action::InlinedEarlyExit => "partly inlined",
         Action::Peeled => "peeled",
         Action::LaidOut => "laid out",
+        Action::Threaded => "threaded",
+        Action::Specialized => "specialized",
+        Action::Expanded => "expanded",
         _ => "changed",
     }
 }

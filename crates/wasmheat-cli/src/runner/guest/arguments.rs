@@ -178,7 +178,8 @@ impl Arguments {
         )
     }
 
-    pub fn read_preload(&self, path: &str) -> Result<GuestFile> {
+    /// A file that `--symbols` is not about.
+    pub fn read_other(&self, path: &str) -> Result<GuestFile> {
         GuestFile::read(path, None, self.allow_precompiled)
     }
 

@@ -116,6 +116,12 @@ impl GuestFile {
         })
     }
 
+    /// The size of its code sections.
+    pub fn code_bytes(&self) -> Option<u64> {
+        let modules = self.wasm()?.binary().modules().iter();
+        Some(modules.map(|module| module.code.len() as u64).sum())
+    }
+
     pub fn is_precompiled(&self) -> bool {
         matches!(self.content, Content::Precompiled { .. })
     }

@@ -12,21 +12,24 @@ mod program;
 mod remarks;
 mod rounds;
 mod stdin;
+mod trial;
 mod wasi;
 
 use anyhow::{Context, Result};
 use wasmheat::Profiler;
 use wasmtime::Engine;
 
-pub use self::arguments::Arguments;
+pub use self::arguments::{Arguments, Repeat};
 use self::component::ComponentProgram;
 pub use self::component::link_service;
 pub use self::file::{GuestFile, Loader};
 use self::module::ModuleProgram;
 pub use self::module::{Hooks, KERNEL_NAME};
 use self::program::{Program, Stop};
-pub use self::remarks::Remarks;
+pub use self::remarks::{Remarks, quoted};
 use self::rounds::Rounds;
+pub use self::stdin::ReplayedStdin;
+pub use self::trial::{Cost, Trial};
 pub use self::wasi::{Host, new_store, world};
 
 /// A guest that is compiled and has not run any code yet.
@@ -76,13 +79,26 @@ impl Guest {
 
     /// `after_setup` is called if what has run so far is to be left out of the profile.
     pub fn run(self, profiler: &Profiler, after_setup: impl FnOnce() -> Result<()>) -> Outcome {
-        // With no runtime at hand, WASI would yield to one of its own on every call.
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build();
-        let runtime = runtime.context("cannot start the runtime for WASI")?;
+        let runtime = runtime()?;
         let entered = runtime.enter();
+        let outcome = self.run_rounds(profiler, None, after_setup);
+        // The process is about to end, and a thread that still reads stdin must not delay that.
+        drop(entered);
+        std::mem::forget(runtime);
+        outcome
+    }
+
+    /// Runs it in a store of its own, which is then dropped. A [`runtime`] must have been entered.
+    pub fn try_once(&self, profiler: &Profiler, trial: &Trial) -> Outcome {
+        self.run_rounds(profiler, Some(trial), || Ok(()))
+    }
+
+    fn run_rounds(
+        &self,
+        profiler: &Profiler,
+        trial: Option<&Trial>,
+        after_setup: impl FnOnce() -> Result<()>,
+    ) -> Outcome {
         let program: &dyn Program = match &self.program {
             Kind::Module(program) => &**program,
             Kind::Component(program) => program,
@@ -93,16 +109,22 @@ impl Guest {
             &self.engine,
             profiler,
             &self.remarks,
+            trial,
         );
         // Not by the runtime, inside which the blocking calls of WASI would panic.
-        let result = pollster::block_on(rounds.run(after_setup));
-        // The process is about to end, and a thread that still reads stdin must not delay that.
-        drop(entered);
-        std::mem::forget(runtime);
-        match result {
+        match pollster::block_on(rounds.run(after_setup)) {
             Ok(()) => Ok(Ok(())),
             Err(Stop::Guest(error)) => Ok(Err(error)),
             Err(Stop::Unlinked(error)) => Err(error),
         }
     }
+}
+
+/// With no runtime at hand, WASI would yield to one of its own on every call.
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build();
+    runtime.context("cannot start the runtime for WASI")
 }

@@ -13,6 +13,7 @@ use super::arguments::{Arguments, Repeat};
 use super::program::{Program, Running, Stop};
 use super::remarks::{Remarks, quoted};
 use super::stdin::ReplayedStdin;
+use super::trial::{Reading, Trial};
 use super::wasi::{Host, new_store};
 use crate::terminal;
 
@@ -22,6 +23,7 @@ pub struct Rounds<'a> {
     engine: &'a Engine,
     profiler: &'a Profiler,
     remarks: &'a Remarks,
+    trial: Option<&'a Trial>,
     stdin: Option<ReplayedStdin>,
     start: Instant,
     done: u64,
@@ -34,14 +36,17 @@ impl<'a> Rounds<'a> {
         engine: &'a Engine,
         profiler: &'a Profiler,
         remarks: &'a Remarks,
+        trial: Option<&'a Trial>,
     ) -> Self {
+        let repeated = || arguments.repeat.map(|_| ReplayedStdin::default());
         Self {
             program,
             arguments,
             engine,
             profiler,
             remarks,
-            stdin: arguments.repeat.map(|_| ReplayedStdin::default()),
+            trial,
+            stdin: trial.map(|trial| trial.stdin.clone()).or_else(repeated),
             start: Instant::now(),
             done: 0,
         }
@@ -103,6 +108,7 @@ impl<'a> Rounds<'a> {
             after_setup().map_err(Stop::Unlinked)?;
             self.remarks.lock().is_in_setup = false;
             self.start = Instant::now();
+            let reading = Reading::of(&store);
             let rounds = profiler.observe_async(&mut store, async |store| {
                 while self.round(&*instance, store).await? {
                     if let Some(fuel) = self.arguments.wasmtime.wasm.fuel {
@@ -112,8 +118,12 @@ impl<'a> Rounds<'a> {
                 Ok(())
             });
             result = rounds.await.map_err(unlinked)?;
+            (self.trial.iter()).for_each(|trial| trial.charge(reading, &store));
         }
         instance.end(&mut store);
+        if self.trial.is_some() {
+            drop(ManuallyDrop::into_inner(store));
+        }
         Ok(result?)
     }
 
@@ -121,6 +131,7 @@ impl<'a> Rounds<'a> {
         let (profiler, program) = (self.profiler, self.program);
         loop {
             let mut store = self.store()?;
+            let reading = Reading::of(&store);
             let goes_on = profiler.observe_async(&mut store, async |store| {
                 let instance = program.instantiate(store).await?;
                 let goes_on = match instance.initialize(store) {
@@ -130,21 +141,24 @@ impl<'a> Rounds<'a> {
                 instance.end(store);
                 Ok::<_, Stop>(goes_on?)
             });
-            if !goes_on
-                .await
-                .map_err(|error| Stop::Unlinked(error.into()))??
-            {
+            let goes_on = (goes_on.await).map_err(|error| Stop::Unlinked(error.into()))??;
+            (self.trial.iter()).for_each(|trial| trial.charge(reading, &store));
+            if goes_on || self.trial.is_some() {
+                drop(ManuallyDrop::into_inner(store));
+            }
+            if !goes_on {
                 return Ok(());
             }
-            drop(ManuallyDrop::into_inner(store));
         }
     }
 
-    /// The last store is never dropped, as that would free the blocks that the guest has left.
+    /// A profiled run never drops its last store, as that would free the blocks that the guest has left.
     fn store(&self) -> Result<ManuallyDrop<Store<Host>>, Stop> {
         let store = new_store(self.engine, self.arguments, |world| {
             // File work then happens on the guest's thread, where the profile sees it.
             world.allow_blocking_current_thread(true);
+            self.trial.iter().for_each(|trial| trial.capture(world));
+            self.stdin.iter().for_each(ReplayedStdin::rewind);
             match self.stdin.clone() {
                 _ if self.arguments.wasmtime.wasi.inherit_stdin == Some(false) => world,
                 Some(replayed) => world.stdin(replayed),
@@ -187,9 +201,13 @@ impl<'a> Rounds<'a> {
         for position in positions {
             let returned = instance.call(position, store).await?;
             let is_printed = self.done == 0 && position >= self.arguments.setup.len();
-            if let Some(text) = returned.text.filter(|_| is_printed) {
-                let printed = terminal::write_result(&mut std::io::stdout().lock(), &text());
-                printed.map_err(wasmtime::Error::from_anyhow)?;
+            match (returned.text.filter(|_| is_printed), self.trial) {
+                (Some(text), Some(trial)) => trial.print(text())?,
+                (Some(text), None) => {
+                    let printed = terminal::write_result(&mut std::io::stdout().lock(), &text());
+                    printed.map_err(wasmtime::Error::from_anyhow)?;
+                }
+                (None, _) => {}
             }
             match (returned.function, returned.error, returned.mismatch) {
                 (function, Some(error), _) if self.arguments.expect.is_some() => {

@@ -17,6 +17,12 @@ use crate::runner::guest::Outcome;
 /// What the host gets beside the guest's own stack: as much as a main thread has.
 const HOST_STACK_BYTES: usize = 8 << 20;
 
+pub fn guest_thread(guest_stack_bytes: usize) -> std::thread::Builder {
+    std::thread::Builder::new()
+        .name("guest".to_owned())
+        .stack_size(guest_stack_bytes + HOST_STACK_BYTES)
+}
+
 pub fn supervise(
     timeout: Option<Duration>,
     guest_stack_bytes: usize,
@@ -25,9 +31,7 @@ pub fn supervise(
     let signals = Signals::catch()?;
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let (finish, finished) = mpsc::channel();
-    let thread = std::thread::Builder::new()
-        .name("guest".to_owned())
-        .stack_size(guest_stack_bytes + HOST_STACK_BYTES);
+    let thread = guest_thread(guest_stack_bytes);
     (thread.spawn(move || finish.send(guest()))).context("cannot start the guest's thread")?;
 
     loop {

@@ -1,7 +1,7 @@
 //! Removing the blocks and instructions that lifting and inlining leave over.
 
 use super::liveness::Walk;
-use super::{Block, ENTRY, Effect, Exit, Graph, Id, Liveness, Op};
+use super::{Block, ENTRY, Effect, Exit, Graph, Id, Inst, Liveness, Op};
 
 impl Graph {
     /// Renumbers the blocks, but no local.
@@ -15,7 +15,7 @@ impl Graph {
         self.simplify_edges();
     }
 
-    pub(super) fn simplify_edges(&mut self) {
+    pub fn simplify_edges(&mut self) {
         for block in &mut self.blocks {
             if !block.may_throw() {
                 block.catches.clear();
@@ -29,7 +29,8 @@ impl Graph {
 
     fn skip_empty_blocks(&mut self) {
         let onward = |block: &Block| {
-            (block.ops.is_empty() && block.exit == Exit::Jump).then(|| block.edges[0].target)
+            let is_empty = block.insts.is_empty() && !block.is_landing();
+            (is_empty && block.exit == Exit::Jump).then(|| block.edges[0].target)
         };
         let mut ends: Vec<Option<Id>> = vec![None; self.blocks.len()];
         for start in 0..self.blocks.len() {
@@ -46,8 +47,7 @@ impl Graph {
         for block in &mut self.blocks {
             block.retarget(|target| ends[target].unwrap_or(target));
             if block.exit == Exit::Branch && block.edges[0].target == block.edges[1].target {
-                block.ops.push(Op::Drop);
-                block.jump_to(block.edges[0].target);
+                block.decide(0);
             }
         }
     }
@@ -68,7 +68,7 @@ impl Graph {
         (self.blocks.iter().flat_map(Block::successors)).for_each(|id| predecessors[id] += 1);
         for id in 0..self.blocks.len() {
             let mut may_throw = self.blocks[id].may_throw();
-            while self.blocks[id].exit == Exit::Jump && self.blocks[id].payload.is_empty() {
+            while self.blocks[id].exit == Exit::Jump && !self.blocks[id].is_landing() {
                 let next = self.blocks[id].edges[0].target;
                 if next == id || predecessors[next] != 1 {
                     break;
@@ -79,9 +79,9 @@ impl Graph {
                     break;
                 }
                 let (next, block) = (std::mem::take(&mut self.blocks[next]), &mut self.blocks[id]);
-                block.ops.extend(next.ops);
+                block.insts.extend(next.insts);
                 (block.exit, block.edges) = (next.exit, next.edges);
-                block.exit_offset = next.exit_offset;
+                block.exit_origin = next.exit_origin;
                 if next_may_throw {
                     (block.catches, may_throw) = (next.catches, true);
                 }
@@ -93,13 +93,14 @@ impl Graph {
 /// Also keeps a value on the stack that is stored only to be loaded at once.
 fn remove_dead_stores(block: &mut Block, mut walk: Walk) {
     // In reverse, each with whether it is a load after which the local is dead.
-    let mut kept: Vec<(Op, bool)> = Vec::with_capacity(block.ops.len());
-    for op in std::mem::take(&mut block.ops).into_iter().rev() {
+    let mut kept: Vec<(Inst, bool)> = Vec::with_capacity(block.insts.len());
+    for Inst { op, origin } in std::mem::take(&mut block.insts).into_iter().rev() {
         let is_live = |local| walk.live.contains(local);
-        let new = match (&op, kept.last()) {
+        let next = kept.last().map(|(inst, is_last)| (&inst.op, *is_last));
+        let new = match (&op, next) {
             (&Op::Set(local), _) if !is_live(local) => Some((Op::Drop, false)),
             (&Op::Tee(local), _) if !is_live(local) => None,
-            (&Op::Set(stored), Some(&(Op::Get(loaded), is_last))) if stored == loaded => {
+            (&Op::Set(stored), Some((&Op::Get(loaded), is_last))) if stored == loaded => {
                 kept.pop();
                 (!is_last).then_some((Op::Tee(stored), false))
             }
@@ -107,7 +108,7 @@ fn remove_dead_stores(block: &mut Block, mut walk: Walk) {
                 kept.pop();
                 Some((Op::Set(local), false))
             }
-            (&Op::Get(loaded), Some(&(Op::Set(stored), _))) if stored == loaded => {
+            (&Op::Get(loaded), Some((&Op::Set(stored), _))) if stored == loaded => {
                 kept.pop();
                 None
             }
@@ -115,51 +116,50 @@ fn remove_dead_stores(block: &mut Block, mut walk: Walk) {
             _ => Some((op.clone(), false)),
         };
         walk.step(&op);
-        kept.extend(new);
+        kept.extend(new.map(|(op, is_last)| (op.at(origin), is_last)));
     }
-    block.ops.extend(kept.into_iter().rev().map(|(op, _)| op));
+    block.insts = kept.into_iter().rev().map(|(inst, _)| inst).collect();
 }
 
 /// Removes the instructions without effect whose results are only dropped.
 fn remove_dropped_values(block: &mut Block) {
-    let mut ops: Vec<Option<Op>> = Vec::with_capacity(block.ops.len());
+    let mut insts: Vec<Option<Inst>> = Vec::with_capacity(block.insts.len());
     // For the top entries of the stack, the position of the load or constant that made each.
     let mut sources: Vec<Option<usize>> = Vec::new();
-    for op in std::mem::take(&mut block.ops) {
-        let mut drops = match op {
-            Op::Drop => 1,
-            _ => {
-                let (pops, pushes) = op.arity();
-                sources.truncate(sources.len().saturating_sub(pops as usize));
-                // A call has noted what lies beneath it, so that must stay.
-                if op.as_call().is_some() {
-                    sources.clear();
-                }
-                let is_source = pops == 0 && op.effect() == Effect::None;
-                sources.extend((0..pushes).map(|_| is_source.then_some(ops.len())));
-                ops.push(Some(op));
-                continue;
+    for inst in std::mem::take(&mut block.insts) {
+        if !matches!(inst.op, Op::Drop) {
+            let (pops, pushes) = inst.op.arity();
+            sources.truncate(sources.len().saturating_sub(pops as usize));
+            // A call has noted what lies beneath it, so that must stay.
+            if inst.op.as_call().is_some() {
+                sources.clear();
             }
-        };
+            let is_source = pops == 0 && inst.op.effect() == Effect::None;
+            sources.extend((0..pushes).map(|_| is_source.then_some(insts.len())));
+            insts.push(Some(inst));
+            continue;
+        }
+        let mut drops = 1;
         while drops > 0 {
             drops -= 1;
             if let Some(source) = sources.pop().flatten() {
-                ops[source] = None;
-                while let Some(None) = ops.last() {
-                    ops.pop();
-                }
+                insts[source] = None;
+                while insts.pop_if(|last| last.is_none()).is_some() {}
                 continue;
             }
-            match ops.last() {
-                Some(Some(last @ Op::Plain(plain))) if last.effect() == Effect::None => {
-                    drops += plain.pops;
-                    sources.extend((0..plain.pops).map(|_| None));
-                    ops.pop();
+            match insts.last().and_then(Option::as_ref).map(|last| &last.op) {
+                Some(last) if is_pure_value(last) => {
+                    drops += last.arity().0;
+                    sources.extend((0..last.arity().0).map(|_| None));
+                    insts.pop();
                 }
-                Some(Some(Op::Get(_) | Op::I32(_))) => drop(ops.pop()),
-                _ => ops.push(Some(Op::Drop)),
+                _ => insts.push(Some(inst.clone())),
             }
         }
     }
-    block.ops.extend(ops.into_iter().flatten());
+    block.insts.extend(insts.into_iter().flatten());
+}
+
+fn is_pure_value(op: &Op) -> bool {
+    op.effect() == Effect::None && op.arity().1 == 1 && op.written_local().is_none()
 }

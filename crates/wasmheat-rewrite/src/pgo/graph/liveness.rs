@@ -58,11 +58,7 @@ impl Liveness {
         while std::mem::take(&mut has_changed) {
             for &id in order.iter().rev() {
                 let mut walk = liveness.walk(&graph.blocks[id]);
-                graph.blocks[id]
-                    .ops
-                    .iter()
-                    .rev()
-                    .for_each(|op| walk.step(op));
+                (graph.blocks[id].ops().rev()).for_each(|op| walk.step(op));
                 has_changed |= walk.live != liveness.at_start[id];
                 liveness.at_start[id] = walk.live;
             }

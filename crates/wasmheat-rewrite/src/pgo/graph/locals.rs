@@ -5,7 +5,7 @@
 use wasm_encoder::ValType;
 
 use super::liveness::LocalSet;
-use super::{ENTRY, Graph, Liveness, Local, Op};
+use super::{ENTRY, Graph, Inst, Liveness, Local, Op};
 
 impl Graph {
     /// Also drops the locals that are not used, and groups the rest by type.
@@ -60,8 +60,7 @@ impl Graph {
     }
 
     fn each_local(&mut self, visit: impl FnMut(&mut Local)) {
-        let ops = self.blocks.iter_mut().flat_map(|block| &mut block.ops);
-        ops.filter_map(Op::local_mut).for_each(visit);
+        self.ops_mut().filter_map(Op::local_mut).for_each(visit);
     }
 
     /// For each local, those that it cannot share with, and those that it is copied to or from.
@@ -76,10 +75,17 @@ impl Graph {
         }
         for block in &self.blocks {
             let mut walk = liveness.walk(block);
-            for (position, op) in block.ops.iter().enumerate().rev() {
-                if let Op::Set(local) | Op::Tee(local) = *op {
+            for (position, op) in block.ops().enumerate().rev() {
+                if let Some(local) = op.written_local() {
                     conflicts[local as usize].unite(&walk.live);
-                    if let [.., Op::Get(source)] = block.ops[..position] {
+                    if let [
+                        ..,
+                        Inst {
+                            op: Op::Get(source),
+                            ..
+                        },
+                    ] = block.insts[..position]
+                    {
                         partners[local as usize].push(source);
                         partners[source as usize].push(local);
                     }

@@ -1,27 +1,36 @@
 //! A function as a graph of basic blocks, each with how often it ran.
 //!
 //! The operand stack is empty between blocks: values cross in locals, which costs nothing in an
-//! optimizing engine. The graph is always reducible, as no pass copies the header of a loop without
-//! the rest, so it can always be written out as structured code again.
+//! optimizing engine. The graph is reducible after each pass, so it can always be written out as
+//! structured code again.
 
+mod block;
 mod cleanup;
+mod cut;
 mod emit;
+mod integer;
 mod lift;
 mod liveness;
 mod locals;
 mod loops;
 mod op;
+mod peephole;
+mod reducible;
+mod stackify;
 mod values;
 
-use std::sync::Arc;
-
 use wasm_encoder::ValType;
+use wasmheat_symbols::Origin;
 
-pub(super) use self::emit::emit;
-pub(super) use self::lift::{Counts, lift};
+pub(super) use self::block::{Block, Cast, Catch, Edge, Exit, case_of};
+pub(super) use self::cut::Cut;
+pub(super) use self::emit::{Emitted, Style, emit, hint};
+pub(super) use self::integer::{Binary, Constant, Width};
+pub(super) use self::lift::{Counts, Dialect, lift};
 pub(super) use self::liveness::Liveness;
-pub(super) use self::loops::Loops;
-pub(super) use self::op::{Call, Callee, Effect, Op, Shape};
+pub(super) use self::loops::{Loops, Order};
+pub(super) use self::op::{Bulk, Call, Callee, Effect, Inst, Op, Shape};
+pub(super) use self::values::Value;
 
 pub(super) type Local = u32;
 /// The position of a block in [`Graph::blocks`].
@@ -33,127 +42,20 @@ pub(super) const ENTRY: Id = 0;
 /// The analyses take memory in proportion to blocks times locals, and to locals squared.
 pub(super) const MAX_LOCALS: usize = 8000;
 pub(super) const MAX_BLOCKS: usize = 60_000;
+/// An analysis may take a round over the function for each level.
+pub(super) const MAX_LOOP_DEPTH: usize = 100;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Graph {
     pub blocks: Vec<Block>,
     /// The parameters come first.
     pub locals: Vec<ValType>,
     pub parameters: usize,
     pub results: Vec<ValType>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Block {
-    /// What an exception leaves on the stack. If there is any, only catches lead here, and the
-    /// block only stores it and jumps.
-    pub payload: Vec<ValType>,
-    pub ops: Vec<Op>,
-    pub exit: Exit,
-    pub edges: Vec<Edge>,
-    /// Where a switch is in the original file.
-    pub exit_offset: usize,
-    /// Where exceptions from `ops` go, the innermost handler first.
-    pub catches: Vec<Catch>,
-    pub count: f64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) enum Exit {
-    /// To the only edge.
-    Jump,
-    /// Pops a condition, and takes the first edge if it is true, else the second.
-    Branch,
-    /// Pops an index into this list of edges. The last is the default.
-    Switch(Arc<[u32]>),
-    /// The stack holds the function's results.
-    Return,
-    /// The last instruction traps, throws or is a tail call.
-    #[default]
-    Leave,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Edge {
-    pub target: Id,
-    pub count: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Catch {
-    /// `None` catches all.
-    pub tag: Option<u32>,
-    pub takes_reference: bool,
-    pub target: Id,
-}
-
-/// A call that was taken out of its block. That block now ends by setting `arguments`, and is yet
-/// to be given an exit.
-pub(super) struct Cut {
-    pub call: Call,
-    pub arguments: Vec<Local>,
-    pub results: Vec<Local>,
-    /// What follows the call, and expects `results`. Nothing follows a tail call.
-    pub after: Option<Id>,
-    pub catches: Vec<Catch>,
-}
-
-impl Block {
-    pub fn new(ops: Vec<Op>, count: f64) -> Self {
-        Self {
-            ops,
-            count,
-            ..Self::default()
-        }
-    }
-
-    pub fn jump_to(&mut self, target: Id) {
-        let count = self.count;
-        (self.exit, self.edges) = (Exit::Jump, vec![Edge { target, count }]);
-    }
-
-    pub fn successors(&self) -> impl Iterator<Item = Id> {
-        let normal = self.edges.iter().map(|edge| edge.target);
-        normal.chain(self.catches.iter().map(|catch| catch.target))
-    }
-
-    pub fn retarget(&mut self, mut new_target: impl FnMut(Id) -> Id) {
-        let normal = self.edges.iter_mut().map(|edge| &mut edge.target);
-        for target in normal.chain(self.catches.iter_mut().map(|catch| &mut catch.target)) {
-            *target = new_target(*target);
-        }
-    }
-
-    pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.ops.iter().filter_map(Op::as_call)
-    }
-
-    pub fn may_throw(&self) -> bool {
-        self.ops.iter().any(|op| op.effect() == Effect::Throws)
-    }
-
-    /// Multiplies its counts.
-    pub fn scale(&mut self, factor: f64) {
-        self.count *= factor;
-        self.edges.iter_mut().for_each(|edge| edge.count *= factor);
-        for op in &mut self.ops {
-            if let Op::Call(call) = op {
-                call.count *= factor;
-            }
-        }
-    }
-
-    /// About how many bytes it takes.
-    pub fn size(&self) -> usize {
-        let exit = match &self.exit {
-            Exit::Jump => 2,
-            Exit::Branch => 4,
-            Exit::Switch(cases) => 2 + cases.len() + 3 * self.edges.len(),
-            Exit::Return => 1,
-            Exit::Leave => 0,
-        };
-        exit + 5 * self.catches.len() + self.ops.iter().map(Op::size).sum::<usize>()
-    }
+    /// The calls that have been inlined, by [`Origin::inlined_call`] less one.
+    pub inlined_calls: Vec<Origin>,
+    /// What the original code burnt for the work that this graph does now.
+    pub original_fuel: f64,
 }
 
 impl Graph {
@@ -171,6 +73,21 @@ impl Graph {
         self.blocks.len() - 1
     }
 
+    /// Adds a block, and returns the only edge that is to lead there.
+    pub fn add_edge_to(&mut self, block: Block) -> Edge {
+        Edge {
+            count: block.count,
+            target: self.add_block(block),
+        }
+    }
+
+    /// Makes the function start with `ops`.
+    pub fn prepend(&mut self, ops: impl IntoIterator<Item = Op>) {
+        let entry = &mut self.blocks[ENTRY];
+        let origin = entry.origin();
+        (entry.insts).splice(..0, ops.into_iter().map(|op| op.at(origin)));
+    }
+
     /// How often the function was called.
     pub fn entries(&self) -> f64 {
         self.blocks[ENTRY].count
@@ -182,20 +99,38 @@ impl Graph {
 
     /// How many instructions it ran.
     pub fn heat(&self) -> f64 {
-        let blocks = self.blocks.iter();
-        (blocks.map(|block| block.count * (block.ops.len() + 1) as f64)).sum()
+        self.blocks.iter().map(Block::heat).sum()
+    }
+
+    /// Multiplies its counts.
+    pub fn scale(&mut self, factor: f64) {
+        self.original_fuel *= factor;
+        (self.blocks.iter_mut()).for_each(|block| block.scale(factor));
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.blocks.iter().flat_map(Block::calls)
     }
 
+    fn ops_mut(&mut self) -> impl Iterator<Item = &mut Op> {
+        let insts = self.blocks.iter_mut().flat_map(|block| &mut block.insts);
+        insts.map(|inst| &mut inst.op)
+    }
+
     pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
-        let ops = self.blocks.iter_mut().flat_map(|block| &mut block.ops);
-        ops.filter_map(|op| match op {
+        self.ops_mut().filter_map(|op| match op {
             Op::Call(call) => Some(&mut **call),
             _ => None,
         })
+    }
+
+    /// A copy whose calls are marked with their positions among [`Self::calls`].
+    pub fn marked(&self) -> Self {
+        let mut graph = self.clone();
+        (0..)
+            .zip(graph.calls_mut())
+            .for_each(|(mark, call)| call.mark = Some(mark));
+        graph
     }
 
     /// Marks the blocks that can be reached from `starts`, over the edges that `follows` accepts.
@@ -222,74 +157,5 @@ impl Graph {
             }
         }
         is_reached
-    }
-
-    /// Appends the blocks and locals of another function. Returns its entry and its first local.
-    pub fn absorb(&mut self, other: Self) -> (Id, Local) {
-        let (first_block, first_local) = (self.blocks.len(), self.locals.len() as Local);
-        self.locals.extend(other.locals);
-        for mut block in other.blocks {
-            block.retarget(|target| target + first_block);
-            let locals = block.ops.iter_mut().filter_map(Op::local_mut);
-            locals.for_each(|local| *local += first_local);
-            self.blocks.push(block);
-        }
-        (first_block, first_local)
-    }
-
-    /// Takes out the last call of a block that has a shape and `is_chosen`. Working from the end,
-    /// no instruction moves twice.
-    pub fn cut_at_call(&mut self, id: Id, is_chosen: impl Fn(&Call) -> bool) -> Option<Cut> {
-        let ops = &self.blocks[id].ops;
-        let (position, call, shape) = ops.iter().enumerate().rev().find_map(|(position, op)| {
-            let call = op.as_call().filter(|call| is_chosen(call))?;
-            Some((position, call.clone(), call.shape.clone()?))
-        })?;
-        let beneath = self.add_locals(&shape.beneath);
-        let arguments = self.add_locals(&shape.operands);
-        let results = self.add_locals(&shape.results);
-
-        let block = &mut self.blocks[id];
-        let rest = block.ops.split_off(position + 1);
-        block.ops.pop();
-        let operands = beneath.iter().chain(&arguments);
-        block
-            .ops
-            .extend(operands.rev().map(|&local| Op::Set(local)));
-        let restored = beneath.iter().chain(&results).map(|&local| Op::Get(local));
-        let catches = block.catches.clone();
-        let after = Block {
-            exit: std::mem::take(&mut block.exit),
-            edges: std::mem::take(&mut block.edges),
-            exit_offset: block.exit_offset,
-            catches: catches.clone(),
-            ..Block::new(restored.chain(rest).collect(), block.count)
-        };
-        Some(Cut {
-            after: (!call.is_tail).then(|| self.add_block(after)),
-            call,
-            arguments,
-            results,
-            catches,
-        })
-    }
-}
-
-impl Cut {
-    /// A block that runs `ops`, which leave the call's results, and goes on after the call.
-    pub fn path(&self, ops: Vec<Op>, count: f64) -> Block {
-        let mut block = Block::new(ops, count);
-        block.catches.clone_from(&self.catches);
-        self.resume(&mut block);
-        block
-    }
-
-    /// Ends a block that has left the call's results on the stack.
-    pub fn resume(&self, block: &mut Block) {
-        if let Some(after) = self.after {
-            let results = self.results.iter().rev();
-            block.ops.extend(results.map(|&local| Op::Set(local)));
-            block.jump_to(after);
-        }
     }
 }

@@ -3,11 +3,22 @@
 use std::sync::Arc;
 
 use wasm_encoder::{Encode, Instruction, InstructionSink, ValType};
+use wasmheat_symbols::Origin;
+use wasmparser::{Operator, ValidatorResources, WasmModuleResources};
 
 use super::Local;
+use super::integer::{Binary, Constant, Width};
 
 /// No instruction that is left as it is takes more, in its shortest form.
 const MAX_PLAIN_BYTES: usize = 27;
+const UNREACHABLE: u8 = 0x00;
+
+/// An operation, and the instruction of the original that it stands for.
+#[derive(Clone, Debug)]
+pub(in crate::pgo) struct Inst {
+    pub op: Op,
+    pub origin: Origin,
+}
 
 #[derive(Clone, Debug)]
 pub(in crate::pgo) enum Op {
@@ -15,7 +26,16 @@ pub(in crate::pgo) enum Op {
     Set(Local),
     Tee(Local),
     Drop,
-    I32(i32),
+    Const(Constant),
+    Binary(Width, Binary),
+    Eqz(Width),
+    /// `i32.wrap_i64`
+    Wrap,
+    /// `i64.extend_i32_u`
+    Extend,
+    /// The form that takes no references.
+    Select,
+    GlobalGet(u32),
     GlobalSet(u32, Option<ValType>),
     Call(Box<Call>),
     Plain(Plain),
@@ -37,7 +57,7 @@ pub(in crate::pgo) enum Effect {
     /// It may trap, and changes nothing.
     Traps,
     Writes,
-    /// It may also throw.
+    /// It may also throw, and run any code.
     Throws,
 }
 
@@ -52,15 +72,32 @@ pub(in crate::pgo) struct Call {
     pub count: f64,
     /// Where it is in the original file.
     pub offset: usize,
-    /// How the inliner knows it.
+    /// How a pass knows it again.
     pub mark: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::pgo) enum Callee {
     Direct(u32),
-    Indirect { ty: u32, table: u32 },
-    Reference { ty: u32 },
+    Indirect {
+        ty: u32,
+        table: u32,
+    },
+    Reference {
+        ty: u32,
+    },
+    /// Engines run these as calls of their own routines.
+    Bulk {
+        kind: Bulk,
+        memory: u32,
+    },
+}
+
+/// `memory.copy` or `memory.fill`, within one 32-bit memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::pgo) enum Bulk {
+    Copy,
+    Fill,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +107,29 @@ pub(in crate::pgo) struct Shape {
     /// The arguments, and then the table index of an indirect call.
     pub operands: Vec<ValType>,
     pub results: Vec<ValType>,
+}
+
+impl Bulk {
+    /// The longest that is worth doing with loads and stores, when its length is not a constant.
+    pub const SHORT_BYTES: i32 = 32;
+
+    /// With its memory.
+    pub fn of(operator: &Operator<'_>, resources: &ValidatorResources) -> Option<(Self, u32)> {
+        let (kind, memory) = match *operator {
+            Operator::MemoryCopy { dst_mem, src_mem } if dst_mem == src_mem => {
+                (Self::Copy, dst_mem)
+            }
+            Operator::MemoryFill { mem } => (Self::Fill, mem),
+            _ => return None,
+        };
+        (!resources.memory_at(memory)?.memory64).then_some((kind, memory))
+    }
+
+    /// The offset under which a profile says how often the one at `offset` was short. No
+    /// instruction starts there.
+    pub fn short_counter(offset: usize) -> usize {
+        offset + 1
+    }
 }
 
 impl Shape {
@@ -98,6 +158,16 @@ impl Call {
         }
     }
 
+    pub fn clear_beneath(&mut self) {
+        if let Some(shape) = &mut self.shape {
+            Arc::make_mut(shape).beneath.clear();
+        }
+    }
+
+    pub fn is_bulk(&self) -> bool {
+        matches!(self.callee, Callee::Bulk { .. })
+    }
+
     fn encode(&self, code: &mut InstructionSink<'_>) {
         match (self.callee, self.is_tail) {
             (Callee::Direct(function), false) => code.call(function),
@@ -106,61 +176,90 @@ impl Call {
             (Callee::Indirect { ty, table }, true) => code.return_call_indirect(table, ty),
             (Callee::Reference { ty }, false) => code.call_ref(ty),
             (Callee::Reference { ty }, true) => code.return_call_ref(ty),
+            (Callee::Bulk { kind, memory }, _) => match kind {
+                Bulk::Copy => code.memory_copy(memory, memory),
+                Bulk::Fill => code.memory_fill(memory),
+            },
         };
     }
 }
 
 impl Plain {
-    pub fn opcode(&self) -> u8 {
-        self.bytes[0]
-    }
-
     fn effect(&self) -> Effect {
-        match self.opcode() {
+        match self.bytes[..2] {
             // Integer division, and the conversions from floats that do not saturate.
-            0x6d..=0x70 | 0x7f..=0x82 | 0xa8..=0xab | 0xae..=0xb1 => Effect::Traps,
-            // `select`, `global.get`, `memory.size`, constants and arithmetic, `ref.null`.
-            0x1b | 0x1c | 0x23 | 0x3f | 0x41..=0xc4 | 0xd0 => Effect::None,
-            // `unreachable`, and loads.
-            0x00 | 0x28..=0x35 => Effect::Traps,
+            [0x6d..=0x70 | 0x7f..=0x82 | 0xa8..=0xab | 0xae..=0xb1, _] => Effect::Traps,
+            // `select`, `memory.size`, constants and arithmetic; `ref.null`, `is_null` and `eq`.
+            [0x1c | 0x3f | 0x41..=0xc4 | 0xd0 | 0xd1 | 0xd3, _] => Effect::None,
+            // Loads, and `ref.as_non_null`.
+            [UNREACHABLE | 0x28..=0x35 | 0xd4, _] => Effect::Traps,
+            // Reading a struct or an array, and casts.
+            [0xfb, 0x02..=0x04 | 0x0b..=0x0d | 0x0f | 0x14..=0x17] => Effect::Traps,
             // `throw` and `throw_ref`.
-            0x08 | 0x0a => Effect::Throws,
+            [0x08 | 0x0a, _] => Effect::Throws,
             _ => Effect::Writes,
         }
     }
 }
 
 impl Op {
-    /// `None` if the instruction is too long.
-    pub fn plain(encoded: &[u8], pops: u32, pushes: u32) -> Option<Self> {
-        let mut bytes = [0; MAX_PLAIN_BYTES];
-        bytes.get_mut(..encoded.len())?.copy_from_slice(encoded);
-        Some(Self::Plain(Plain {
-            bytes,
-            length: encoded.len() as u8,
-            pops,
-            pushes,
-        }))
+    /// An instruction that has no operands but those on the stack, or is only copied. `None` if it
+    /// is too long.
+    pub fn decode(encoded: &[u8], pops: u32, pushes: u32) -> Option<Self> {
+        Some(match encoded[0] {
+            0x1b => Self::Select,
+            0x45 => Self::Eqz(Width::I32),
+            0x50 => Self::Eqz(Width::I64),
+            0xa7 => Self::Wrap,
+            0xad => Self::Extend,
+            opcode if let Some((width, binary)) = Binary::decode(opcode) => {
+                Self::Binary(width, binary)
+            }
+            _ => {
+                let mut bytes = [0; MAX_PLAIN_BYTES];
+                bytes.get_mut(..encoded.len())?.copy_from_slice(encoded);
+                Self::Plain(Plain {
+                    bytes,
+                    length: encoded.len() as u8,
+                    pops,
+                    pushes,
+                })
+            }
+        })
     }
 
     /// One of our own instructions.
     pub fn of(instruction: Instruction<'_>, pops: u32, pushes: u32) -> Self {
         let mut encoded = Vec::new();
         instruction.encode(&mut encoded);
-        Self::plain(&encoded, pops, pushes).expect("we write only short instructions")
+        Self::decode(&encoded, pops, pushes).expect("we write only short instructions")
     }
 
-    /// What a local of this type starts with.
-    pub fn zero(ty: ValType) -> Self {
+    pub fn i32(value: i32) -> Self {
+        Self::Const(Constant::new(Width::I32, value.into()))
+    }
+
+    pub fn i64(value: i64) -> Self {
+        Self::Const(Constant::new(Width::I64, value))
+    }
+
+    /// What a local of this type starts with. One that cannot be null is always set before it is
+    /// read, and starts with nothing.
+    pub fn zero(ty: ValType) -> Option<Self> {
         let instruction = match ty {
-            ValType::I32 => return Self::I32(0),
-            ValType::I64 => Instruction::I64Const(0),
+            ValType::I32 => return Some(Self::i32(0)),
+            ValType::I64 => return Some(Self::i64(0)),
             ValType::F32 => Instruction::F32Const(0.0.into()),
             ValType::F64 => Instruction::F64Const(0.0.into()),
             ValType::V128 => Instruction::V128Const(0),
+            ValType::Ref(reference) if !reference.nullable => return None,
             ValType::Ref(reference) => Instruction::RefNull(reference.heap_type),
         };
-        Self::of(instruction, 0, 1)
+        Some(Self::of(instruction, 0, 1))
+    }
+
+    pub fn at(self, origin: Origin) -> Inst {
+        Inst { op: self, origin }
     }
 
     pub fn as_call(&self) -> Option<&Call> {
@@ -177,12 +276,22 @@ impl Op {
         }
     }
 
+    /// The local that it sets.
+    pub fn written_local(&self) -> Option<Local> {
+        match *self {
+            Self::Set(local) | Self::Tee(local) => Some(local),
+            _ => None,
+        }
+    }
+
     /// How many values it pops and pushes.
     pub fn arity(&self) -> (u32, u32) {
         match self {
-            Self::Get(_) | Self::I32(_) => (0, 1),
+            Self::Get(_) | Self::Const(_) | Self::GlobalGet(_) => (0, 1),
             Self::Set(_) | Self::Drop | Self::GlobalSet(..) => (1, 0),
-            Self::Tee(_) => (1, 1),
+            Self::Tee(_) | Self::Eqz(_) | Self::Wrap | Self::Extend => (1, 1),
+            Self::Binary(..) => (2, 1),
+            Self::Select => (3, 1),
             Self::Call(call) => (call.pops, call.pushes),
             Self::Plain(plain) => (plain.pops, plain.pushes),
         }
@@ -192,20 +301,49 @@ impl Op {
     pub fn effect(&self) -> Effect {
         match self {
             Self::GlobalSet(..) => Effect::Writes,
+            Self::Call(call) if call.is_bulk() => Effect::Writes,
             Self::Call(_) => Effect::Throws,
             Self::Plain(plain) => plain.effect(),
             _ => Effect::None,
         }
     }
 
+    /// The bits that may be set in its result, if that is an `i32` that cannot have all.
+    pub fn possible_bits(&self) -> Option<i64> {
+        match self {
+            Self::Eqz(_) => Some(1),
+            Self::Binary(_, binary) => binary.negated().map(|_| 1),
+            Self::Plain(plain) => match plain.bytes[0] {
+                // `i32.load8_u`, `i32.load16_u`, and the comparisons of floats.
+                0x2d => Some(0xff),
+                0x2f => Some(0xffff),
+                0x5b..=0x66 => Some(1),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The fuel that Wasmtime charges, apart from that for a length.
+    pub fn fuel(&self) -> f64 {
+        match self {
+            Self::Drop => 0.0,
+            Self::Plain(plain) if plain.bytes[0] == UNREACHABLE => 0.0,
+            _ => 1.0,
+        }
+    }
+
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
         match self {
-            Self::Drop => 1,
-            Self::I32(value) => 2 + (32 - value.unsigned_abs().leading_zeros() as usize) / 7,
+            Self::Get(_) | Self::Set(_) | Self::Tee(_) => 2,
+            Self::GlobalGet(_) | Self::GlobalSet(..) => 2,
+            Self::Const(constant) => {
+                2 + (64 - constant.value.unsigned_abs().leading_zeros() as usize) / 7
+            }
             Self::Call(_) => 3,
             Self::Plain(plain) => plain.length.into(),
-            _ => 2,
+            _ => 1,
         }
     }
 
@@ -216,7 +354,17 @@ impl Op {
             Self::Set(local) => _ = code.local_set(local),
             Self::Tee(local) => _ = code.local_tee(local),
             Self::Drop => _ = code.drop(),
-            Self::I32(value) => _ = code.i32_const(value),
+            Self::Const(Constant { width, value }) => match width {
+                Width::I32 => _ = code.i32_const(value as i32),
+                Width::I64 => _ = code.i64_const(value),
+            },
+            Self::Binary(width, binary) => out.push(binary.opcode(width)),
+            Self::Eqz(Width::I32) => _ = code.i32_eqz(),
+            Self::Eqz(Width::I64) => _ = code.i64_eqz(),
+            Self::Wrap => _ = code.i32_wrap_i64(),
+            Self::Extend => _ = code.i64_extend_i32_u(),
+            Self::Select => _ = code.select(),
+            Self::GlobalGet(global) => _ = code.global_get(global),
             Self::GlobalSet(global, _) => _ = code.global_set(global),
             Self::Call(ref call) => call.encode(&mut code),
             Self::Plain(plain) => out.extend(&plain.bytes[..plain.length.into()]),

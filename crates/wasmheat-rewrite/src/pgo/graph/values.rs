@@ -1,26 +1,36 @@
-//! Following constants and copies through locals, and deciding the branches that depend on them.
+//! Following constants and copies through locals and globals, and deciding the branches that
+//! depend on them.
 //!
 //! An engine folds arithmetic by itself. What it does not see is that a path which has just set a
 //! result decides the test after the join, as is usual after an inlined call.
 
-use super::{Block, ENTRY, Exit, Graph, Id, Liveness, Local, Loops, Op};
+use super::{
+    Block, Call, Constant, ENTRY, Edge, Effect, Exit, Graph, Id, Liveness, Local, Loops, Op, Width,
+    case_of,
+};
 
 const MAX_FACTS: usize = 64;
 /// The largest test that is copied onto a path that decides it.
 const MAX_THREADED_OPS: usize = 12;
 /// Larger constants take more bytes than the local that holds them.
-const SHORT_CONSTANTS: std::ops::Range<i32> = -8192..8192;
+const SHORT_CONSTANTS: std::ops::Range<i64> = -8192..8192;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Value {
-    Constant(i32),
+pub(in crate::pgo) enum Value {
+    Constant(Constant),
     /// What this local holds now.
     Copy(Local),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Local(Local),
+    Global(u32),
+}
+
 #[derive(Clone, Default)]
 struct Knowledge {
-    locals: Vec<(Local, Value)>,
+    facts: Vec<(Place, Value)>,
     /// The top of the stack.
     stack: Vec<Option<Value>>,
 }
@@ -35,26 +45,43 @@ impl Graph {
                 continue;
             };
             let block = &mut self.blocks[id];
-            for op in &mut block.ops {
+            for op in block.insts.iter_mut().map(|inst| &mut inst.op) {
                 match (known.step(op), &op) {
-                    (Some(Value::Copy(local)), Op::Get(_)) => *op = Op::Get(local),
-                    (Some(Value::Constant(value)), Op::Get(_))
-                        if SHORT_CONSTANTS.contains(&value) =>
+                    (Some(Value::Copy(local)), Op::Get(_) | Op::GlobalGet(_)) => {
+                        *op = Op::Get(local);
+                    }
+                    (Some(Value::Constant(constant)), Op::Get(_) | Op::GlobalGet(_))
+                        if SHORT_CONSTANTS.contains(&constant.value) =>
                     {
-                        *op = Op::I32(value);
+                        *op = Op::Const(constant);
                     }
                     _ => {}
                 }
             }
             if let Some(edge) = known.decide(block) {
-                block.ops.push(Op::Drop);
-                block.jump_to(block.edges[edge].target);
+                block.decide(edge);
             }
             known.stack.clear();
             for edge in 0..block.edges.len() {
-                self.thread(id, edge, &known, &loops);
+                self.skip_test(id, edge, &known, &loops);
             }
         }
+    }
+
+    /// Each call, with what its own block shows of its last operands.
+    pub fn calls_with_operands(&self) -> Vec<(&Call, Vec<Option<Value>>)> {
+        let mut calls = Vec::new();
+        for block in &self.blocks {
+            let mut known = Knowledge::default();
+            for op in block.ops() {
+                if let Some(call) = op.as_call() {
+                    let depths = (0..call.pops as usize).rev();
+                    calls.push((call, depths.map(|depth| known.operand(depth)).collect()));
+                }
+                known.step(op);
+            }
+        }
+        calls
     }
 
     /// `None` for a block that is never reached.
@@ -73,24 +100,27 @@ impl Graph {
                     continue;
                 };
                 let block = &self.blocks[id];
-                block.ops.iter().for_each(|op| _ = known.step(op));
+                block.ops().for_each(|op| _ = known.step(op));
                 let decided = known.decide(block);
                 let edges = block.edges.iter().enumerate();
                 let edges = edges.filter(|&(edge, _)| decided.is_none_or(|only| only == edge));
-                let edges = edges.map(|(_, edge)| (edge.target, known.locals.as_slice()));
+                let edges = edges.map(|(_, edge)| (edge.target, known.facts.as_slice()));
                 let catches = block.catches.iter().map(|catch| (catch.target, &[][..]));
                 for (target, facts) in edges.chain(catches) {
-                    let before = starts[target].as_ref().map(|start| start.locals.len());
+                    let before = starts[target].as_ref().map(|start| start.facts.len());
                     let start = starts[target].get_or_insert_with(|| {
-                        let mut locals = facts.to_vec();
-                        locals.retain(|&(local, _)| liveness.at_start(target).contains(local));
+                        let mut facts = facts.to_vec();
+                        facts.retain(|&(place, _)| match place {
+                            Place::Local(local) => liveness.at_start(target).contains(local),
+                            Place::Global(_) => true,
+                        });
                         Knowledge {
-                            locals,
+                            facts,
                             stack: Vec::new(),
                         }
                     });
-                    start.locals.retain(|fact| facts.contains(fact));
-                    if before != Some(start.locals.len()) {
+                    start.facts.retain(|fact| facts.contains(fact));
+                    if before != Some(start.facts.len()) {
                         (is_stale[target], has_changed) = (true, true);
                     }
                 }
@@ -100,24 +130,27 @@ impl Graph {
     }
 
     /// Leads an edge past a short test whose outcome is known on it.
-    fn thread(&mut self, source: Id, edge: usize, known: &Knowledge, loops: &Loops) {
-        let super::Edge { target, count } = self.blocks[source].edges[edge];
+    fn skip_test(&mut self, source: Id, edge: usize, known: &Knowledge, loops: &Loops) {
+        let Edge { target, count } = self.blocks[source].edges[edge];
         let test = &self.blocks[target];
         let is_header = loops.is_header.get(target).is_none_or(|&is| is);
-        if is_header || test.ops.len() > MAX_THREADED_OPS || test.may_throw() {
+        if is_header || test.insts.len() > MAX_THREADED_OPS || test.may_throw() {
             return;
         }
         let mut known = known.clone();
-        test.ops.iter().for_each(|op| _ = known.step(op));
+        test.ops().for_each(|op| _ = known.step(op));
         let Some(outcome) = known.decide(test) else {
             return;
         };
-        let mut copy = Block::new(test.ops.iter().cloned().chain([Op::Drop]).collect(), count);
-        copy.jump_to(test.edges[outcome].target);
+        let mut copy = Block {
+            count,
+            ..test.clone()
+        };
+        copy.decide(outcome);
         let test = &mut self.blocks[target];
         test.count = (test.count - count).max(0.0);
         test.edges[outcome].count = (test.edges[outcome].count - count).max(0.0);
-        self.blocks[source].edges[edge].target = self.add_block(copy);
+        self.blocks[source].edges[edge] = self.add_edge_to(copy);
     }
 }
 
@@ -125,15 +158,20 @@ impl Knowledge {
     /// Returns what is known of the value that the instruction pushes.
     fn step(&mut self, op: &Op) -> Option<Value> {
         let value = match *op {
-            Op::I32(value) => Some(Value::Constant(value)),
-            Op::Get(local) => {
-                let fact = self.locals.iter().find(|&&(known, _)| known == local);
-                Some(fact.map_or(Value::Copy(local), |&(_, value)| value))
-            }
+            Op::Get(local) => (self.fact(Place::Local(local))).or(Some(Value::Copy(local))),
             Op::Set(local) | Op::Tee(local) => Some(self.assign(local)),
-            Op::Plain(plain) => self.fold(plain.opcode()).map(Value::Constant),
-            _ => None,
+            Op::GlobalGet(global) => self.fact(Place::Global(global)),
+            // Two imported globals may be one.
+            Op::GlobalSet(global, _) => {
+                self.forget_globals();
+                self.learn(Place::Global(global), self.operand(0));
+                None
+            }
+            _ => self.fold(op).map(Value::Constant),
         };
+        if op.effect() == Effect::Throws {
+            self.forget_globals();
+        }
         let (pops, pushes) = op.arity();
         self.stack
             .truncate(self.stack.len().saturating_sub(pops as usize));
@@ -144,51 +182,52 @@ impl Knowledge {
         value
     }
 
+    fn fact(&self, place: Place) -> Option<Value> {
+        let fact = self.facts.iter().find(|&&(known, _)| known == place);
+        fact.map(|&(_, value)| value)
+    }
+
+    fn learn(&mut self, place: Place, value: Option<Value>) {
+        if self.facts.len() == MAX_FACTS {
+            self.facts.remove(0);
+        }
+        self.facts.extend(value.map(|value| (place, value)));
+    }
+
+    fn forget_globals(&mut self) {
+        (self.facts).retain(|(place, _)| matches!(place, Place::Local(_)));
+    }
+
     fn assign(&mut self, local: Local) -> Value {
-        let (value, old) = (self.stack.last().copied().flatten(), Value::Copy(local));
+        let (value, old) = (self.operand(0), Value::Copy(local));
         if value == Some(old) {
             return old;
         }
-        self.locals
-            .retain(|&(known, value)| known != local && value != old);
+        (self.facts).retain(|&(place, value)| place != Place::Local(local) && value != old);
         (self.stack.iter_mut()).for_each(|entry| *entry = entry.filter(|&value| value != old));
-        if self.locals.len() == MAX_FACTS {
-            self.locals.remove(0);
-        }
-        self.locals.extend(value.map(|value| (local, value)));
+        self.learn(Place::Local(local), value);
         value.unwrap_or(old)
     }
 
-    fn constant(&self, depth: usize) -> Option<i32> {
-        match self.stack.iter().nth_back(depth)? {
-            Some(Value::Constant(value)) => Some(*value),
-            _ => None,
+    fn operand(&self, depth: usize) -> Option<Value> {
+        *self.stack.iter().nth_back(depth)?
+    }
+
+    fn constant(&self, depth: usize) -> Option<Constant> {
+        match self.operand(depth)? {
+            Value::Constant(constant) => Some(constant),
+            Value::Copy(_) => None,
         }
     }
 
-    fn fold(&self, opcode: u8) -> Option<i32> {
-        let b = self.constant(0)?;
-        if opcode == 0x45 {
-            return Some((b == 0).into());
-        }
-        let a = self.constant(1)?;
-        let (unsigned_a, unsigned_b) = (a as u32, b as u32);
-        Some(match opcode {
-            0x46 => (a == b).into(),
-            0x47 => (a != b).into(),
-            0x48 => (a < b).into(),
-            0x49 => (unsigned_a < unsigned_b).into(),
-            0x4a => (a > b).into(),
-            0x4b => (unsigned_a > unsigned_b).into(),
-            0x4c => (a <= b).into(),
-            0x4d => (unsigned_a <= unsigned_b).into(),
-            0x4e => (a >= b).into(),
-            0x4f => (unsigned_a >= unsigned_b).into(),
-            0x6a => a.wrapping_add(b),
-            0x6b => a.wrapping_sub(b),
-            0x71 => a & b,
-            0x72 => a | b,
-            0x73 => a ^ b,
+    fn fold(&self, op: &Op) -> Option<Constant> {
+        Some(match *op {
+            Op::Const(constant) => constant,
+            Op::Binary(_, binary) => binary.apply(self.constant(1)?, self.constant(0)?),
+            Op::Eqz(_) => (self.constant(0)?.value == 0).into(),
+            Op::Wrap => Constant::new(Width::I32, self.constant(0)?.value),
+            Op::Extend => Constant::new(Width::I64, self.constant(0)?.unsigned() as i64),
+            Op::Select => self.constant(if self.constant(0)?.value == 0 { 1 } else { 2 })?,
             _ => return None,
         })
     }
@@ -196,13 +235,8 @@ impl Knowledge {
     /// The edge that a block takes, once all its instructions have been stepped over.
     fn decide(&self, block: &Block) -> Option<usize> {
         match &block.exit {
-            Exit::Branch => Some(usize::from(self.constant(0)? == 0)),
-            Exit::Switch(cases) => {
-                let case = cases
-                    .get(self.constant(0)? as u32 as usize)
-                    .or(cases.last())?;
-                Some(*case as usize)
-            }
+            Exit::Branch => Some(usize::from(self.constant(0)?.value == 0)),
+            Exit::Switch(cases) => Some(case_of(cases, self.constant(0)?.unsigned())),
             _ => None,
         }
     }

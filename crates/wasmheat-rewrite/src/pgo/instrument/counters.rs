@@ -16,6 +16,7 @@ use crate::edit::editor::ModuleEditor;
 use crate::edit::edits::Edits;
 use crate::edit::limits;
 use crate::edit::words::{Store, add_function};
+use crate::pgo::graph::Bulk;
 
 pub(super) const SLOTS: u32 = 8;
 pub(super) const UNSLOTTED: u32 = 2 * SLOTS;
@@ -23,6 +24,8 @@ pub(super) const UNSLOTTED: u32 = 2 * SLOTS;
 const PRESSURE: u32 = UNSLOTTED + 1;
 pub(super) const SITE_WORDS: u32 = PRESSURE + 1;
 
+/// No instruction that starts with this byte ends with it, so a place after it is within one.
+const BULK_PREFIX: u8 = 0xfc;
 const WORDS_PER_PAGE: u64 = 1 << 13;
 /// The first module's counter memory has this maximum, which is no round number, and so on down.
 const FIRST_MAXIMUM_PAGES: u64 = 0xFB0D;
@@ -79,10 +82,26 @@ pub(super) fn add(
         let defined = (function.index() - module.imported_functions) as usize;
         let places = manifest.functions[defined].iter();
         let mut places = places.zip(first_words[defined]..).peekable();
-        let start = body.range.start;
+        let (start, bytes) = (body.range.start, body.bytes);
+        let mut length = None;
         let at_offset = |offset: usize, edits: &mut Edits<'_>| {
-            if let Some((_, word)) = places.next_if(|(at, _)| start + **at as usize == offset) {
+            let mut word_at = |offset| places.next_if(|(at, _)| start + **at as usize == offset);
+            if let Some((_, word)) = word_at(offset) {
                 edits.insert(offset, |code| store.increment(code, word));
+            }
+            if bytes[offset - start] == BULK_PREFIX
+                && let Some((_, word)) = word_at(Bulk::short_counter(offset))
+            {
+                let length = *length.get_or_insert_with(|| edits.add_local(ValType::I32));
+                edits.insert(offset, |code| {
+                    code.local_tee(length)
+                        .local_get(length)
+                        .i32_const(1)
+                        .i32_sub();
+                    code.i32_const(Bulk::SHORT_BYTES).i32_lt_u();
+                    store.increment(code.if_(BlockType::Empty), word);
+                    code.end();
+                });
             }
         };
         subject.probe(body, at_offset, at_site).map(Some)

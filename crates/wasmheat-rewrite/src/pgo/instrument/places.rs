@@ -3,11 +3,13 @@
 use wasmparser::{Operator, Result};
 
 use crate::edit::body::{Body, handler_labels};
+use crate::pgo::graph::Bulk;
 
 /// The offsets, from the start of the body and in order, before which a counter goes.
 ///
 /// Those are the entry, the start of each loop, one side of each two-way branch, and each label
 /// that is reached in some other way. If `calls_may_throw`, what follows a call is counted too.
+/// A copy or a fill also has a [counter of its short runs](Bulk::short_counter).
 pub(super) fn places(body: &mut Body<'_>, calls_may_throw: bool) -> Result<Vec<u32>> {
     let operators = &mut body.operators;
     let mut labels = Labels(vec![Label::Derived]);
@@ -15,15 +17,19 @@ pub(super) fn places(body: &mut Body<'_>, calls_may_throw: bool) -> Result<Vec<u
     while !operators.eof() {
         let (operator, offset) = operators.read_with_offset()?;
         places.extend(is_counted.then_some((offset - body.range.start) as u32));
+        if Bulk::of(&operator, body.validator.resources()).is_some() {
+            places.push((Bulk::short_counter(offset) - body.range.start) as u32);
+        }
         is_counted = match operator {
-            Operator::Block { .. } => labels.open(Label::Derived, false),
+            Operator::Block { .. } | Operator::Try { .. } => labels.open(Label::Derived, false),
             Operator::If { .. } => labels.open(Label::Derived, true),
             Operator::Loop { .. } => labels.open(Label::Loop, true),
             Operator::TryTable { try_table } => {
                 handler_labels(&try_table).for_each(|depth| labels.count(depth));
                 labels.open(Label::Derived, false)
             }
-            Operator::End => labels.0.pop() == Some(Label::Counted),
+            Operator::Catch { .. } | Operator::CatchAll => true,
+            Operator::End | Operator::Delegate { .. } => labels.0.pop() == Some(Label::Counted),
             Operator::BrTable { targets } => {
                 labels.count(targets.default());
                 for depth in targets.targets() {

@@ -19,21 +19,21 @@ impl Budget {
     }
 
     /// Pays for one change, unless more than `share` of the budget would then be spent. That
-    /// leaves the rest to later passes.
-    pub fn spend(&mut self, bytes: usize, share: f64) -> Result<(), Reason> {
+    /// leaves the rest to later passes. A change that saves bytes adds them to the budget.
+    pub fn spend(&mut self, bytes: f64, share: f64) -> Result<(), Reason> {
         if self.fuel == Some(0) {
             return Err(Reason::OutOfFuel);
         }
-        if self.spent + bytes as f64 >= share * self.bytes {
+        if self.spent + bytes >= share * self.bytes {
             return Err(Reason::OverBudget);
         }
-        self.spent += bytes as f64;
+        self.spent += bytes;
         self.fuel = self.fuel.map(|fuel| fuel - 1);
         Ok(())
     }
 
-    pub fn refund(&mut self, bytes: usize) {
-        self.spent -= bytes as f64;
+    pub fn refund(&mut self, bytes: f64) {
+        self.spent -= bytes;
     }
 
     pub fn spent(&self) -> f64 {

@@ -4,13 +4,15 @@
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::{ExportKind, Instruction, ValType};
+use wasm_encoder::{ExportKind, ValType};
 use wasmparser::WasmModuleResources;
 
 use super::program::Program;
 use super::{Action, Reason};
 use crate::pgo::feedback;
-use crate::pgo::graph::{Block, Call, Callee, Cut, Edge, Exit, Graph, Id, MAX_LOCALS, Op};
+use crate::pgo::graph::{
+    Binary, Block, Call, Callee, Constant, Cut, Graph, Id, MAX_LOCALS, Op, Width,
+};
 
 /// A callee with less of a site's calls is not worth a test.
 const MIN_SHARE: f64 = 0.03;
@@ -51,14 +53,26 @@ impl Program<'_, '_> {
                         function, count, ..
                     } in &targets
                     {
-                        self.note(call.offset, count, Some(function), Action::Devirtualized);
+                        self.note(
+                            index,
+                            call.offset,
+                            count,
+                            Some(function),
+                            Action::Devirtualized,
+                        );
                     }
                     let is_exported = self.input.tables.exported.contains(&table);
                     self.trusted_tables.extend(is_exported.then_some(table));
                     let feedback = None;
                     guards.insert(call.offset, Guard { targets, feedback });
                 }
-                Err(reason) => self.note(call.offset, call.count, None, Action::PassedOver(reason)),
+                Err(reason) => self.note(
+                    index,
+                    call.offset,
+                    call.count,
+                    None,
+                    Action::PassedOver(reason),
+                ),
             }
         }
         if options.emit_feedback_counters {
@@ -123,7 +137,7 @@ impl Program<'_, '_> {
             return Err(Reason::TooLarge);
         }
         let bytes = 3 * values + targets.len() * (16 + 2 * values);
-        self.budget.spend(bytes, BUDGET_SHARE)?;
+        self.budget.spend(bytes as f64, BUDGET_SHARE)?;
         *locals += values;
         Ok(targets)
     }
@@ -146,8 +160,9 @@ impl Program<'_, '_> {
 
 fn add_guards(graph: &mut Graph, mut guards: BTreeMap<usize, Guard>) {
     for id in 0..graph.blocks.len() {
-        while let Some(cut) = graph.cut_at_call(id, |call| guards.contains_key(&call.offset))
-            && let Some(guard) = guards.remove(&cut.call.offset)
+        while let Some(cut) = graph.cut_at_call(id, |call| {
+            call.count > 0.0 && guards.contains_key(&call.offset)
+        }) && let Some(guard) = guards.remove(&cut.call.offset)
         {
             add_guard(graph, id, &cut, &guard);
         }
@@ -185,31 +200,33 @@ fn add_guard(graph: &mut Graph, mut test: Id, cut: &Cut, guard: &Guard) {
     {
         rest = (rest - count).max(0.0);
         let direct = path(Callee::Direct(function), &operands[..parameters], count, 0);
-        let edges = [(direct, count), (Block::new(Vec::new(), rest), rest)];
-        let edges = edges.map(|(block, count)| Edge {
-            target: graph.add_block(block),
-            count,
-        });
-        let block = &mut graph.blocks[test];
-        block.ops.push(Op::Get(cut.arguments[parameters]));
-        block.ops.extend(match operands[parameters] {
-            ValType::I32 => [Op::I32(index as i32), Op::of(Instruction::I32Eq, 2, 1)],
-            _ => [
-                Op::of(Instruction::I64Const(index.into()), 0, 1),
-                Op::of(Instruction::I64Eq, 2, 1),
-            ],
-        });
-        (block.exit, block.edges) = (Exit::Branch, edges.to_vec());
-        test = edges[1].target;
+        let [direct, other] =
+            [direct, Block::new(cut.origin, [], rest)].map(|it| graph.add_edge_to(it));
+        let width = match operands[parameters] {
+            ValType::I32 => Width::I32,
+            _ => Width::I64,
+        };
+        let (actual, usual) = (
+            cut.arguments[parameters],
+            Constant::new(width, index.into()),
+        );
+        let ops = [
+            Op::Get(actual),
+            Op::Const(usual),
+            Op::Binary(width, Binary::Eq),
+        ];
+        graph.blocks[test].extend(cut.origin, ops);
+        graph.blocks[test].branch_to(direct, other);
+        test = other.target;
     }
     graph.blocks[test] = path(cut.call.callee, &operands, rest, 1);
 }
 
 fn increment(global: u32) -> Vec<Op> {
     vec![
-        Op::of(Instruction::GlobalGet(global), 0, 1),
-        Op::of(Instruction::I64Const(1), 0, 1),
-        Op::of(Instruction::I64Add, 2, 1),
+        Op::GlobalGet(global),
+        Op::i64(1),
+        Op::Binary(Width::I64, Binary::Add),
         Op::GlobalSet(global, Some(ValType::I64)),
     ]
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::Instruction;
+use wasmheat_symbols::Origin;
 
 use crate::pgo::graph::{Block, Call, Callee, ENTRY, Effect, Graph, Local, Loops, Op};
 
@@ -37,12 +37,16 @@ pub(super) fn early_exit(graph: &Graph, function: u32, min_share: f64) -> Option
         !is_final[id]
             && is_warm(&blocks[id])
             && blocks[id].successors().any(leads_out)
-            && blocks[id].ops.iter().all(can_be_undone)
+            && blocks[id].ops().all(can_be_undone)
     });
     if !is_test[ENTRY] || graph.entries() <= 0.0 {
         return None;
     }
 
+    // What a cast hands over needs a landing, so one that leads out of the stand-in stays in.
+    for (id, block) in blocks.iter().enumerate() {
+        is_test[id] |= block.is_landing() && !is_final[id];
+    }
     let is_run = graph.reach([ENTRY], |_, edge| is_test[edge.target]);
     let (mut exit, restart) = (graph.clone(), blocks.len());
     let (mut restarts, mut work, mut globals) = (0.0, 0.0, BTreeMap::new());
@@ -52,8 +56,8 @@ pub(super) fn early_exit(graph: &Graph, function: u32, min_share: f64) -> Option
         .zip(is_run)
         .filter(|&(_, is_run)| is_run)
     {
-        work += block.count * block.ops.len() as f64;
-        globals.extend(block.ops.iter().filter_map(|op| match *op {
+        work += block.count * block.insts.len() as f64;
+        globals.extend(block.ops().filter_map(|op| match *op {
             Op::GlobalSet(global, ty) => Some((global, ty?)),
             _ => None,
         }));
@@ -67,7 +71,7 @@ pub(super) fn early_exit(graph: &Graph, function: u32, min_share: f64) -> Option
     let (mut saves, mut ops) = (Vec::new(), Vec::new());
     for (global, ty) in globals {
         let saved = exit.add_local(ty);
-        saves.extend([Op::of(Instruction::GlobalGet(global), 0, 1), Op::Set(saved)]);
+        saves.extend([Op::GlobalGet(global), Op::Set(saved)]);
         ops.extend([Op::Get(saved), Op::GlobalSet(global, Some(ty))]);
     }
     let parameters = &graph.locals[..graph.parameters];
@@ -80,9 +84,12 @@ pub(super) fn early_exit(graph: &Graph, function: u32, min_share: f64) -> Option
         is_tail: true,
         ..Call::new(Callee::Direct(function), parameters, &graph.results)
     })));
-    exit.blocks[ENTRY].ops.splice(..0, saves);
-    exit.add_block(Block::new(ops, restarts));
     let missed = (restarts / graph.entries()).min(1.0);
+    // It has no origin of its own, so it stands for the call that it is inlined at.
+    exit.add_block(Block::new(Origin::default(), ops, restarts));
+    exit.simplify_edges();
+    exit.original_fuel *= (exit.heat() - missed * work).max(0.0) / graph.heat();
+    exit.prepend(saves);
     Some(EarlyExit {
         graph: exit,
         share: 1.0 - missed,

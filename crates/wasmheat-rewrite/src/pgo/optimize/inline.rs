@@ -10,15 +10,14 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::program::Program;
-use super::splice::splice;
-use super::template::{Template, marked};
-use super::{Action, Reason};
-use crate::pgo::graph::{Callee, Graph, MAX_BLOCKS, MAX_LOCALS};
+use super::template::{Constants, Template};
+use super::{Action, Objective, Reason};
+use crate::pgo::graph::{Callee, Graph, MAX_BLOCKS, MAX_LOCALS, Value};
 
 /// How many copies of a recursive function may hold each other.
 const MAX_COPIES: usize = 2;
 /// Engines take more than linear time over a function.
-const MAX_CALLER_GROWTH: usize = 60_000;
+const MAX_CALLER_GROWTH: f64 = 60_000.0;
 /// A call that was chosen stays inlined until it is this many times too cold.
 const KEEP_MARGIN: f64 = 4.0;
 const BUDGET_SHARE: f64 = 0.97;
@@ -36,6 +35,8 @@ struct Site {
     /// The locals that cutting it out takes.
     values: usize,
     template: Arc<Template>,
+    /// What inlining saves on each call, against the other sites.
+    gain: f64,
 }
 
 struct Candidate {
@@ -49,7 +50,7 @@ struct Candidate {
 struct Root {
     /// The share of its calls that have been inlined away.
     lost: f64,
-    bytes: usize,
+    bytes: f64,
     locals: usize,
     blocks: usize,
 }
@@ -58,7 +59,7 @@ struct Planner<'p, 'i, 'a> {
     program: &'p mut Program<'i, 'a>,
     /// The calls of each function from those that have a graph.
     calls: BTreeMap<u32, f64>,
-    templates: BTreeMap<u32, Result<Arc<Template>, Reason>>,
+    templates: BTreeMap<(u32, Constants), Result<Arc<Template>, Reason>>,
     roots: BTreeMap<u32, Root>,
     queue: BinaryHeap<Candidate>,
     offered: usize,
@@ -103,15 +104,25 @@ impl Program<'_, '_> {
             if is_kept[position] {
                 let siblings = plan.entry((site.root, site.parent)).or_default();
                 siblings.insert(site.mark, (position, site));
-                self.note(site.offset, count, Some(site.callee), site.template.action);
+                self.note(
+                    site.root,
+                    site.offset,
+                    count,
+                    Some(site.callee),
+                    site.template.action,
+                );
             } else {
                 self.budget.refund(site.template.bytes);
             }
         }
+        self.lost = roots
+            .iter()
+            .map(|(&index, root)| (index, root.lost))
+            .collect();
         let options = self.input.options;
         let built = graphs.into_par_iter().filter_map(|(index, graph)| {
             plan.contains_key(&(index, None)).then(|| {
-                let mut graph = marked(&graph);
+                let mut graph = graph.marked();
                 expand(&mut graph, index, None, &plan);
                 options.tidy(&mut graph);
                 (index, graph)
@@ -126,20 +137,25 @@ impl Program<'_, '_> {
 impl Planner<'_, '_, '_> {
     /// `scale` is the share of the graph's counts that falls to this copy of it.
     fn offer_calls(&mut self, root: u32, parent: Option<usize>, graph: &Graph, scale: f64) {
-        for (mark, call) in (0..).zip(graph.calls()) {
+        for (mark, (call, operands)) in (0..).zip(graph.calls_with_operands()) {
             let (count, offset) = (call.count * scale, call.offset);
             let callee = match call.callee {
                 _ if !self.program.input.options.is_hot(count) => continue,
                 Callee::Direct(callee) => callee,
                 Callee::Reference { .. } if parent.is_none() => {
-                    let action = Action::PassedOver(Reason::Unsupported);
-                    self.program.note(offset, count, None, action);
+                    let action = Action::PassedOver(Reason::CallOfReference);
+                    self.program.note(root, offset, count, None, action);
                     continue;
                 }
                 _ => continue,
             };
-            let shape = call.shape.as_ref().ok_or(Reason::Unsupported);
-            match shape.and_then(|shape| Ok((shape, self.template(callee)?))) {
+            let gain = match self.program.input.options.objective {
+                Objective::Speed => 1.0,
+                Objective::Fuel => fuel_saved(&operands),
+            };
+            let shape = call.shape.as_ref().ok_or(Reason::TooLarge);
+            match shape.and_then(|shape| Ok((shape, self.template(callee, &operands)?))) {
+                Ok(_) if gain <= 0.0 => {}
                 Ok((shape, template)) => self.offer(Site {
                     values: shape.values(),
                     root,
@@ -149,11 +165,18 @@ impl Planner<'_, '_, '_> {
                     callee,
                     count,
                     template,
+                    gain,
                 }),
                 // The callee's own copy of the call has been reported.
                 Err(_) if parent.is_some() => {}
                 Err(reason) => {
-                    (self.program).note(offset, count, Some(callee), Action::PassedOver(reason));
+                    (self.program).note(
+                        root,
+                        offset,
+                        count,
+                        Some(callee),
+                        Action::PassedOver(reason),
+                    );
                 }
             }
         }
@@ -174,7 +197,7 @@ impl Planner<'_, '_, '_> {
     }
 
     fn worth(&self, site: &Site) -> f64 {
-        self.count(site) * site.template.share / site.template.bytes as f64
+        self.count(site) * site.gain * site.template.share / site.template.bytes
     }
 
     fn consider(&mut self, Candidate { worth, site, .. }: Candidate) {
@@ -187,7 +210,7 @@ impl Planner<'_, '_, '_> {
         }
         if let Err(reason) = self.admit(&site) {
             let action = Action::PassedOver(reason);
-            return (self.program).note(site.offset, count, Some(site.callee), action);
+            return (self.program).note(site.root, site.offset, count, Some(site.callee), action);
         }
         let (root, template) = (site.root, site.template.clone());
         let scale = (site.count / template.entries).min(1.0);
@@ -227,19 +250,38 @@ impl Planner<'_, '_, '_> {
         Ok(())
     }
 
-    fn template(&mut self, callee: u32) -> Result<Arc<Template>, Reason> {
-        if !self.templates.contains_key(&callee) {
-            let (input, calls) = (self.program.input, self.calls.get(&callee).copied());
-            let graph = self.program.graphs.get(&callee).cloned();
-            let template = graph
-                .unwrap_or_else(|| input.lift(callee))
-                .and_then(|graph| {
-                    Template::best(&graph, callee, calls.unwrap_or(0.0), input.options)
-                });
-            self.templates.insert(callee, template.map(Arc::new));
-        }
-        self.templates[&callee].clone()
+    fn template(
+        &mut self,
+        callee: u32,
+        operands: &[Option<Value>],
+    ) -> Result<Arc<Template>, Reason> {
+        let input = self.program.input;
+        let graph = (self.program.graphs.get(&callee).cloned())
+            .unwrap_or_else(|| input.lift(callee).map(Arc::new))?;
+        let constants = (0..)
+            .zip(operands)
+            .filter_map(|(local, operand)| match operand {
+                Some(Value::Constant(constant)) => Some((local, *constant)),
+                _ => None,
+            });
+        let is_specialized = Template::is_specialized(&graph, input.options);
+        let key = (callee, constants.filter(|_| is_specialized).collect());
+        let calls = self.calls.get(&callee).copied().unwrap_or(0.0);
+        let template = self
+            .templates
+            .entry(key)
+            .or_insert_with_key(|(_, constants)| {
+                Template::best(&graph, callee, constants, calls, input.options).map(Arc::new)
+            });
+        template.clone()
     }
+}
+
+/// The call and the callee's entry go. So does an argument that is a constant or a local, while
+/// another often has to be stored.
+fn fuel_saved(operands: &[Option<Value>]) -> f64 {
+    let of_operand = |operand: &Option<Value>| if operand.is_some() { 1.0 } else { -0.5 };
+    2.0 + operands.iter().map(of_operand).sum::<f64>()
 }
 
 /// Inlines what the plan has for one body, and clears the marks of the other calls.
@@ -250,13 +292,9 @@ fn expand(graph: &mut Graph, root: u32, parent: Option<usize>, plan: &Plan<'_>) 
             && let Some(&(position, site)) = planned(cut.call.mark)
         {
             let mut callee = site.template.graph.clone();
-            let scale = (site.count / site.template.entries).min(1.0);
-            callee
-                .blocks
-                .iter_mut()
-                .for_each(|block| block.scale(scale));
+            callee.scale((site.count / site.template.entries).min(1.0));
             expand(&mut callee, root, Some(position), plan);
-            splice(graph, id, &cut, callee);
+            graph.splice(id, &cut, callee);
         }
     }
     graph.calls_mut().for_each(|call| call.mark = None);

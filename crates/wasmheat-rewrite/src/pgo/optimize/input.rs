@@ -1,39 +1,30 @@
-//! One core module and its profile, and the search for a budget that keeps it within its size.
+//! One core module and its profile: all that stays the same from one budget to the next.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::budget::Budget;
-use super::program::Program;
 use super::tables::Tables;
-use super::{Optimized, Optimizer, Reason};
-use crate::edit::body::Function;
-use crate::edit::editor::ModuleEditor;
+use super::thread::thread;
+use super::{Optimizer, Pass, Reason};
 use crate::edit::module::Module;
-use crate::pgo::graph::{Counts, Graph, lift};
+use crate::pgo::graph::{Counts, Dialect, Emitted, Graph, lift};
 use crate::pgo::profile::{CallSite, Executions};
 use crate::pgo::survey::Survey;
 use crate::pgo::{Error, Profile};
 
-/// What a small module may grow by, whatever its share.
-const MIN_ALLOWANCE: f64 = 1024.0;
-/// Sizes are estimates until the code is written, so the budget may need to be cut and cut again.
-const ATTEMPTS: usize = 10;
-/// The estimates are mostly too high, as they cannot know what cleaning up will remove.
-const FIRST_BUDGET: f64 = 1.5;
-
-/// The functions that ran, by index.
-pub(super) type Graphs = BTreeMap<u32, Result<Arc<Graph>, Reason>>;
-
-/// What stays the same from one attempt to the next.
 pub(super) struct Input<'a> {
     pub options: &'a Optimizer,
     pub module: &'a Module<'a>,
+    pub dialect: Dialect<'a>,
     pub tables: Tables,
     /// By offset in the file.
     pub sites: BTreeMap<usize, &'a CallSite>,
+    /// The functions that ran, by index.
+    pub graphs: BTreeMap<u32, Result<Arc<Graph>, Reason>>,
+    /// The others that have jumps to thread, with that done. Their graphs would take far more memory.
+    pub cold: BTreeMap<u32, Arc<Emitted>>,
     profile: &'a Profile,
 }
 
@@ -46,92 +37,69 @@ impl<'a> Input<'a> {
     ) -> Result<Self, Error> {
         let sites = survey.sites.range(module.range.clone());
         let sites = sites.filter_map(|(&at, site)| Some((at, profile.call_sites.get(site)?)));
-        let changed_tables = &survey.changed_tables[module.position];
-        let tables = Tables::new(module, changed_tables, options.allow_table_exports);
-        Ok(Self {
+        let findings = &survey.modules[module.position];
+        let tables = Tables::new(
+            module,
+            &findings.changed_tables,
+            options.allow_table_exports,
+        );
+        let mut input = Self {
+            dialect: Dialect::new(module, findings.has_legacy_exceptions),
             tables: tables.map_err(Error::invalid)?,
             sites: sites.collect(),
+            graphs: BTreeMap::new(),
+            cold: BTreeMap::new(),
             options,
             module,
             profile,
-        })
-    }
-
-    /// Returns the new module unless nothing changes, and adds to the report.
-    pub fn optimize(
-        &self,
-        fuel: &mut Option<u32>,
-        report: &mut Optimized,
-    ) -> Option<ModuleEditor<'a>> {
-        let old_size = self.code_size();
-        let allowance = match self.options.max_growth {
-            0.0 => 0.0,
-            share => (share * old_size as f64).max(MIN_ALLOWANCE),
         };
-        let graphs = self.lift_what_ran();
-        let (mut bytes, mut attempt) = (FIRST_BUDGET * allowance, 1);
-        let (program, new_size) = loop {
-            let program = Program::new(self, graphs.clone(), Budget::new(bytes, *fuel)).run();
-            if program.changed.is_empty() {
-                break (program, old_size);
-            }
-            let new_size = program.editor.code_size();
-            let excess = new_size as f64 - old_size as f64 - allowance;
-            if excess <= 0.0 {
-                break (program, new_size);
-            }
-            // With no budget nothing changes, which ends the search.
-            attempt += 1;
-            let smaller = bytes.min(program.budget.spent()) * 0.97 - excess;
-            bytes = if attempt < ATTEMPTS {
-                smaller.max(bytes / 4.0)
-            } else {
-                0.0
-            };
-        };
-
-        *fuel = program.budget.fuel;
-        report.old_code_size += old_size;
-        report.new_code_size += new_size;
-        report.decisions.extend(program.decisions);
-        let trusted = program.trusted_tables.iter();
-        (report.trusted_tables).extend(trusted.map(|&table| (self.module.position, table)));
-        (!program.changed.is_empty()).then_some(program.editor)
-    }
-
-    fn code_size(&self) -> usize {
-        self.module.code.len()
-    }
-
-    fn lift_what_ran(&self) -> Graphs {
-        let functions = self.module.functions.par_iter();
-        functions
-            .filter(|function| self.highest_count(function).is_some())
-            .map(|function| (function.index(), self.lift(function.index())))
-            .collect()
+        input.graphs = (module.imported_functions..module.function_count())
+            .into_par_iter()
+            .filter(|&index| input.highest_count(index).is_some())
+            .map(|index| (index, input.lift(index).map(Arc::new)))
+            .collect();
+        input.cold = (findings.functions_with_switches.par_iter())
+            .filter(|index| options.runs(Pass::Thread) && !input.graphs.contains_key(index))
+            .filter_map(|&index| {
+                let mut graph = thread(&input.lift(index).ok()?, &|_| false)?.graph;
+                graph.clean_up();
+                let emitted = options.write(graph, findings.has_legacy_exceptions);
+                Some((index, Arc::new(emitted)))
+            })
+            .collect();
+        Ok(input)
     }
 
     /// `None` if the profile does not mention the function.
-    pub fn highest_count(&self, function: &Function<'_>) -> Option<u64> {
-        let executions = self.executions(function).into_iter();
-        let sites = self.sites.range(function.range());
+    pub fn highest_count(&self, index: u32) -> Option<u64> {
+        let executions = self.counts(index)?.executions.into_iter();
+        let sites = self.sites.range(self.module.body(index)?.clone());
         let calls = sites.map(|(_, site)| &site.total_call_count);
         (executions.flat_map(Executions::values).chain(calls).max()).copied()
     }
 
-    fn executions(&self, function: &Function<'_>) -> Option<&'a Executions> {
-        let defined = function.index() - self.module.imported_functions;
-        (self.profile.functions).get(&(self.module.first_body + defined))
+    /// `None` for an import.
+    pub fn counts(&self, index: u32) -> Option<Counts<'_>> {
+        let defined = index.checked_sub(self.module.imported_functions)?;
+        Some(Counts {
+            start: self.module.body(index)?.start,
+            executions: (self.profile.functions).get(&(self.module.first_body + defined)),
+            sites: &self.sites,
+        })
     }
 
-    pub fn lift(&self, index: u32) -> Result<Arc<Graph>, Reason> {
-        let function = self.module.function(index).ok_or(Reason::CalleeImported)?;
-        let counts = Counts {
-            start: function.range().start,
-            executions: self.executions(function),
-            sites: &self.sites,
-        };
-        let parameters = self.module.type_of(function).params().len();
-        lift(function, parameters, counts).map(Arc::new)
+    pub fn lift(&self, index: u32) -> Result<Graph, Reason> {
+        let function = self.module.function(index).zip(self.counts(index));
+        let (function, counts) = function.ok_or(Reason::CalleeImported)?;
+        lift(function, &self.dialect, counts)
+    }
+
+    /// What the training run burnt in the functions that have a graph.
+    pub fn fuel(&self) -> f64 {
+        let graphs = self.graphs.iter().filter(|&(&index, _)| {
+            self.counts(index)
+                .is_some_and(|counts| counts.executions.is_some())
+        });
+        (graphs.filter_map(|(_, graph)| Some(graph.as_ref().ok()?.original_fuel))).sum()
     }
 }

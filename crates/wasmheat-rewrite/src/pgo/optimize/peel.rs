@@ -1,15 +1,15 @@
 //! Testing for the usual case of a `br_table`, as a compare is cheaper than a jump through a table.
 
-use wasm_encoder::{Instruction, ValType};
+use wasm_encoder::ValType;
 
 use super::Action;
 use super::program::Program;
-use crate::pgo::graph::{Block, Edge, Exit, Graph, Id, Local, Op};
+use crate::pgo::graph::{Binary, Block, Exit, Graph, Id, Local, Op, Width};
 
 /// The least share of the runs that reach a test for which it must hold.
 const MIN_SHARE: f64 = 0.5;
 const MAX_TESTS: usize = 3;
-const BYTES: usize = 12;
+const BYTES: f64 = 12.0;
 const BUDGET_SHARE: f64 = 0.5;
 
 /// The indices that lead over one edge.
@@ -38,11 +38,12 @@ impl Program<'_, '_> {
                     if !self.input.options.is_hot(count) {
                         break;
                     }
+                    let offset = block.exit_origin.offset.index();
                     if let Err(reason) = self.budget.spend(BYTES, BUDGET_SHARE) {
-                        self.note(block.exit_offset, count, None, Action::PassedOver(reason));
+                        self.note(index, offset, count, None, Action::PassedOver(reason));
                         break;
                     }
-                    self.note(block.exit_offset, count, None, Action::Peeled);
+                    self.note(index, offset, count, None, Action::Peeled);
                     let (graph, local) = peeled.get_or_insert_with(|| {
                         let mut graph = Graph::clone(&original);
                         let local = graph.add_local(ValType::I32);
@@ -80,29 +81,31 @@ fn usual_case(block: &Block) -> Option<Case> {
 
 /// Returns the block that now has the `br_table`.
 fn peel(graph: &mut Graph, id: Id, case: &Case, index: Local) -> Id {
-    let target = graph.blocks.len();
     let block = &mut graph.blocks[id];
-    let usual = block.edges[case.edge];
-    let count = (block.count - usual.count).max(0.0);
+    let (usual, origin) = (block.edges[case.edge], block.exit_origin);
     let mut rest = Block {
-        exit: std::mem::replace(&mut block.exit, Exit::Branch),
-        edges: std::mem::replace(&mut block.edges, vec![usual, Edge { target, count }]),
-        exit_offset: block.exit_offset,
-        ..Block::new(vec![Op::Get(index)], count)
+        exit: std::mem::take(&mut block.exit),
+        edges: std::mem::take(&mut block.edges),
+        ..Block::new(
+            origin,
+            [Op::Get(index)],
+            (block.count - usual.count).max(0.0),
+        )
     };
     rest.edges[case.edge].count = 0.0;
-    let binary = |instruction| Op::of(instruction, 2, 1);
-    block
-        .ops
-        .extend([Op::Tee(index), Op::I32(case.first as i32)]);
-    block.ops.extend(match case.length {
-        None => vec![binary(Instruction::I32GeU)],
-        Some(1) => vec![binary(Instruction::I32Eq)],
+    let binary = |binary| Op::Binary(Width::I32, binary);
+    let test = match case.length {
+        None => vec![binary(Binary::GeU)],
+        Some(1) => vec![binary(Binary::Eq)],
         Some(length) => vec![
-            binary(Instruction::I32Sub),
-            Op::I32(length as i32),
-            binary(Instruction::I32LtU),
+            binary(Binary::Sub),
+            Op::i32(length as i32),
+            binary(Binary::LtU),
         ],
-    });
-    graph.add_block(rest)
+    };
+    block.extend(origin, [Op::Tee(index), Op::i32(case.first as i32)]);
+    block.extend(origin, test);
+    let rest = graph.add_edge_to(rest);
+    graph.blocks[id].branch_to(usual, rest);
+    rest.target
 }

@@ -1,46 +1,58 @@
 //! One core module on its way through the passes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::budget::Budget;
-use super::input::{Graphs, Input};
-use super::{Action, Decision, Optimizer, Pass};
+use super::input::Input;
+use super::{Action, Decision, Optimized, Pass};
 use crate::edit::editor::ModuleEditor;
-use crate::pgo::graph::{Exit, Graph, emit};
-
-/// Writing a function anew is taken to add one byte in so many.
-const LAYOUT_GROWTH: usize = 32;
+use crate::pgo::Reason;
+use crate::pgo::graph::{Emitted, Graph};
 
 pub(super) struct Program<'i, 'a> {
     pub input: &'i Input<'a>,
-    pub graphs: Graphs,
+    /// The functions that ran, by index.
+    pub graphs: BTreeMap<u32, Result<Arc<Graph>, Reason>>,
+    /// Those of them that are to be written anew.
     pub changed: BTreeSet<u32>,
+    /// For a function that has been inlined, the share of its calls that no longer reach it.
+    pub lost: BTreeMap<u32, f64>,
+    pub bodies: BTreeMap<u32, Arc<Emitted>>,
+    /// How much more fuel the new bodies burn on the training run.
+    pub added_fuel: f64,
     pub editor: ModuleEditor<'a>,
     pub budget: Budget,
     pub trusted_tables: BTreeSet<u32>,
-    pub decisions: Vec<Decision>,
+    /// Each with the function that it is about.
+    pub decisions: Vec<(u32, Decision)>,
 }
 
 impl<'i, 'a> Program<'i, 'a> {
-    pub fn new(input: &'i Input<'a>, graphs: Graphs, budget: Budget) -> Self {
+    pub fn new(input: &'i Input<'a>, budget: Budget) -> Self {
         Self {
-            editor: ModuleEditor::new(input.module),
+            graphs: input.graphs.clone(),
             changed: BTreeSet::new(),
+            lost: BTreeMap::new(),
+            bodies: BTreeMap::new(),
+            added_fuel: 0.0,
+            editor: ModuleEditor::new(input.module),
             trusted_tables: BTreeSet::new(),
             decisions: Vec::new(),
             input,
-            graphs,
             budget,
         }
     }
 
     pub fn run(mut self) -> Self {
         let passes = [
-            (Pass::Devirtualize, Self::devirtualize as fn(&mut Self)),
+            (Pass::Thread, Self::thread as fn(&mut Self)),
+            (Pass::Devirtualize, Self::devirtualize),
             (Pass::Peel, Self::peel),
+            (Pass::Specialize, Self::specialize),
+            (Pass::Bulk, Self::expand_bulk),
             (Pass::Inline, Self::inline),
             (Pass::Layout, Self::lay_out),
         ];
@@ -55,47 +67,31 @@ impl<'i, 'a> Program<'i, 'a> {
     }
 
     fn note_what_cannot_be_lifted(&mut self) {
-        let failures = self.graphs.iter();
-        let failures = failures.filter_map(|(&index, graph)| Some((index, *graph.as_ref().err()?)));
-        for (index, reason) in Vec::from_iter(failures) {
-            let function = self.input.module.function(index);
-            let count = function.and_then(|function| self.input.highest_count(function));
-            let count = count.unwrap_or(0) as f64;
-            if self.input.options.is_hot(count) {
-                self.note_function(index, count, Action::PassedOver(reason));
-            }
-        }
-    }
-
-    /// Writing a function out is what lays it out.
-    fn lay_out(&mut self) {
-        for (index, graph) in self.hottest_first() {
-            let branches = graph
-                .blocks
-                .iter()
-                .filter(|block| block.exit == Exit::Branch);
-            let count = branches.map(|block| block.count).fold(0.0, f64::max);
-            if self.input.options.is_hot(count)
-                && !self.changed.contains(&index)
-                && self.budget.spend(graph.size() / LAYOUT_GROWTH, 1.0).is_ok()
+        for (&index, graph) in &self.input.graphs {
+            let count = self.input.highest_count(index).unwrap_or(0) as f64;
+            if let Err(reason) = graph
+                && self.input.options.is_hot(count)
             {
-                self.changed.insert(index);
-                self.note_function(index, count, Action::LaidOut);
+                self.note_function(index, count, Action::PassedOver(*reason));
             }
         }
     }
 
-    fn write_functions(&mut self) {
-        let changed = self.changed.par_iter().filter_map(|index| {
-            let mut graph = Graph::clone(self.graphs.get(index)?.as_ref().ok()?);
-            graph.share_locals();
-            Some((*index, graph))
-        });
-        let has_hints = self.input.options.runs(Pass::Hints);
-        for (index, graph) in changed.collect::<Vec<_>>() {
-            let code = emit(&graph, has_hints, &mut self.editor);
-            self.editor.set_body(index, code);
+    pub fn add_to(&self, report: &mut Optimized) {
+        let (module, old_fuel) = (self.input.module, self.input.fuel());
+        report.old_code_size += module.code.len();
+        report.new_code_size += match self.bodies.is_empty() {
+            true => module.code.len(),
+            false => self.editor.code_size(),
+        };
+        if old_fuel > 0.0 {
+            let add = |sum: &mut u64, fuel: f64| *sum = sum.saturating_add(fuel.round() as u64);
+            add(&mut report.old_fuel, old_fuel);
+            add(&mut report.new_fuel, old_fuel + self.added_fuel);
         }
+        (report.decisions).extend(self.decisions.iter().map(|(_, decision)| decision.clone()));
+        let trusted = self.trusted_tables.iter();
+        (report.trusted_tables).extend(trusted.map(|&table| (module.position, table)));
     }
 
     /// The functions that have a graph, by the instructions that they ran.
@@ -107,41 +103,49 @@ impl<'i, 'a> Program<'i, 'a> {
         graphs.into_iter().map(|(_, entry)| entry).collect()
     }
 
+    /// What `make` makes of each graph, in that order. It runs in parallel.
+    pub fn transform<T: Send>(&self, make: impl Fn(&Graph) -> Option<T> + Sync) -> Vec<(u32, T)> {
+        let graphs = self.hottest_first().into_par_iter();
+        graphs
+            .filter_map(|(index, graph)| Some((index, make(&graph)?)))
+            .collect()
+    }
+
     pub fn replace(&mut self, index: u32, graph: Graph) {
         self.graphs.insert(index, Ok(Arc::new(graph)));
         self.changed.insert(index);
     }
 
-    pub fn note(&mut self, offset: usize, count: f64, callee: Option<u32>, action: Action) {
-        self.decisions.push(Decision {
+    /// Notes what became of the instruction at `offset`, in the new body of `function`.
+    pub fn note(
+        &mut self,
+        function: u32,
+        offset: usize,
+        count: f64,
+        callee: Option<u32>,
+        action: Action,
+    ) {
+        let decision = Decision {
             module: self.input.module.position,
             offset,
             count: count.round() as u64,
             callee,
             action,
-        });
+        };
+        self.decisions.push((function, decision));
     }
 
-    fn note_function(&mut self, index: u32, count: f64, action: Action) {
-        let function = self.input.module.function(index);
-        let reader = function.and_then(|function| function.body.get_operators_reader().ok());
-        let first_instruction = reader.map_or(0, |reader| reader.original_position());
-        self.note(first_instruction, count, None, action);
-    }
-}
-
-impl Optimizer {
-    /// What follows each change to a graph.
-    pub(super) fn tidy(&self, graph: &mut Graph) {
-        graph.clean_up();
-        if self.runs(Pass::CleanUp) {
-            // The first round joins the blocks in which the second finds more.
-            for _ in 0..2 {
-                graph.propagate_values();
-                graph.clean_up();
-            }
-        }
-        graph.share_locals();
-        graph.clean_up();
+    pub fn note_function(&mut self, index: u32, count: f64, action: Action) {
+        let module = self.input.module;
+        let first = module
+            .body(index)
+            .map(|body| module.first_instruction(module.file, body));
+        self.note(
+            index,
+            first.map_or(0, |offset| offset.index()),
+            count,
+            None,
+            action,
+        );
     }
 }

@@ -15,7 +15,16 @@ pub struct Optimized {
     pub old_code_size: usize,
     /// The bytes of all code sections now.
     pub new_code_size: usize,
-    /// The names of the custom sections that described the old code, such as DWARF's.
+    /// About how much fuel the training run burnt, at Wasmtime's default costs. It is 0 if the
+    /// profile has no counts of instructions. Lengths are only charged where they are constants.
+    pub old_fuel: u64,
+    /// The same for the new code.
+    pub new_fuel: u64,
+    /// The file to be found at [`Optimizer::source_map_url`](super::Optimizer::source_map_url).
+    pub source_map: Option<String>,
+    /// Why some of the original's symbols could not be carried over.
+    pub warnings: Vec<String>,
+    /// The names of the custom sections that described the old code, and were not written anew.
     pub dropped_sections: BTreeSet<String>,
     /// The position of a core module and the index of a table that it exports, for each such
     /// table on which guards now rely.
@@ -50,10 +59,16 @@ pub enum Action {
     InlinedEarlyExit,
     /// A `br_table` now tests for its usual case first.
     Peeled,
-    /// The function's branches were turned to their likely side.
+    /// The function was written anew, with fewer instructions on its likely paths.
     LaidOut,
     /// Nothing.
     PassedOver(Reason),
+    /// The function's jumps no longer go through its `br_table`.
+    Threaded,
+    /// The function has a copy for while a global is 0.
+    Specialized,
+    /// A short `memory.copy` or `memory.fill` is done with loads and stores.
+    Expanded,
 }
 
 /// Why a hot place was left as it is.
@@ -76,6 +91,7 @@ pub enum Reason {
     Unsupported,
     OverBudget,
     OutOfFuel,
+    CallOfReference,
 }
 
 impl Decision {
@@ -99,7 +115,8 @@ impl fmt::Display for Reason {
             Self::Recursive => "the call is recursive",
             Self::TooDeep => "inlined calls would nest too deeply",
             Self::TooLarge => "the function is too large or too deeply nested",
-            Self::Unsupported => "it involves typed references or branches on them",
+            Self::Unsupported => "it has an instruction that the optimizer does not follow",
+            Self::CallOfReference => "a reference to a function cannot be tested for its callee",
             Self::OverBudget => "the size budget is spent",
             Self::OutOfFuel => "the fuel is spent",
         })

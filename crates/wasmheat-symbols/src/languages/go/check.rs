@@ -18,6 +18,8 @@ struct Evidence {
     subtracted: Vec<u32>,
     /// The offsets of its 64-bit loads and stores.
     fields: Vec<u64>,
+    /// Whether its first branch is a `br_table`, if it has one at all.
+    starts_with_table: Option<bool>,
 }
 
 /// Whether each record describes the body at its position, in the layout that we read.
@@ -42,6 +44,14 @@ pub(super) fn tables_fit(tables: &Tables, binary: &Binary, module: usize) -> boo
                 .map(|(bytes, it)| it.subtracted.contains(&bytes)),
         )
         && mostly(sample.iter().map(|(_, function, _)| has_source(function)))
+}
+
+/// Whether the bodies still start by picking the place to resume at, from which their lines follow.
+pub(super) fn is_as_compiled(tables: &Tables, binary: &Binary, module: usize) -> bool {
+    let bodies = &binary.modules()[module].bodies;
+    mostly(tables.sample().filter_map(|(position, _)| {
+        Evidence::of(binary.bytes(), &bodies[position as usize], 0).starts_with_table
+    }))
 }
 
 /// Whether the runtime's own switches of stacks use the fields of goroutines and threads that we do.
@@ -74,7 +84,7 @@ impl Evidence {
             .get_operators_reader()
             .into_iter()
             .flatten();
-        let mut previous = Operator::Nop;
+        let (mut previous, mut has_branched) = (Operator::Nop, false);
         for operator in operators.map_while(Result::ok) {
             match (&previous, &operator) {
                 (Operator::I64Const { value }, Operator::I64Store { memarg })
@@ -92,6 +102,10 @@ impl Evidence {
                 }
                 (Operator::I32Const { value }, Operator::I32Sub) => {
                     evidence.subtracted.push(*value as u32);
+                }
+                (_, Operator::BrIf { .. } | Operator::If { .. }) => has_branched = true,
+                (_, Operator::BrTable { .. }) => {
+                    evidence.starts_with_table.get_or_insert(!has_branched);
                 }
                 _ => {}
             }

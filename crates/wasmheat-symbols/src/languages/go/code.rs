@@ -8,9 +8,29 @@ use std::ops::Range;
 use wasmheat_wasm::{FileOffset, read_body};
 use wasmparser::Operator;
 
-use super::tables::{Function, split};
+use super::tables::{Function, join, split};
 
 const STACK_POINTER: u32 = 0;
+
+/// An instruction, as one Go function sees it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Spot {
+    /// That of the function, among the bodies.
+    pub position: u32,
+    /// Those that it may belong to. Never empty.
+    pub places: Range<u32>,
+    /// The bytes between the stack pointer and the function's return address, if known.
+    pub depth: Option<i32>,
+    pub role: Role,
+}
+
+/// What an instruction does with the return address that ends its places.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Role {
+    Other,
+    Push,
+    Call,
+}
 
 #[derive(Default)]
 pub(super) struct Code {
@@ -18,9 +38,26 @@ pub(super) struct Code {
     stretches: Vec<(u32, Range<u32>)>,
     /// From each offset on, the bytes between the stack pointer and the return address, if known.
     depths: Vec<(u32, Option<i32>)>,
-    /// Each call that has a return address on Go's stack, and that address.
-    calls: Vec<(u32, u64)>,
-    pub frame_bytes: u32,
+    /// Each call that has a return address on Go's stack, the store before it, and that place.
+    calls: Vec<(u32, (Role, u32))>,
+    frame_bytes: u32,
+}
+
+impl Spot {
+    /// Where the function picks the block to run, it is at its first place.
+    pub fn entry(position: u32) -> Self {
+        Self {
+            position,
+            places: 0..1,
+            depth: None,
+            role: Role::Other,
+        }
+    }
+
+    /// The address that a call has pushed.
+    pub fn return_address(&self) -> Option<u64> {
+        (self.role == Role::Call).then(|| join(self.position, self.places.end))
+    }
 }
 
 struct Scan {
@@ -60,32 +97,26 @@ impl Code {
         scan.code
     }
 
-    /// Never empty. Where the function picks the block to run, it is the function's first place.
-    pub fn places(&self, offset: FileOffset) -> Range<u32> {
-        match self.return_address(offset).and_then(split) {
-            Some((_, after)) => after.saturating_sub(1)..after.max(1),
-            None => last_at(&self.stretches, offset).cloned().unwrap_or(0..1),
+    pub fn spot(&self, position: u32, offset: FileOffset) -> Spot {
+        let mut spot = Spot::entry(position);
+        spot.depth = last_at(&self.depths, offset).copied().flatten();
+        if let Ok(found) = self.calls.binary_search_by_key(&offset.0, |(at, _)| *at) {
+            let (role, after) = self.calls[found].1;
+            (spot.role, spot.places) = (role, after.saturating_sub(1)..after.max(1));
+        } else if let Some(places) = last_at(&self.stretches, offset) {
+            spot.places = places.clone();
         }
+        spot
     }
 
-    pub fn depth(&self, offset: FileOffset) -> Option<i32> {
-        *last_at(&self.depths, offset)?
-    }
-
-    /// The address that the call at `offset` has pushed.
-    pub fn return_address(&self, offset: FileOffset) -> Option<u64> {
-        let position = self.calls.binary_search_by_key(&offset.0, |(at, _)| *at);
-        Some(self.calls[position.ok()?].1)
-    }
-
-    /// The call that returns to `address`.
-    pub fn call_before(&self, address: u64) -> Option<FileOffset> {
-        let call = self.calls.iter().find(|(_, pushed)| *pushed == address);
+    /// The call that returns to `place`.
+    pub fn call_before(&self, place: u32) -> Option<FileOffset> {
+        let call = self.calls.iter().find(|(_, it)| *it == (Role::Call, place));
         call.map(|(offset, _)| FileOffset(*offset))
     }
 }
 
-fn last_at<T>(entries: &[(u32, T)], offset: FileOffset) -> Option<&T> {
+pub(super) fn last_at<T>(entries: &[(u32, T)], offset: FileOffset) -> Option<&T> {
     let before = &entries[..entries.partition_point(|(at, _)| *at <= offset.0)];
     before.last().map(|(_, entry)| entry)
 }
@@ -138,12 +169,12 @@ impl Scan {
                 }
                 Operator::I64Const { value } => wide = Some(value as u64),
                 Operator::I64Store { memarg } if memarg.offset == 0 && depth != frame => {
-                    let is_own = |pc: &u64| split(*pc).is_some_and(|(own, _)| own == position);
-                    pushed = stored.filter(is_own).or(pushed);
+                    let own = stored.and_then(split).filter(|(own, _)| *own == position);
+                    pushed = own.map(|(_, place)| (offset, place)).or(pushed);
                 }
                 Operator::Call { .. } | Operator::CallIndirect { .. } => {
-                    if let Some(address) = pushed.take() {
-                        self.note_call(offset, next, address);
+                    if let Some((store, place)) = pushed.take() {
+                        self.note_call([store, offset, next], place);
                         depth = depth.map(|depth| depth.wrapping_sub(8));
                     }
                 }
@@ -167,9 +198,8 @@ impl Scan {
         self.blocks.push(end);
     }
 
-    fn note_call(&mut self, offset: u32, next: u32, address: u64) {
-        self.code.calls.push((offset, address));
-        let after = address as u16 as u32;
+    fn note_call(&mut self, [store, call, next]: [u32; 3], after: u32) {
+        (self.code.calls).extend([(store, (Role::Push, after)), (call, (Role::Call, after))]);
         if after > self.start.1 {
             self.close(next, after);
         }

@@ -4,6 +4,7 @@ mod capture;
 mod check;
 mod code;
 mod lines;
+mod moved;
 mod tables;
 mod unwind;
 
@@ -15,12 +16,13 @@ use foldhash::fast::RandomState;
 use wasmheat_wasm::{Binary, CoreModule, FileOffset};
 use wasmparser::ValType;
 
-use self::code::Code;
+use self::code::{Code, Spot};
+use self::moved::{Moved, Records};
 use self::tables::{Function, Tables};
 use self::unwind::Caller;
 use super::{
-    Allocator, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step,
-    SymbolTables, Symbols,
+    Allocator, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Sections,
+    Step, SymbolTables, Symbols,
 };
 use crate::frame::Frame;
 use crate::image::initial_memory;
@@ -32,19 +34,35 @@ struct Go {
     binary: Binary,
     module: usize,
     tables: Tables,
+    /// There if the module has been optimized.
+    records: Option<Records>,
     /// By a function's position among the bodies.
-    code: Vec<OnceLock<Box<(Code, unwind::Kind)>>>,
+    code: Vec<OnceLock<Box<Known>>>,
     /// By return address.
     callers: Mutex<HashMap<u64, Caller, RandomState>>,
+}
+
+/// What is worked out once for a function.
+struct Known {
+    spots: Spots,
+    kind: unwind::Kind,
+    frame_bytes: u32,
+}
+
+enum Spots {
+    AsCompiled(Code),
+    Moved(Moved),
 }
 
 /// A function of the module, as both wasm and Go know it.
 #[derive(Clone, Copy)]
 struct Body<'a> {
+    position: u32,
     start: FileOffset,
     function: Function<'a>,
-    code: &'a Code,
+    spots: &'a Spots,
     kind: unwind::Kind,
+    frame_bytes: u32,
 }
 
 pub(super) const DEFINITION: Definition = Definition {
@@ -64,6 +82,7 @@ pub(super) const DEFINITION: Definition = Definition {
     allocator_fragments: &["alloc"],
     plumbing: &["runtime.*", "internal/runtime/*", "reflect.unsafe_New*"],
     tables: Some(("Go tables", open_tables)),
+    dwarf_files: &[],
     detect,
 };
 
@@ -82,7 +101,11 @@ fn is_go(module: &CoreModule) -> bool {
     types.eq([I32, I64, I64, I64, I64, I64, I64, I32])
 }
 
-fn open_tables(binary: &Binary, module: usize) -> Detected<dyn SymbolTables> {
+fn open_tables(
+    binary: &Binary,
+    module: usize,
+    sections: Sections<'_>,
+) -> Detected<dyn SymbolTables> {
     if !is_go(&binary.modules()[module]) {
         return Ok(None);
     }
@@ -90,6 +113,7 @@ fn open_tables(binary: &Binary, module: usize) -> Detected<dyn SymbolTables> {
     let image = initial_memory(binary, module).ok_or("there is not enough memory for them")?;
     let tables =
         Tables::read(image, bodies).ok_or("they are missing, damaged, or of an unknown version")?;
+    let records = sections(moved::SECTION).and_then(|it| Records::read(it, binary, module));
     if !check::tables_fit(&tables, binary, module) {
         return Err(
             "they do not fit the code, as if a tool had changed that since, or they were \
@@ -97,10 +121,18 @@ fn open_tables(binary: &Binary, module: usize) -> Detected<dyn SymbolTables> {
                 .to_owned(),
         );
     }
+    if records.is_none() && !check::is_as_compiled(&tables, binary, module) {
+        return Err(
+            "a tool has changed the code since; if that was `wasmheat pgo`, give what it wrote as \
+             the symbols (--symbols FILE)"
+                .to_owned(),
+        );
+    }
     Ok(Some(Arc::new(Go {
         binary: binary.clone(),
         module,
         tables,
+        records,
         code: std::iter::repeat_with(OnceLock::new).take(bodies).collect(),
         callers: Mutex::default(),
     })))
@@ -126,21 +158,48 @@ impl Go {
     fn body(&self, position: u32) -> Option<Body<'_>> {
         let function = self.tables.function(position)?;
         let range = &self.binary.modules()[self.module].bodies[position as usize];
-        let (code, kind) = &**self.code[position as usize].get_or_init(|| {
-            let code = Code::of(self.binary.bytes(), range, position, function);
-            Box::new((code, unwind::Kind::of(&function.name())))
+        let known = self.code[position as usize].get_or_init(|| {
+            let moved = (self.records.as_ref()).and_then(|it| it.of(position, range.start as u32));
+            let as_compiled = || Code::of(self.binary.bytes(), range, position, function);
+            Box::new(Known {
+                spots: moved.map_or_else(|| Spots::AsCompiled(as_compiled()), Spots::Moved),
+                kind: unwind::Kind::of(&function.name()),
+                frame_bytes: function.extent().0,
+            })
         });
         Some(Body {
+            position,
             start: FileOffset(range.start as u32),
             function,
-            code,
-            kind: *kind,
+            spots: &known.spots,
+            kind: known.kind,
+            frame_bytes: known.frame_bytes,
         })
     }
 
     fn body_at(&self, offset: FileOffset) -> Option<Body<'_>> {
         let module = &self.binary.modules()[self.module];
         self.body(module.function_at(offset)?.0 - module.imports.len() as u32)
+    }
+}
+
+impl Body<'_> {
+    /// The instruction's spot, then that of each call at which the optimizer has inlined it.
+    fn spots(&self, offset: FileOffset) -> Vec<Spot> {
+        let mut spots = match self.spots {
+            Spots::AsCompiled(code) => vec![code.spot(self.position, offset)],
+            Spots::Moved(moved) => moved.spots(offset).collect(),
+        };
+        spots.extend(spots.is_empty().then(|| Spot::entry(self.position)));
+        spots
+    }
+
+    /// The call that returns to `place`.
+    fn call_before(&self, place: u32) -> Option<FileOffset> {
+        match self.spots {
+            Spots::AsCompiled(code) => code.call_before(place),
+            Spots::Moved(moved) => moved.call_before(place),
+        }
     }
 }
 

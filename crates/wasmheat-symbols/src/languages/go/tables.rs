@@ -84,6 +84,10 @@ pub(super) fn split(pc: u64) -> Option<(u32, u32)> {
     Some((position.try_into().ok()?, pc as u16 as u32))
 }
 
+pub(super) fn join(position: u32, place: u32) -> u64 {
+    (FIRST_FUNCTION + u64::from(position)) << 16 | u64::from(place)
+}
+
 /// Whether there is evidence, and nine tenths of it agree. Assembly functions are irregular.
 pub(super) fn mostly(evidence: impl Iterator<Item = bool>) -> bool {
     let (agreed, all) = evidence.fold((0, 0), |(agreed, all), it| {

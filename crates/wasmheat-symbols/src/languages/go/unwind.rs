@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use wasmheat_wasm::FileOffset;
 
 use super::capture::{BELOW, FLAG_BITS, IS_CUT, IS_SYSTEM};
+use super::code::Spot;
 use super::tables::split;
 use super::{Body, Go};
 use crate::image::Read;
@@ -64,6 +65,16 @@ impl Kind {
     }
 }
 
+/// The Go functions that one wasm frame is running. There are several where calls were inlined.
+struct Running<'a> {
+    /// In the innermost.
+    spot: Spot,
+    frame_bytes: i64,
+    /// The bytes from the innermost's return address to the outermost's.
+    base: i64,
+    outermost: Body<'a>,
+}
+
 struct Walk<'a> {
     go: &'a Go,
     stack: &'a Captured<'a>,
@@ -86,10 +97,13 @@ pub(super) fn unwind(go: &Go, stack: &Captured<'_>, steps: &mut Vec<Step>) -> Ou
         return walk.allocation(body);
     }
     walk.steps.extend((0..=leaf).map(Step::Wasm));
-    match body.kind {
+    let Some(running) = walk.running(leaf, body) else {
+        return Outcome::Failed;
+    };
+    match running.outermost.kind {
         Kind::Root => Outcome::Whole,
         Kind::Dispatcher => walk.resumed(),
-        _ => walk.interrupted(leaf, body),
+        _ => walk.interrupted(leaf, body, &running),
     }
 }
 
@@ -103,9 +117,32 @@ impl<'a> Walk<'a> {
         })
     }
 
+    /// `body` is the function of the wasm frame at `position`.
+    fn running(&self, position: usize, body: Body<'_>) -> Option<Running<'a>> {
+        let offset = (self.stack.instruction)(position).unwrap_or(body.start);
+        let spots = body.spots(offset);
+        let (spot, callers) = spots.split_first()?;
+        Some(Running {
+            spot: spot.clone(),
+            frame_bytes: self.go.body(spot.position)?.frame_bytes.into(),
+            base: callers
+                .iter()
+                .filter_map(|it| it.depth)
+                .map(i64::from)
+                .sum(),
+            outermost: self.go.body(spots.last()?.position)?,
+        })
+    }
+
+    /// The address that the wasm frame at `position` has pushed for its call.
+    fn pushed_by(&self, position: usize) -> Option<u64> {
+        let offset = (self.stack.instruction)(position)?;
+        self.go.body_at(offset)?.spots(offset)[0].return_address()
+    }
+
     /// The probe comes right after the allocator has made its frame.
     fn allocation(&mut self, allocator: Body<'_>) -> Outcome {
-        let depth = allocator.code.frame_bytes.into();
+        let depth = allocator.frame_bytes.into();
         let caller = self
             .address_at(depth)
             .and_then(|address| self.caller(address));
@@ -123,27 +160,30 @@ impl<'a> Walk<'a> {
 
     /// Near a change of the stack pointer, the machine code can be a step ahead of its wasm or
     /// behind it. So each depth that the function has is tried, the likeliest first.
-    fn interrupted(&mut self, leaf: usize, body: Body<'_>) -> Outcome {
+    fn interrupted(&mut self, leaf: usize, body: Body<'_>, running: &Running<'_>) -> Outcome {
         let known = self.steps.len();
-        if let Kind::Switch(distance) = body.kind
+        if let Kind::Switch(distance) = running.outermost.kind
             && self.stack.pieces.first().is_some_and(is_system)
         {
             return self.join(distance);
         }
-        let instruction = self.stack.instruction;
-        let offset = instruction(leaf).unwrap_or(body.start);
         let wasm_caller = self.next_with_frame(leaf + 1);
-        let pushed = wasm_caller.and_then(|(at, body)| body.code.return_address(instruction(at)?));
-        let frame = i64::from(body.code.frame_bytes);
+        let pushed = (wasm_caller.filter(|_| running.outermost.position == body.position))
+            .and_then(|(position, _)| self.pushed_by(position));
+        let frame = running.frame_bytes;
         let is_calling = |address| self.address_at(0) == Some(address);
-        let known_depth = body.code.depth(offset).map(i64::from);
-        let likeliest = match body.code.return_address(offset) {
+        let known_depth = running.spot.depth.map(i64::from);
+        let likeliest = match running.spot.return_address() {
             // Just before the call, or just after it.
             Some(address) if !is_calling(address) => known_depth.map(|it| it - ADDRESS_BYTES),
             _ => known_depth,
         };
         let others = [frame, 0, frame + ADDRESS_BYTES, -ADDRESS_BYTES];
-        for depth in likeliest.into_iter().chain(others) {
+        for depth in likeliest
+            .into_iter()
+            .chain(others)
+            .map(|it| running.base + it)
+        {
             if pushed.is_none() || self.address_at(depth) == pushed {
                 match self.follow(0, depth) {
                     Outcome::Failed => self.steps.truncate(known),
@@ -204,7 +244,7 @@ impl<'a> Walk<'a> {
                 Kind::Switch(_) if piece > 0 || flags & IS_SYSTEM == 0 => return Outcome::Failed,
                 Kind::Switch(_) if is_scheduling => return Outcome::Whole,
                 Kind::Switch(distance) => return self.join(distance),
-                Kind::Frameless => match self.beyond_frameless(caller.call) {
+                Kind::Frameless => match self.beyond_frameless(address) {
                     Some(frame_bytes) => depth += frame_bytes,
                     None => return Outcome::Failed,
                 },
@@ -222,11 +262,21 @@ impl<'a> Walk<'a> {
     }
 
     /// Only the wasm stack knows who has called a frameless function. Returns that caller's depth.
-    fn beyond_frameless(&mut self, call: FileOffset) -> Option<i64> {
-        let inner = (0..self.stack.depth).find(|at| (self.stack.instruction)(*at) == Some(call))?;
+    fn beyond_frameless(&mut self, address: u64) -> Option<i64> {
+        let inner = (0..self.stack.depth).find(|&at| self.pushed_by(at) == Some(address))?;
         let (outer, body) = self.next_with_frame(inner)?;
-        self.steps.extend((inner + 1..=outer).map(Step::Wasm));
-        Some(body.code.frame_bytes.into())
+        // Its wasm frame also has the functions that it has been inlined into.
+        self.steps.pop();
+        self.steps.extend((inner..=outer).map(Step::Wasm));
+        let running = self.running(outer, body)?;
+        Some(
+            running.base
+                + if outer == inner {
+                    0
+                } else {
+                    running.frame_bytes
+                },
+        )
     }
 
     fn address_at(&self, depth: i64) -> Option<u64> {
@@ -241,7 +291,7 @@ impl<'a> Walk<'a> {
         let (position, place) = split(address)?;
         let body = self.go.body(position)?;
         // A goroutine that is new, or whose stack has grown, resumes at a function's entry.
-        let call = (body.code.call_before(address))
+        let call = (body.call_before(place))
             .or((place == 0 || body.kind != Kind::Ordinary).then_some(body.start))?;
         let has_inlined = body
             .function

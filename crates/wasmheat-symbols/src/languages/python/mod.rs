@@ -39,6 +39,7 @@ pub(super) const DEFINITION: Definition = Definition {
     allocator_fragments: &["alloc", "Free"],
     plumbing: &[],
     tables: None,
+    dwarf_files: &layout::FILES,
     detect,
 };
 

@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use wasmheat_core::fuel::ENTRY_FUEL;
 use wasmheat_rewrite::probes::Costs;
+use wasmheat_rewrite::probes::ENTRY_FUEL;
 use wasmtime::OperatorCost;
 use wasmtime_environ::wasmparser::{Operator, Parser, Validator, WasmFeatures};
 use wasmtime_environ::{
@@ -218,7 +218,7 @@ impl Meter<'_> {
 
 #[cfg(test)]
 mod tests {
-    use wasmheat_core::fuel::DefaultCosts;
+    use wasmheat_rewrite::probes::DefaultCosts;
     use wasmheat_wasm::{Binary, read_body};
 
     use super::*;

@@ -54,7 +54,7 @@ impl ComponentProgram {
         );
         let mut is_async = file.may_be_async();
         let preloads = arguments.preload.iter().map(|(_, path)| {
-            let file = arguments.read_preload(path)?;
+            let file = arguments.read_other(path)?;
             is_async |= file.may_be_async();
             ensure!(
                 file.is_component(),

@@ -79,7 +79,7 @@ impl ModuleProgram {
                 !import.is_empty(),
                 "cannot preload {path} without a name; write --preload NAME={path}"
             );
-            let file = arguments.read_preload(path)?;
+            let file = arguments.read_other(path)?;
             ensure!(
                 !file.is_component(),
                 "cannot preload {path}: it is a component"

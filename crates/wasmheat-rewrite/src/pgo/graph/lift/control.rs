@@ -3,15 +3,13 @@
 use std::collections::HashMap;
 
 use wasm_encoder::ValType;
-use wasmparser::{BlockType, BrTable, Operator, TryTable, WasmModuleResources};
+use wasmparser::{BlockType, BrTable, Operator, WasmModuleResources};
 
+use super::Lifter;
 use super::counts::Unknown;
-use super::{Lifter, MAX_STACK, storable_types};
+use super::exceptions::Try;
 use crate::pgo::Reason;
-use crate::pgo::graph::{Block, Catch, ENTRY, Edge, Exit, Id, Local, Op};
-
-/// An analysis may take a round over the function for each level.
-const MAX_LOOP_DEPTH: usize = 100;
+use crate::pgo::graph::{Block, ENTRY, Edge, Exit, Id, Local, MAX_LOOP_DEPTH, Op};
 
 #[derive(Default)]
 pub(super) struct Frame {
@@ -21,24 +19,33 @@ pub(super) struct Frame {
     label: Id,
     label_slots: Vec<Local>,
     /// `None` for a frame in dead code.
-    kind: Option<Kind>,
+    pub kind: Option<Kind>,
     is_branched_to: bool,
 }
 
-enum Kind {
+pub(super) enum Kind {
     Block,
     Loop,
     /// Until its `else`: where that goes, and the saved parameters.
     If(Id, Vec<Local>),
-    /// How many handlers it added.
-    Try(usize),
+    Try(Try),
+}
+
+impl Frame {
+    pub fn as_try(&self) -> Option<&Try> {
+        match &self.kind {
+            Some(Kind::Try(open)) => Some(open),
+            _ => None,
+        }
+    }
 }
 
 type Signature = (Vec<ValType>, Vec<ValType>);
 
 impl Lifter<'_> {
     pub(super) fn open_function(&mut self, ty: u32) -> Result<(), Reason> {
-        self.graph.results = self.signature(BlockType::FuncType(ty))?.1;
+        (self.graph.locals, self.graph.results) = self.signature(BlockType::FuncType(ty))?;
+        self.graph.parameters = self.graph.locals.len();
         self.graph.blocks[ENTRY].count = self.flow;
         self.open(Kind::Block, 0, &self.graph.results.clone());
         Ok(())
@@ -48,14 +55,16 @@ impl Lifter<'_> {
     pub(super) fn control(
         &mut self,
         operator: &Operator<'_>,
-        offset: usize,
         next_count: Option<f64>,
     ) -> Result<bool, Reason> {
         use Operator::*;
         match *operator {
             Else => self.else_arm()?,
-            End => self.end(next_count)?,
-            Block { .. } | Loop { .. } | If { .. } | TryTable { .. } if self.current.is_none() => {
+            Catch { .. } | CatchAll => self.catch_clause(next_count)?,
+            End | Delegate { .. } => self.end(next_count)?,
+            Block { .. } | Loop { .. } | If { .. } | TryTable { .. } | Try { .. }
+                if self.current.is_none() =>
+            {
                 self.frames.push(Frame::default());
             }
             _ if self.current.is_none() => {}
@@ -95,6 +104,8 @@ impl Lifter<'_> {
                 self.enter(then.target);
             }
             TryTable { ref try_table } => self.try_table(try_table)?,
+            Try { blockty } => self.legacy_try(blockty, self.origin.offset.index())?,
+            Rethrow { relative_depth } => self.rethrow(relative_depth)?,
             Br { relative_depth } => {
                 self.save()?;
                 self.jump(relative_depth);
@@ -106,28 +117,37 @@ impl Lifter<'_> {
                 self.finish(Exit::Branch, vec![taken, onward]);
                 self.enter(onward.target);
             }
-            BrTable { ref targets } => self.switch(targets, offset)?,
+            BrTable { ref targets } => self.switch(targets)?,
             Return => {
                 self.save()?;
                 self.load(self.saved.len() - self.graph.results.len());
                 self.finish(Exit::Return, Vec::new());
             }
-            BrOnNull { .. }
-            | BrOnNonNull { .. }
-            | BrOnCast { .. }
-            | BrOnCastFail { .. }
-            | BrOnCastDescEq { .. }
-            | BrOnCastDescEqFail { .. } => return Err(Reason::Unsupported),
+            BrOnNull { relative_depth } | BrOnNonNull { relative_depth } => {
+                let is_taken_if_passed = matches!(operator, BrOnNonNull { .. });
+                self.branch_on_null(relative_depth, is_taken_if_passed, next_count)?;
+            }
+            BrOnCast {
+                relative_depth,
+                from_ref_type: from,
+                to_ref_type: to,
+            }
+            | BrOnCastFail {
+                relative_depth,
+                from_ref_type: from,
+                to_ref_type: to,
+            } => {
+                let is_taken_if_passed = matches!(operator, BrOnCast { .. });
+                self.branch_on_cast([from, to], relative_depth, is_taken_if_passed, next_count)?;
+            }
+            BrOnCastDescEq { .. } | BrOnCastDescEqFail { .. } => return Err(Reason::Unsupported),
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    fn signature(&self, ty: BlockType) -> Result<Signature, Reason> {
-        let convert = |types: &[wasmparser::ValType]| match types.len() {
-            0..=MAX_STACK => storable_types(types.iter().copied().map(Some)),
-            _ => Err(Reason::TooLarge),
-        };
+    pub(super) fn signature(&self, ty: BlockType) -> Result<Signature, Reason> {
+        let convert = |types: &[wasmparser::ValType]| self.local_types(types);
         match ty {
             BlockType::Empty => Ok(Signature::default()),
             BlockType::Type(result) => Ok((Vec::new(), convert(&[result])?)),
@@ -140,7 +160,7 @@ impl Lifter<'_> {
     }
 
     /// The stack must be saved.
-    fn open(&mut self, kind: Kind, parameters: usize, label_types: &[ValType]) {
+    pub(super) fn open(&mut self, kind: Kind, parameters: usize, label_types: &[ValType]) {
         let base = self.saved.len() - parameters;
         let frame = Frame {
             base,
@@ -165,7 +185,7 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    fn fall_to_label(&mut self) -> Result<(), Reason> {
+    pub(super) fn fall_to_label(&mut self) -> Result<(), Reason> {
         if self.current.is_some() {
             self.save()?;
             self.jump(0);
@@ -198,8 +218,8 @@ impl Lifter<'_> {
             self.save()?;
         }
         let frame = self.frames.pop().unwrap_or_default();
-        if let Some(Kind::Try(added)) = frame.kind {
-            self.catches.drain(..added);
+        if let Some(Kind::Try(open)) = frame.kind {
+            self.catches = open.outer;
         }
         if is_loop {
             self.open_loops -= 1;
@@ -216,47 +236,9 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    fn try_table(&mut self, table: &TryTable) -> Result<(), Reason> {
-        use wasmparser::Catch::*;
-        let (parameters, results) = self.signature(table.ty)?;
-        if self.catches.len() + table.catches.len() > MAX_STACK {
-            return Err(Reason::TooLarge);
-        }
-        for catch in table.catches.iter().rev() {
-            let (tag, takes_reference, depth) = match *catch {
-                One { tag, label } => (Some(tag), false, label),
-                OneRef { tag, label } => (Some(tag), true, label),
-                All { label } => (None, false, label),
-                AllRef { label } => (None, true, label),
-            };
-            let (label, slots) = self.label(depth);
-            let mut landing = Block::new(slots.iter().rev().map(|&at| Op::Set(at)).collect(), 0.0);
-            landing.payload = slots
-                .iter()
-                .map(|&at| self.graph.locals[at as usize])
-                .collect();
-            landing.jump_to(label);
-            let target = self.add_block(landing);
-            self.unknown.push(Unknown::new(target, 0, label));
-            let catch = Catch {
-                tag,
-                takes_reference,
-                target,
-            };
-            self.catches.insert(0, catch);
-        }
-        self.save()?;
-        self.open(Kind::Try(table.catches.len()), parameters.len(), &results);
-        let body = self.new_edge(self.flow);
-        self.finish(Exit::Jump, vec![body]);
-        self.enter(body.target);
-        Ok(())
-    }
-
-    fn switch(&mut self, targets: &BrTable<'_>, offset: usize) -> Result<(), Reason> {
+    fn switch(&mut self, targets: &BrTable<'_>) -> Result<(), Reason> {
         self.save_under_condition()?;
         let source = self.current.unwrap_or(ENTRY);
-        self.graph.blocks[source].exit_offset = offset;
         let (mut cases, mut edges, mut by_depth) = (Vec::new(), Vec::new(), HashMap::new());
         for depth in targets.targets().chain([Ok(targets.default())]) {
             let depth = depth.map_err(|_| Reason::Unsupported)?;
@@ -273,14 +255,14 @@ impl Lifter<'_> {
     }
 
     /// Saves the stack, and leaves its top entry there.
-    fn save_under_condition(&mut self) -> Result<(), Reason> {
+    pub(super) fn save_under_condition(&mut self) -> Result<(), Reason> {
         self.save()?;
         self.load(self.saved.len() - 1);
         self.saved.pop();
         Ok(())
     }
 
-    fn label(&mut self, depth: u32) -> (Id, Vec<Local>) {
+    pub(super) fn label(&mut self, depth: u32) -> (Id, Vec<Local>) {
         let position = self.frames.len() - 1 - depth as usize;
         let frame = &mut self.frames[position];
         frame.is_branched_to = true;
@@ -293,7 +275,7 @@ impl Lifter<'_> {
     }
 
     /// An edge to a label, which copies the top of the saved stack to where the label expects it.
-    fn edge_to(&mut self, depth: u32, count: f64) -> Edge {
+    pub(super) fn edge_to(&mut self, depth: u32, count: f64) -> Edge {
         let (mut target, slots) = self.label(depth);
         if !matches!(
             self.frames[self.frames.len() - 1 - depth as usize].kind,
@@ -305,7 +287,7 @@ impl Lifter<'_> {
         if values != slots {
             let gets = values.iter().map(|&local| Op::Get(local));
             let sets = slots.iter().rev().map(|&local| Op::Set(local));
-            let mut copy = Block::new(gets.chain(sets).collect(), count);
+            let mut copy = Block::new(self.origin, gets.chain(sets), count);
             copy.jump_to(target);
             target = self.add_block(copy);
         }
@@ -320,7 +302,7 @@ impl Lifter<'_> {
     pub(super) fn finish(&mut self, exit: Exit, edges: Vec<Edge>) {
         if let Some(id) = self.current.take() {
             let block = &mut self.graph.blocks[id];
-            (block.exit, block.edges) = (exit, edges);
+            (block.exit, block.exit_origin, block.edges) = (exit, self.origin, edges);
         }
     }
 }

@@ -16,7 +16,7 @@ pub(in crate::pgo) struct Counts<'a> {
 }
 
 impl Counts<'_> {
-    pub(super) fn at(&self, offset: usize) -> Option<f64> {
+    pub fn at(&self, offset: usize) -> Option<f64> {
         let count = self.executions?.get(&((offset - self.start) as u32))?;
         Some(*count as f64)
     }

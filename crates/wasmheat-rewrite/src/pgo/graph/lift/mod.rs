@@ -3,21 +3,29 @@
 //! At each control instruction, the stack is saved to locals, one for each depth and type, and
 //! what the next block needs is loaded again. Cleaning up removes most of that.
 
+mod casts;
 mod control;
 mod counts;
+mod dialect;
+mod exceptions;
 mod instruction;
 
 use std::collections::HashMap;
 
 use wasm_encoder::ValType;
-use wasmparser::{FuncValidator, HeapType, ValidatorResources};
+use wasmheat_symbols::Origin;
+use wasmheat_wasm::FileOffset;
+use wasmparser::{FuncValidator, Operator, ValidatorResources};
 
 use self::control::Frame;
 pub(in crate::pgo) use self::counts::Counts;
 use self::counts::Unknown;
-use super::{Block, Catch, ENTRY, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op, Shape};
+pub(in crate::pgo) use self::dialect::Dialect;
+use self::exceptions::{Clauses, find_clauses};
+use super::{Block, Bulk, Catch, ENTRY, Edge, Graph, Id, Local, MAX_BLOCKS, MAX_LOCALS, Op, Shape};
 use crate::edit::body::Function;
 use crate::pgo::Reason;
+use crate::probes::{Costs, DefaultCosts, ENTRY_FUEL};
 
 /// Limits the work for each control instruction.
 const MAX_STACK: usize = 100;
@@ -36,6 +44,9 @@ struct Lifter<'a> {
     /// Declaring thousands takes a few bytes, and each in the graph makes every analysis slower.
     declared: Vec<Local>,
     counts: Counts<'a>,
+    dialect: &'a Dialect<'a>,
+    /// That of the current instruction.
+    origin: Origin,
     frames: Vec<Frame>,
     open_loops: usize,
     /// `None` in dead code.
@@ -47,39 +58,39 @@ struct Lifter<'a> {
     slots: HashMap<(usize, ValType), Local>,
     /// The handlers in force, the innermost first.
     catches: Vec<Catch>,
+    clauses: HashMap<usize, Clauses>,
     unknown: Vec<Unknown>,
+    /// A buffer for one instruction.
+    encoded: Vec<u8>,
     /// The instructions, and the handlers and types that blocks and calls have noted.
     weight: usize,
     max_weight: usize,
 }
 
 /// The graph of a function, or why it must be left as it is.
-pub(in crate::pgo) fn lift(
+pub(in crate::pgo) fn lift<'a>(
     function: &Function<'_>,
-    parameters: usize,
-    counts: Counts<'_>,
+    dialect: &'a Dialect<'a>,
+    counts: Counts<'a>,
 ) -> Result<Graph, Reason> {
     // The survey has validated it, so no error from the parser is to be expected.
-    let body = function
-        .open(Default::default())
-        .map_err(|_| Reason::Unsupported)?;
+    let unreadable = |_| Reason::Unsupported;
+    let body = function.open(Default::default()).map_err(unreadable)?;
     let (mut operators, validator) = (body.operators, body.validator);
     let bytes = function.range().len();
     if bytes > MAX_BODY_BYTES {
         return Err(Reason::TooLarge);
     }
-    let locals = (0..parameters as u32).map(|local| validator.get_local_type(local));
-    let locals = storable_types(locals)?;
     let mut lifter = Lifter {
         graph: Graph {
             blocks: vec![Block::default()],
-            locals,
-            parameters,
-            results: Vec::new(),
+            ..Graph::default()
         },
         declared: vec![0; validator.len_locals() as usize],
         validator,
         counts,
+        dialect,
+        origin: Origin::default(),
         frames: Vec::new(),
         open_loops: 0,
         current: Some(ENTRY),
@@ -87,20 +98,30 @@ pub(in crate::pgo) fn lift(
         saved: Vec::new(),
         slots: HashMap::new(),
         catches: Vec::new(),
+        clauses: match dialect.has_legacy_exceptions {
+            true => find_clauses(operators.clone()).map_err(unreadable)?,
+            false => HashMap::new(),
+        },
         unknown: Vec::new(),
+        encoded: Vec::new(),
         weight: 0,
         max_weight: MAX_WEIGHT.min(FREE_WEIGHT + WEIGHT_PER_BYTE * bytes),
     };
+    lifter.graph.original_fuel = lifter.flow * ENTRY_FUEL as f64;
     lifter.open_function(function.type_index())?;
+    let mut previous = Operator::Nop;
     while !operators.eof() {
-        let (operator, offset) = (operators.read_with_offset()).map_err(|_| Reason::Unsupported)?;
+        let (operator, offset) = operators.read_with_offset().map_err(unreadable)?;
         let next_count = counts.at(operators.original_position());
-        if !lifter.control(&operator, offset, next_count)? && lifter.current.is_some() {
-            lifter.instruction(&operator, offset)?;
+        lifter.origin = Origin::at(FileOffset(offset as u32));
+        lifter.charge(&previous, &operator);
+        if !lifter.control(&operator, next_count)? && lifter.current.is_some() {
+            lifter.instruction(&operator)?;
             lifter.flow = next_count.unwrap_or(lifter.flow);
         }
-        (lifter.validator.op(offset, &operator)).map_err(|_| Reason::Unsupported)?;
+        (lifter.validator.op(offset, &operator)).map_err(unreadable)?;
         lifter.check_size()?;
+        previous = operator;
     }
     let mut graph = lifter.graph;
     counts::resolve(&mut graph, &lifter.unknown);
@@ -116,21 +137,42 @@ impl Lifter<'_> {
         is_small.then_some(()).ok_or(Reason::TooLarge)
     }
 
+    /// A length is only known where it is a constant.
+    fn charge(&mut self, previous: &Operator<'_>, operator: &Operator<'_>) {
+        let length = match (previous, Bulk::of(operator, self.validator.resources())) {
+            (Operator::I32Const { value }, Some(_)) => u64::from(*value as u32),
+            _ => 0,
+        };
+        let (flat, per_unit) = DefaultCosts.of(operator);
+        if self.current.is_some() {
+            self.graph.original_fuel += self.flow * (flat + per_unit * length) as f64;
+        }
+    }
+
     fn push(&mut self, op: Op) {
         if let Some(id) = self.current {
             let shape = op.as_call().and_then(|call| call.shape.as_deref());
             self.weight += 1 + shape.map_or(0, Shape::values);
-            self.graph.blocks[id].ops.push(op);
+            self.graph.blocks[id].insts.push(op.at(self.origin));
         }
     }
 
     fn add_block(&mut self, block: Block) -> Id {
-        self.weight += block.ops.len();
+        self.weight += block.insts.len();
         self.graph.add_block(block)
     }
 
     fn new_block(&mut self, count: f64) -> Id {
-        self.add_block(Block::new(Vec::new(), count))
+        self.add_block(Block::new(self.origin, [], count))
+    }
+
+    /// A block that stores its payload in `slots`, and takes the edge.
+    fn add_landing(&mut self, slots: &[Local], onward: Edge) -> Id {
+        let stores = slots.iter().rev().map(|&slot| Op::Set(slot));
+        let mut landing = Block::new(self.origin, stores, onward.count);
+        landing.payload = Vec::from_iter(slots.iter().map(|&at| self.graph.locals[at as usize]));
+        landing.jump_to(onward.target);
+        self.add_block(landing)
     }
 
     /// Goes on in a block, with the stack of the innermost frame loaded.
@@ -152,7 +194,8 @@ impl Lifter<'_> {
         }
         let known = &mut self.declared[index as usize];
         if *known == 0 {
-            let ty = self.validator.get_local_type(index).and_then(storable);
+            let ty = self.validator.get_local_type(index);
+            let ty = ty.and_then(|ty| self.dialect.local_type(ty));
             *known = self.graph.add_local(ty.ok_or(Reason::Unsupported)?) + 1;
         }
         Ok(*known - 1)
@@ -176,7 +219,22 @@ impl Lifter<'_> {
             return Err(Reason::TooLarge);
         }
         let depths = (skipped..height).rev();
-        storable_types(depths.map(|depth| self.validator.get_operand_type(depth).flatten()))
+        self.known_types(depths.map(|depth| self.validator.get_operand_type(depth).flatten()))
+    }
+
+    fn local_types(&self, types: &[wasmparser::ValType]) -> Result<Vec<ValType>, Reason> {
+        match types.len() {
+            0..=MAX_STACK => self.known_types(types.iter().copied().map(Some)),
+            _ => Err(Reason::TooLarge),
+        }
+    }
+
+    fn known_types(
+        &self,
+        types: impl Iterator<Item = Option<wasmparser::ValType>>,
+    ) -> Result<Vec<ValType>, Reason> {
+        let types = types.map(|ty| self.dialect.local_type(ty?));
+        types.collect::<Option<_>>().ok_or(Reason::Unsupported)
     }
 
     /// Empties the stack into locals.
@@ -195,19 +253,4 @@ impl Lifter<'_> {
     fn load(&mut self, from: usize) {
         (from..self.saved.len()).for_each(|depth| self.push(Op::Get(self.saved[depth])));
     }
-}
-
-/// A local needs a type that has a default, and that can be spelled without a type index.
-fn storable(ty: wasmparser::ValType) -> Option<ValType> {
-    let is_storable = ty.as_reference_type().is_none_or(|reference| {
-        reference.is_nullable() && matches!(reference.heap_type(), HeapType::Abstract { .. })
-    });
-    is_storable.then(|| ty.try_into().ok())?
-}
-
-fn storable_types(
-    types: impl IntoIterator<Item = Option<wasmparser::ValType>>,
-) -> Result<Vec<ValType>, Reason> {
-    let types = types.into_iter().map(|ty| ty.and_then(storable));
-    types.collect::<Option<_>>().ok_or(Reason::Unsupported)
 }

@@ -1,10 +1,12 @@
 //! Source frames from a source map, whose columns are offsets in the module.
 
+mod write;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::Deserialize;
-use wasmheat_wasm::CoreModule;
+use wasmheat_wasm::{CoreModule, FileOffset};
 
 use crate::frame::Frame;
 use crate::text;
@@ -37,7 +39,7 @@ pub(crate) struct SourceMap {
     mappings: Vec<Mapping>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Mapping {
     offset: u32,
     source: u32,
@@ -93,12 +95,7 @@ impl SourceMap {
 
     /// The source of the instruction at `offset` in `body`. Both count from the module's start.
     pub fn frame(&self, offset: usize, body: Range<usize>) -> Option<Frame> {
-        let position = (self.mappings).partition_point(|it| it.offset as usize <= offset);
-        let (before, after) = self.mappings.split_at(position);
-        // A function's prologue has no mapping. It takes the function's first, not the last of
-        // the function before.
-        let mapping = (before.last().into_iter().chain(after.first()))
-            .find(|it| body.contains(&(it.offset as usize)))?;
+        let mapping = self.mapping(offset, &body)?;
         let source = self.sources.get(mapping.source as usize)?.as_deref();
         let name = (self.names.get(mapping.name as usize)).and_then(Option::as_deref);
         Some(Frame {
@@ -108,6 +105,26 @@ impl SourceMap {
             column: mapping.column.saturating_add(1),
             ..Frame::default()
         })
+    }
+
+    fn mapping(&self, offset: usize, body: &Range<usize>) -> Option<&Mapping> {
+        let position = (self.mappings).partition_point(|it| it.offset as usize <= offset);
+        let (before, after) = self.mappings.split_at(position);
+        // A function's prologue has no mapping. It takes the function's first, not the last of
+        // the function before.
+        (before.last().into_iter().chain(after.first()))
+            .find(|it| body.contains(&(it.offset as usize)))
+    }
+
+    /// Where the mappings within a body of `module` start.
+    pub fn row_starts(&self, module: &CoreModule, body: &Range<usize>) -> Vec<FileOffset> {
+        let in_file = |it: &Mapping| module.range.start + it.offset as usize;
+        let first = self.mappings.partition_point(|it| in_file(it) < body.start);
+        let starts = self.mappings[first..].iter().map(in_file);
+        (starts
+            .take_while(|at| *at < body.end)
+            .map(|at| FileOffset(at as u32)))
+        .collect()
     }
 
     /// The text of the source that frames call `file`.
