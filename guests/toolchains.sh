@@ -73,18 +73,8 @@ need_go() {
   need_conda go go-nocgo=1.26
 }
 
-# kotlin_program SOURCE OUTPUT: a WASI command that uses GC.
-kotlin_program() {
-  local folder library options
-  need_conda kotlin kotlin=2.3.20 openjdk=21
-  folder=$(mktemp -d)
-  library=$(find "$tools/kotlin" -name kotlin-stdlib-wasm-wasi.klib)
-  options=(-Xwasm -Xwasm-target=wasm-wasi -libraries "$library" -ir-output-dir "$folder" -ir-output-name main -nowarn)
-  local -x PATH=$tools/kotlin/bin:$PATH CONDA_PREFIX=$tools/kotlin JAVA_HOME=$tools/kotlin/lib/jvm
-  kotlinc-js "${options[@]}" -Xir-produce-klib-file -opt-in=kotlin.wasm.unsafe.UnsafeWasmMemoryApi "$1"
-  kotlinc-js "${options[@]}" -Xir-produce-js -Xir-dce -Xwasm-use-new-exception-proposal -Xinclude="$folder/main.klib"
-  mv "$folder/main.wasm" "$2"
-  rm -r "$folder"
+need_dart() {
+  need_conda dart dart-sdk=3.12.1
 }
 
 # One with multi-memory, which Node 20 lacks.

@@ -1,5 +1,5 @@
 // Times modules in V8 for `wasmheat-bench pgo`, which passes a job as JSON and takes the medians.
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
 import process from "node:process";
 import { setFlagsFromString } from "node:v8";
 import { WASI } from "node:wasi";
@@ -28,12 +28,14 @@ const modules = files.map((file) => new WebAssembly.Module(readFileSync(file)));
 function time(module) {
   const stdout = openSync(output, "w");
   const wasi = new WASI({ version: "preview1", args, env, preopens, stdout, returnOnExit: true });
-  // Ruby imports functions of JavaScript, which it does not call here.
+  // Ruby and Dart import from JavaScript, and use none of that here.
   const stubs = new Proxy({}, { get: () => () => 0 });
   const imports = new Proxy({}, { get: (_, name) => (name === "wasi_snapshot_preview1" ? wasi.wasiImport : stubs) });
   const instance = new WebAssembly.Instance(module, imports);
   const before = process.hrtime.bigint();
-  const status = wasi.start(instance);
+  const { run } = instance.exports;
+  const status = typeof run === "function" ? 0 : wasi.start(instance);
+  if (typeof run === "function") writeSync(stdout, String(run(...args.slice(1).map(Number))));
   const elapsed = process.hrtime.bigint() - before;
   closeSync(stdout);
   if (status !== 0) throw new Error(`the program exited with ${status}`);

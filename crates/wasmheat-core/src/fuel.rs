@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
-use wasmheat_rewrite::probes::{Charge, DefaultCosts, ENTRY_FUEL, Layout, Measure};
+use wasmheat_rewrite::probes::{Charge, DefaultCosts, Layout, Measure};
 use wasmheat_symbols::Symbolizer;
 use wasmheat_wasm::{Binary, FileOffset};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Profile, Storage, Strategy};
-use wasmtime::{Cache, Config, Engine, Instance, Linker, Module, Store};
+use wasmtime::{Cache, Config, Engine, Instance, Linker, Module, Store, Val};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
@@ -116,8 +116,8 @@ pub const ALL: [Workload; 21] = [
     Workload::new(
         "esbuild",
         "esbuild.wasm",
-        "--minify --target=es2017 /documents/lodash.js",
-        "--minify --target=es2017 /documents/commander.js",
+        "--minify --target=es2017 /lodash.js",
+        "--minify --target=es2017 /commander.js",
     )
     .within(Group::Go),
     Workload::new(
@@ -242,15 +242,23 @@ impl Workload {
         let mut store = Store::new(module.engine(), wasi.build_p1());
         let mut linker = Linker::new(module.engine());
         wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |wasi| wasi)?;
-        // Ruby imports functions of JavaScript, which it does not call here.
+        // Ruby and Dart import from JavaScript, and use none of that here.
         linker.define_unknown_imports_as_default_values(&mut store, module)?;
         // Without metering this fails, and no fuel is reported.
         let is_metered = store.set_fuel(u64::MAX).is_ok();
         let instance = linker.instantiate(&mut store, module)?;
-        let start = instance.get_typed_func::<(), ()>(&mut store, "_start")?;
+        // A module that is no command has an export `run`, whose result stands for its output.
+        let (entry, values, mut results) = match instance.get_func(&mut store, "run") {
+            Some(run) => {
+                let values = arguments.split(' ').map(|word| Ok(Val::I32(word.parse()?)));
+                (Some(run), values.collect::<Result<_>>()?, vec![Val::I32(0)])
+            }
+            None => (instance.get_func(&mut store, "_start"), Vec::new(), Vec::new()),
+        };
+        let entry = entry.context("it has no entry")?;
 
         let before = thread_cpu();
-        let result = start.call(&mut store, ());
+        let result = entry.call(&mut store, &values, &mut results);
         let nanoseconds = thread_cpu() - before;
         if let Err(error) = result {
             let status = error.downcast_ref::<I32Exit>().map(|exit| exit.0);
@@ -263,7 +271,7 @@ impl Workload {
             } else {
                 0
             },
-            output: output.contents().into(),
+            output: [&output.contents(), format!("{results:?}").as_bytes()].concat(),
             store,
             instance,
         })
@@ -284,11 +292,13 @@ pub fn engine(adjust: impl FnOnce(&mut Config) -> &mut Config) -> Result<Engine>
 }
 
 /// What the programs see, and where it is.
-pub fn folders() -> [(&'static str, PathBuf); 4] {
+pub fn folders() -> [(&'static str, PathBuf); 5] {
     [
         ("/inputs", root().join("guests/pgo/inputs")),
         ("/scripts", root().join("guests/scripts")),
         ("/documents", cache().join("pgo")),
+        // esbuild reads each folder above its input.
+        ("/", cache().join("pgo")),
         ("/python", cache().join("cpython")),
     ]
 }

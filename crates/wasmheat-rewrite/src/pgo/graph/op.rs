@@ -308,15 +308,17 @@ impl Op {
         }
     }
 
-    /// The bits that may be set in its result, if that is an `i32` that cannot have all.
+    /// The bits that may be set in its result, if that is an integer that cannot have all.
     pub fn possible_bits(&self) -> Option<i64> {
         match self {
             Self::Eqz(_) => Some(1),
+            Self::Extend => Some(0xffff_ffff),
             Self::Binary(_, binary) => binary.negated().map(|_| 1),
             Self::Plain(plain) => match plain.bytes[0] {
-                // `i32.load8_u`, `i32.load16_u`, and the comparisons of floats.
-                0x2d => Some(0xff),
-                0x2f => Some(0xffff),
+                // The loads that extend with zeros, and the comparisons of floats.
+                0x2d | 0x31 => Some(0xff),
+                0x2f | 0x33 => Some(0xffff),
+                0x35 => Some(0xffff_ffff),
                 0x5b..=0x66 => Some(1),
                 _ => None,
             },

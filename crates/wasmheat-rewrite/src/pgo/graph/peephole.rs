@@ -83,7 +83,7 @@ fn shorter(ops: &[&Op]) -> Option<(usize, Vec<Op>)> {
         [.., test, Const(a), Binary(I32, Xor)] if is_boolean(test) && a.value == 1 => {
             (2, vec![Eqz(I32)])
         }
-        [.., value, Const(mask), Binary(I32, And)]
+        [.., value, Const(mask), Binary(_, And)]
             if value
                 .possible_bits()
                 .is_some_and(|bits| bits & !mask.value == 0) =>

@@ -132,24 +132,32 @@ impl Graph {
     /// Leads an edge past a short test whose outcome is known on it.
     fn skip_test(&mut self, source: Id, edge: usize, known: &Knowledge, loops: &Loops) {
         let Edge { target, count } = self.blocks[source].edges[edge];
-        let test = &self.blocks[target];
-        let is_header = loops.is_header.get(target).is_none_or(|&is| is);
-        if is_header || test.insts.len() > MAX_THREADED_OPS || test.may_throw() {
-            return;
-        }
-        let mut known = known.clone();
-        test.ops().for_each(|op| _ = known.step(op));
-        let Some(outcome) = known.decide(test) else {
-            return;
+        let (mut known, mut copy, mut passed) = (known.clone(), Block::empty(count), Vec::new());
+        // Blocks that only move a result may lie before the test.
+        let mut id = target;
+        let outcome = loop {
+            let test = &self.blocks[id];
+            let is_header = loops.is_header.get(id).is_none_or(|&is| is);
+            let is_long = copy.insts.len() + test.insts.len() + passed.len() > MAX_THREADED_OPS;
+            if is_header || is_long || test.is_landing() || test.may_throw() {
+                return;
+            }
+            test.ops().for_each(|op| _ = known.step(op));
+            copy.insts.extend(test.insts.iter().cloned());
+            match known.decide(test) {
+                Some(outcome) => break outcome,
+                None if test.exit == Exit::Jump => passed.push((id, 0)),
+                None => return,
+            }
+            id = test.edges[0].target;
         };
-        let mut copy = Block {
-            count,
-            ..test.clone()
-        };
+        (copy.exit_origin, copy.edges) = (self.blocks[id].exit_origin, self.blocks[id].edges.clone());
         copy.decide(outcome);
-        let test = &mut self.blocks[target];
-        test.count = (test.count - count).max(0.0);
-        test.edges[outcome].count = (test.edges[outcome].count - count).max(0.0);
+        for (id, edge) in passed.into_iter().chain([(id, outcome)]) {
+            let block = &mut self.blocks[id];
+            block.count = (block.count - count).max(0.0);
+            block.edges[edge].count = (block.edges[edge].count - count).max(0.0);
+        }
         self.blocks[source].edges[edge] = self.add_edge_to(copy);
     }
 }

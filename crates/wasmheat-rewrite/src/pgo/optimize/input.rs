@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::results::KnownResults;
 use super::tables::Tables;
 use super::thread::thread;
 use super::{Optimizer, Pass, Reason};
@@ -25,6 +26,8 @@ pub(super) struct Input<'a> {
     pub graphs: BTreeMap<u32, Result<Arc<Graph>, Reason>>,
     /// The others that have jumps to thread, with that done. Their graphs would take far more memory.
     pub cold: BTreeMap<u32, Arc<Emitted>>,
+    /// Only worked out for a module that has functions to thread.
+    pub known_results: KnownResults,
     profile: &'a Profile,
 }
 
@@ -49,6 +52,7 @@ impl<'a> Input<'a> {
             sites: sites.collect(),
             graphs: BTreeMap::new(),
             cold: BTreeMap::new(),
+            known_results: KnownResults::default(),
             options,
             module,
             profile,
@@ -58,10 +62,14 @@ impl<'a> Input<'a> {
             .filter(|&index| input.highest_count(index).is_some())
             .map(|index| (index, input.lift(index).map(Arc::new)))
             .collect();
+        if !options.runs(Pass::Thread) || findings.functions_with_switches.is_empty() {
+            return Ok(input);
+        }
+        input.known_results = KnownResults::of(module, |index| input.lift(index).ok());
         input.cold = (findings.functions_with_switches.par_iter())
-            .filter(|index| options.runs(Pass::Thread) && !input.graphs.contains_key(index))
+            .filter(|index| !input.graphs.contains_key(index))
             .filter_map(|&index| {
-                let mut graph = thread(&input.lift(index).ok()?, &|_| false)?.graph;
+                let mut graph = thread(&input.lift(index).ok()?, &input.known_results, &|_| false)?.graph;
                 graph.clean_up();
                 let emitted = options.write(graph, findings.has_legacy_exceptions);
                 Some((index, Arc::new(emitted)))

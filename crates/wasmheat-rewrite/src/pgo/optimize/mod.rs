@@ -13,6 +13,7 @@ mod options;
 mod peel;
 mod program;
 mod report;
+mod results;
 mod search;
 mod specialize;
 mod tables;

@@ -13,6 +13,7 @@
 
 use super::Action;
 use super::program::Program;
+use super::results::KnownResults;
 use crate::pgo::graph::{
     Block, Edge, Exit, Graph, Id, Local, Loops, MAX_BLOCKS, MAX_LOOP_DEPTH, Op, Width, case_of,
 };
@@ -33,17 +34,7 @@ struct Jump {
 
 impl Program<'_, '_> {
     pub(super) fn thread(&mut self) {
-        let options = self.input.options;
-        for (index, (growth, threaded)) in self.transform(|graph| {
-            let mut threaded = thread(graph, &|count| options.is_hot(count))?;
-            options.tidy(&mut threaded.graph);
-            Some((threaded.graph.size() as f64 - graph.size() as f64, threaded))
-        }) {
-            if self.budget.spend(growth, 1.0).is_ok() {
-                self.note_function(index, threaded.jumps, Action::Threaded);
-                self.replace(index, threaded.graph);
-            }
-        }
+        // These come first, as the bytes that they save can pay for the others.
         for (&index, emitted) in &self.input.cold {
             let original = self.input.module.function(index).map(|it| it.range().len());
             let growth = emitted.body.bytes.len() as f64 - original.unwrap_or(0) as f64;
@@ -52,11 +43,26 @@ impl Program<'_, '_> {
                 self.bodies.insert(index, emitted.clone());
             }
         }
+        let (options, known_results) = (self.input.options, &self.input.known_results);
+        for (index, (growth, threaded)) in self.transform(|graph| {
+            let threaded = thread(graph, known_results, &|count| options.is_hot(count));
+            let mut threaded = threaded.or_else(|| {
+                let mut graph = options.is_hot(graph.entries()).then(|| graph.clone())?;
+                (known_results.apply(&mut graph)).then_some(Threaded { graph, jumps: 0.0 })
+            })?;
+            options.tidy(&mut threaded.graph);
+            Some((threaded.graph.size() as f64 - graph.size() as f64, threaded))
+        }) {
+            if self.budget.spend(growth, 1.0).is_ok() {
+                self.note_function(index, threaded.jumps, Action::Threaded);
+                self.replace(index, threaded.graph);
+            }
+        }
     }
 }
 
 /// `None` unless the function has a switch to which only such jumps lead back.
-pub(super) fn thread(graph: &Graph, is_hot: &dyn Fn(f64) -> bool) -> Option<Threaded> {
+pub(super) fn thread(graph: &Graph, known_results: &KnownResults, is_hot: &dyn Fn(f64) -> bool) -> Option<Threaded> {
     let has_switch = (0..graph.blocks.len()).any(|id| state_of(graph, id).is_some());
     if !has_switch || !graph.blocks.iter().all(Block::has_plain_edges) {
         return None;
@@ -77,13 +83,17 @@ pub(super) fn thread(graph: &Graph, is_hot: &dyn Fn(f64) -> bool) -> Option<Thre
         graph.blocks[source].edges[edge].target = graph.blocks[switch].edges[case].target;
         total += count;
     }
-    if (state as usize) < graph.parameters {
-        let table = test_for_start(&mut graph, switch, state);
-        let loops = Loops::within(&graph, MAX_LOOP_DEPTH)?;
-        copy_for_resuming(&mut graph, table, &loops, is_hot);
-    } else {
-        // The first state is mostly a constant too, which does away with the switch.
+    let is_resumable = (state as usize) < graph.parameters;
+    if is_resumable {
+        test_for_start(&mut graph, switch, state);
+    }
+    // Unless it is a parameter, the first state is mostly a constant too, and the switch goes.
+    if known_results.apply(&mut graph) || !is_resumable {
         graph.propagate_values();
+    }
+    if let (true, &[_, resume]) = (is_resumable, graph.blocks[switch].edges.as_slice()) {
+        let loops = Loops::within(&graph, MAX_LOOP_DEPTH)?;
+        copy_for_resuming(&mut graph, resume.target, &loops, is_hot);
     }
     graph.clean_up();
     graph.make_reducible(&Loops::within(&graph, MAX_LOOP_DEPTH)?);
@@ -127,13 +137,13 @@ fn jumps_to(graph: &Graph, loops: &Loops, switch: Id, state: Local) -> Option<Ve
     Some(jumps)
 }
 
-/// Lets a call from the start pass the switch by. Returns the block that now has the switch.
+/// Lets a call from the start pass the switch by.
 ///
 /// The start comes first among the edges, so each loop keeps the header that a call meets first.
-fn test_for_start(graph: &mut Graph, switch: Id, state: Local) -> Id {
+fn test_for_start(graph: &mut Graph, switch: Id, state: Local) {
     let mut table = graph.blocks[switch].clone();
     let Exit::Switch(cases) = &table.exit else {
-        return switch;
+        return;
     };
     let first = &mut table.edges[case_of(cases, 0)];
     let start = *first;
@@ -144,26 +154,19 @@ fn test_for_start(graph: &mut Graph, switch: Id, state: Local) -> Id {
     let ops = [Op::Get(state), Op::Eqz(Width::I32)];
     graph.blocks[switch] = Block::new(origin, ops, graph.blocks[switch].count);
     graph.blocks[switch].branch_to(start, resume);
-    resume.target
 }
 
-/// Gives the switch its own copy of the code before and among hot blocks, up to the next loop header.
+/// Gives the switch its own copy of the code in and before hot loops, up to the next loop header.
 ///
-/// The hot blocks then have no edge from the switch, so an engine can keep values in registers from
-/// one to the next, and the innermost loops need no gate.
+/// The blocks of those loops then have no edge from the switch, so an engine can keep values in
+/// registers from one to the next, and the innermost loops need no gate.
 fn copy_for_resuming(graph: &mut Graph, table: Id, loops: &Loops, is_hot: &dyn Fn(f64) -> bool) {
-    let mode = std::env::var("X_COPY").unwrap_or_default();
-    if mode == "none" {
-        return;
-    }
     let mut is_copied = vec![false; graph.blocks.len()];
     for &id in loops.order.iter().rev() {
         let mut around = loops.around(id).map(|header| graph.blocks[header].count);
         let leads_to_copy = graph.blocks[id].successors().any(|next| is_copied[next]);
         is_copied[id] = !loops.is_header[id]
-            && (leads_to_copy
-                || (mode != "loops" && is_hot(graph.blocks[id].count))
-                || around.next().is_some_and(is_hot));
+            && (leads_to_copy || around.next().is_some_and(is_hot));
     }
     let is_reached = graph.reach([table], |_, edge| is_copied[edge.target]);
     let (mut copies, first_copy) = (Vec::from_iter(0..graph.blocks.len()), graph.blocks.len());
