@@ -26,7 +26,7 @@ pub(super) struct Findings {
     calls: Vec<usize>,
     tail_calls: Vec<usize>,
     pub changed_tables: BTreeSet<u32>,
-    /// Those that have a `br_table` as the first thing in a loop, after reading a local.
+    /// Those whose first branch is a `br_table` in a loop.
     pub functions_with_switches: Vec<u32>,
     pub has_legacy_exceptions: bool,
 }
@@ -81,23 +81,16 @@ impl<'a> Survey<'a> {
 }
 
 fn scan(function: u32, body: &mut Body<'_>) -> wasmparser::Result<Findings> {
-    /// A `local.get` takes no more.
-    const MAX_INDEX_BYTES: usize = 6;
-    let mut findings = Findings::default();
-    // The end of the last `loop`, and of the `block`s that follow it at once.
-    let mut loop_start = None;
+    let (mut findings, mut is_in_loop, mut has_branched) = (Findings::default(), false, false);
     while !body.operators.eof() {
         let (operator, offset) = body.operators.read_with_offset()?;
         body.validator.op(offset, &operator)?;
-        let end = body.operators.original_position();
         match operator {
-            Operator::Loop { .. } => loop_start = Some(end),
-            Operator::Block { .. } if loop_start == Some(offset) => loop_start = Some(end),
-            Operator::BrTable { .. }
-                if loop_start.is_some_and(|start| offset - start <= MAX_INDEX_BYTES) =>
-            {
+            Operator::Loop { .. } => is_in_loop = true,
+            Operator::BrTable { .. } if is_in_loop && !has_branched => {
                 findings.functions_with_switches = vec![function];
             }
+            Operator::If { .. } | Operator::BrIf { .. } => has_branched = true,
             Operator::Try { .. } => findings.has_legacy_exceptions = true,
             Operator::CallIndirect { .. } => findings.calls.push(offset),
             Operator::ReturnCallIndirect { .. } => findings.tail_calls.push(offset),

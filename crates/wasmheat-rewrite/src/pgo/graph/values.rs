@@ -1,11 +1,10 @@
-//! Following constants and copies through locals and globals, and deciding the branches that
-//! depend on them.
+//! Following constants and copies through locals, and deciding the branches that depend on them.
 //!
 //! An engine folds arithmetic by itself. What it does not see is that a path which has just set a
 //! result decides the test after the join, as is usual after an inlined call.
 
 use super::{
-    Block, Call, Constant, ENTRY, Edge, Effect, Exit, Graph, Id, Liveness, Local, Loops, Op, Width,
+    Block, Call, Constant, ENTRY, Edge, Exit, Graph, Id, Liveness, Local, Loops, Op, Width,
     case_of,
 };
 
@@ -22,15 +21,9 @@ pub(in crate::pgo) enum Value {
     Copy(Local),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Local(Local),
-    Global(u32),
-}
-
 #[derive(Clone, Default)]
 struct Knowledge {
-    facts: Vec<(Place, Value)>,
+    facts: Vec<(Local, Value)>,
     /// The top of the stack.
     stack: Vec<Option<Value>>,
 }
@@ -47,10 +40,8 @@ impl Graph {
             let block = &mut self.blocks[id];
             for op in block.insts.iter_mut().map(|inst| &mut inst.op) {
                 match (known.step(op), &op) {
-                    (Some(Value::Copy(local)), Op::Get(_) | Op::GlobalGet(_)) => {
-                        *op = Op::Get(local);
-                    }
-                    (Some(Value::Constant(constant)), Op::Get(_) | Op::GlobalGet(_))
+                    (Some(Value::Copy(local)), Op::Get(_)) => *op = Op::Get(local),
+                    (Some(Value::Constant(constant)), Op::Get(_))
                         if SHORT_CONSTANTS.contains(&constant.value) =>
                     {
                         *op = Op::Const(constant);
@@ -110,10 +101,7 @@ impl Graph {
                     let before = starts[target].as_ref().map(|start| start.facts.len());
                     let start = starts[target].get_or_insert_with(|| {
                         let mut facts = facts.to_vec();
-                        facts.retain(|&(place, _)| match place {
-                            Place::Local(local) => liveness.at_start(target).contains(local),
-                            Place::Global(_) => true,
-                        });
+                        facts.retain(|&(local, _)| liveness.at_start(target).contains(local));
                         Knowledge {
                             facts,
                             stack: Vec::new(),
@@ -166,20 +154,13 @@ impl Knowledge {
     /// Returns what is known of the value that the instruction pushes.
     fn step(&mut self, op: &Op) -> Option<Value> {
         let value = match *op {
-            Op::Get(local) => (self.fact(Place::Local(local))).or(Some(Value::Copy(local))),
-            Op::Set(local) | Op::Tee(local) => Some(self.assign(local)),
-            Op::GlobalGet(global) => self.fact(Place::Global(global)),
-            // Two imported globals may be one.
-            Op::GlobalSet(global, _) => {
-                self.forget_globals();
-                self.learn(Place::Global(global), self.operand(0));
-                None
+            Op::Get(local) => {
+                let fact = self.facts.iter().find(|&&(known, _)| known == local);
+                Some(fact.map_or(Value::Copy(local), |&(_, value)| value))
             }
+            Op::Set(local) | Op::Tee(local) => Some(self.assign(local)),
             _ => self.fold(op).map(Value::Constant),
         };
-        if op.effect() == Effect::Throws {
-            self.forget_globals();
-        }
         let (pops, pushes) = op.arity();
         self.stack
             .truncate(self.stack.len().saturating_sub(pops as usize));
@@ -190,30 +171,17 @@ impl Knowledge {
         value
     }
 
-    fn fact(&self, place: Place) -> Option<Value> {
-        let fact = self.facts.iter().find(|&&(known, _)| known == place);
-        fact.map(|&(_, value)| value)
-    }
-
-    fn learn(&mut self, place: Place, value: Option<Value>) {
-        if self.facts.len() == MAX_FACTS {
-            self.facts.remove(0);
-        }
-        self.facts.extend(value.map(|value| (place, value)));
-    }
-
-    fn forget_globals(&mut self) {
-        (self.facts).retain(|(place, _)| matches!(place, Place::Local(_)));
-    }
-
     fn assign(&mut self, local: Local) -> Value {
         let (value, old) = (self.operand(0), Value::Copy(local));
         if value == Some(old) {
             return old;
         }
-        (self.facts).retain(|&(place, value)| place != Place::Local(local) && value != old);
+        (self.facts).retain(|&(known, value)| known != local && value != old);
         (self.stack.iter_mut()).for_each(|entry| *entry = entry.filter(|&value| value != old));
-        self.learn(Place::Local(local), value);
+        if self.facts.len() == MAX_FACTS {
+            self.facts.remove(0);
+        }
+        self.facts.extend(value.map(|value| (local, value)));
         value.unwrap_or(old)
     }
 

@@ -15,7 +15,7 @@ use super::Action;
 use super::program::Program;
 use super::results::KnownResults;
 use crate::pgo::graph::{
-    Block, Edge, Exit, Graph, Id, Local, Loops, MAX_BLOCKS, MAX_LOOP_DEPTH, Op, Width, case_of,
+    Block, ENTRY, Edge, Exit, Graph, Id, Inst, Local, Loops, MAX_BLOCKS, MAX_LOOP_DEPTH, Op, Width, case_of,
 };
 
 /// A function whose jumps have been threaded.
@@ -61,19 +61,17 @@ impl Program<'_, '_> {
     }
 }
 
-/// `None` unless the function has a switch to which only such jumps lead back.
-pub(super) fn thread(graph: &Graph, known_results: &KnownResults, is_hot: &dyn Fn(f64) -> bool) -> Option<Threaded> {
-    let has_switch = (0..graph.blocks.len()).any(|id| state_of(graph, id).is_some());
-    if !has_switch || !graph.blocks.iter().all(Block::has_plain_edges) {
+/// `None` unless the function starts with a switch to which only such jumps lead back.
+pub(super) fn thread(
+    graph: &Graph,
+    known_results: &KnownResults,
+    is_hot: &dyn Fn(f64) -> bool,
+) -> Option<Threaded> {
+    let (switch, state) = first_switch(graph)?;
+    let jumps = jumps_to(graph, switch, state)?;
+    if jumps.is_empty() || !graph.blocks.iter().all(Block::has_plain_edges) {
         return None;
     }
-    let loops = Loops::of(graph);
-    let headers = loops.order.iter().filter(|&&id| loops.is_header[id]);
-    let (switch, state, jumps) = headers.take(MAX_LOOP_DEPTH).find_map(|&id| {
-        let state = state_of(graph, id)?;
-        Some((id, state, jumps_to(graph, &loops, id, state)?))
-    })?;
-
     let (mut graph, mut total) = (graph.clone(), 0.0);
     for Jump { source, edge, case } in jumps {
         let count = graph.blocks[source].edges[edge].count;
@@ -83,18 +81,12 @@ pub(super) fn thread(graph: &Graph, known_results: &KnownResults, is_hot: &dyn F
         graph.blocks[source].edges[edge].target = graph.blocks[switch].edges[case].target;
         total += count;
     }
-    let is_resumable = (state as usize) < graph.parameters;
-    if is_resumable {
-        test_for_start(&mut graph, switch, state);
-    }
-    // Unless it is a parameter, the first state is mostly a constant too, and the switch goes.
-    if known_results.apply(&mut graph) || !is_resumable {
+    let table = test_for_start(&mut graph, switch, state)?;
+    if known_results.apply(&mut graph) {
         graph.propagate_values();
     }
-    if let (true, &[_, resume]) = (is_resumable, graph.blocks[switch].edges.as_slice()) {
-        let loops = Loops::within(&graph, MAX_LOOP_DEPTH)?;
-        copy_for_resuming(&mut graph, resume.target, &loops, is_hot);
-    }
+    let loops = Loops::within(&graph, MAX_LOOP_DEPTH)?;
+    copy_for_resuming(&mut graph, table, &loops, is_hot);
     graph.clean_up();
     graph.make_reducible(&Loops::within(&graph, MAX_LOOP_DEPTH)?);
     (graph.blocks.len() <= MAX_BLOCKS).then_some(Threaded {
@@ -103,27 +95,29 @@ pub(super) fn thread(graph: &Graph, known_results: &KnownResults, is_hot: &dyn F
     })
 }
 
-/// The local on which a block switches, if it does nothing else.
-fn state_of(graph: &Graph, id: Id) -> Option<Local> {
-    let block = &graph.blocks[id];
-    match (&block.exit, block.insts.as_slice()) {
-        (Exit::Switch(_), [only]) if let Op::Get(local) = only.op => Some(local),
-        _ => None,
-    }
+/// The block after the entry, if it only switches on a parameter, and that parameter.
+///
+/// LLVM writes such a switch too, further in, for a loop with several entries. Threading that only
+/// leads to a gate in its place.
+fn first_switch(graph: &Graph) -> Option<(Id, Local)> {
+    let entry = &graph.blocks[ENTRY];
+    let id = entry.edges.first().filter(|_| entry.exit == Exit::Jump)?.target;
+    let ([Inst { op: Op::Get(state), .. }], Exit::Switch(_)) =
+        (graph.blocks[id].insts.as_slice(), &graph.blocks[id].exit)
+    else {
+        return None;
+    };
+    let is_given = entry.ops().all(|op| op.written_local() != Some(*state));
+    (is_given && (*state as usize) < graph.parameters).then_some((id, *state))
 }
 
 /// `None` unless each back edge has just set `state` to a constant.
-fn jumps_to(graph: &Graph, loops: &Loops, switch: Id, state: Local) -> Option<Vec<Jump>> {
+fn jumps_to(graph: &Graph, switch: Id, state: Local) -> Option<Vec<Jump>> {
     let Exit::Switch(cases) = &graph.blocks[switch].exit else {
         return None;
     };
     let mut jumps = Vec::new();
-    for &source in loops
-        .order
-        .iter()
-        .filter(|&&it| loops.is_back_edge(it, switch))
-    {
-        let block = &graph.blocks[source];
+    for (source, block) in graph.blocks.iter().enumerate().filter(|&(id, _)| id != ENTRY) {
         for edge in (0..block.edges.len()).filter(|&edge| block.edges[edge].target == switch) {
             let mut earlier = block.ops().rev();
             earlier.find(|op| op.written_local() == Some(state))?;
@@ -131,19 +125,20 @@ fn jumps_to(graph: &Graph, loops: &Loops, switch: Id, state: Local) -> Option<Ve
                 return None;
             };
             let case = case_of(cases, index.unsigned());
-            jumps.push(Jump { source, edge, case });
+            let is_endless = graph.blocks[switch].edges[case].target == switch;
+            jumps.push((!is_endless).then_some(Jump { source, edge, case })?);
         }
     }
     Some(jumps)
 }
 
-/// Lets a call from the start pass the switch by.
+/// Lets a call from the start pass the switch by. Returns the block that now has the switch.
 ///
 /// The start comes first among the edges, so each loop keeps the header that a call meets first.
-fn test_for_start(graph: &mut Graph, switch: Id, state: Local) {
+fn test_for_start(graph: &mut Graph, switch: Id, state: Local) -> Option<Id> {
     let mut table = graph.blocks[switch].clone();
     let Exit::Switch(cases) = &table.exit else {
-        return;
+        return None;
     };
     let first = &mut table.edges[case_of(cases, 0)];
     let start = *first;
@@ -154,6 +149,7 @@ fn test_for_start(graph: &mut Graph, switch: Id, state: Local) {
     let ops = [Op::Get(state), Op::Eqz(Width::I32)];
     graph.blocks[switch] = Block::new(origin, ops, graph.blocks[switch].count);
     graph.blocks[switch].branch_to(start, resume);
+    Some(resume.target)
 }
 
 /// Gives the switch its own copy of the code in and before hot loops, up to the next loop header.
