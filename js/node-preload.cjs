@@ -204,7 +204,7 @@ function start() {
   };
 }
 
-/** @type {Set<Worker>} */
+/** @type {Set<import("node:worker_threads").Worker>} */
 const workers = new Set();
 const channel = new BroadcastChannel(__dirname);
 
@@ -212,7 +212,7 @@ const channel = new BroadcastChannel(__dirname);
  * A worker that is ended from outside runs no more code, so it is asked for its results first. One
  * that is busy cannot answer, and its file says that it is open for good.
  *
- * @param {Worker[]} ending
+ * @param {import("node:worker_threads").Worker[]} ending
  */
 function collectFrom(ending) {
   const ids = ending.map((worker) => worker.threadId).filter((thread) => thread > 0);
