@@ -233,12 +233,20 @@ impl<'a> ModuleEditor<'a> {
 
     /// The bytes of the code section's content.
     pub fn code_size(&self) -> usize {
+        if self.keeps_code() {
+            return self.module.code.len();
+        }
         let sizes = self.bodies.iter().enumerate().map(|(at, body)| match body {
             Some(body) => body.bytes.len(),
             None => self.module.functions[at].range().len(),
         });
         unsigned_size(self.bodies.len())
             + sizes.map(|size| unsigned_size(size) + size).sum::<usize>()
+    }
+
+    /// If only hints are added, even the padding of the bodies' sizes stays, so that nothing moves.
+    fn keeps_code(&self) -> bool {
+        self.bodies.iter().all(Option::is_none)
     }
 
     /// Writes it with no custom sections but names and branch hints.
@@ -360,6 +368,9 @@ impl<'a> ModuleEditor<'a> {
             out.push_custom(BRANCH_HINTS, hints);
         }
 
+        if self.keeps_code() && !self.hints.is_empty() {
+            return out.push_section(SectionId::Code, &module.file[module.code.clone()]);
+        }
         let section = out.open(SectionId::Code);
         out.push_encoded(self.bodies.len());
         for (position, body) in self.bodies.drain(..).enumerate() {

@@ -23,6 +23,7 @@ pub struct Carried {
     pub sections: Vec<(&'static str, Vec<u8>)>,
     /// There if the original has one.
     pub source_map: Option<NewSourceMap>,
+    has_old_dwarf: bool,
 }
 
 /// A source map for the new code.
@@ -39,11 +40,10 @@ type Rows = Vec<(FileOffset, Rc<[Site]>)>;
 impl Carried {
     /// Whether it takes the place of the original's custom section of this name.
     pub fn replaces(&self, section: &str) -> bool {
-        let is_written = |wanted: &str| self.sections.iter().any(|(name, _)| *name == wanted);
         match section {
             "sourceMappingURL" => self.source_map.is_some(),
-            _ if section.starts_with(".debug_") => is_written(".debug_info"),
-            _ => is_written(section),
+            _ if section.starts_with(".debug_") => self.has_old_dwarf,
+            _ => self.sections.iter().any(|(name, _)| *name == section),
         }
     }
 }
@@ -82,7 +82,7 @@ impl Symbolizer {
             // The note of where long lines were broken stays, so the lines must stay broken.
             let line_breaks = std::mem::take(&mut self.line_breaks);
             match self.write_dwarf(module, new, origins, is_whole) {
-                Ok(sections) => carried.sections = sections,
+                Ok(sections) => (carried.sections, carried.has_old_dwarf) = (sections, is_whole),
                 Err(cause) => self.warnings.note_broken("DWARF", &cause.to_string()),
             }
             self.line_breaks = line_breaks;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Profile, Storage, Strategy};
-use wasmtime::{Cache, Config, Engine, Instance, Linker, Module, Store, Val};
+use wasmtime::{Cache, Config, Engine, ExternRef, Global, Instance, Linker, Module, Store, Val};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
@@ -243,6 +243,18 @@ impl Workload {
         let mut linker = Linker::new(module.engine());
         wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |wasi| wasi)?;
         // Ruby and Dart import from JavaScript, and use none of that here.
+        for import in module.imports() {
+            if let Some(ty) = import.ty().global() {
+                let text = Val::from(ExternRef::new(&mut store, ())?);
+                let global = Global::new(&mut store, ty.clone(), text)?;
+                (linker.allow_shadowing(true)).define(
+                    &store,
+                    import.module(),
+                    import.name(),
+                    global,
+                )?;
+            }
+        }
         linker.define_unknown_imports_as_default_values(&mut store, module)?;
         // Without metering this fails, and no fuel is reported.
         let is_metered = store.set_fuel(u64::MAX).is_ok();
@@ -253,7 +265,11 @@ impl Workload {
                 let values = arguments.split(' ').map(|word| Ok(Val::I32(word.parse()?)));
                 (Some(run), values.collect::<Result<_>>()?, vec![Val::I32(0)])
             }
-            None => (instance.get_func(&mut store, "_start"), Vec::new(), Vec::new()),
+            None => (
+                instance.get_func(&mut store, "_start"),
+                Vec::new(),
+                Vec::new(),
+            ),
         };
         let entry = entry.context("it has no entry")?;
 

@@ -41,8 +41,9 @@ impl Report {
             *count = count.saturating_add(decision.count);
         }
         let mut merged: Vec<_> = merged.into_values().collect();
-        // Layout is the least of the changes, and would crowd out the others.
-        merged.sort_by_key(|&(count, it)| (it.action == Action::LaidOut, Reverse(count)));
+        // These are the least of the changes, and would crowd out the others.
+        let is_minor = |action| matches!(action, Action::LaidOut | Action::Hinted);
+        merged.sort_by_key(|&(count, it)| (is_minor(it.action), Reverse(count)));
         let (passed_over, changes): (Vec<_>, Vec<_>) = (merged.into_iter())
             .partition(|(_, decision)| matches!(decision.action, Action::PassedOver(_)));
 
@@ -191,6 +192,7 @@ fn verb(action: Action) -> &'static str {
         Action::Threaded => "threaded",
         Action::Specialized => "specialized",
         Action::Expanded => "expanded",
+        Action::Hinted => "hinted",
         _ => "changed",
     }
 }

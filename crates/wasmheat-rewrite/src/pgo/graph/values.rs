@@ -4,8 +4,7 @@
 //! result decides the test after the join, as is usual after an inlined call.
 
 use super::{
-    Block, Call, Constant, ENTRY, Edge, Exit, Graph, Id, Liveness, Local, Loops, Op, Width,
-    case_of,
+    Block, Call, Constant, ENTRY, Edge, Exit, Graph, Id, Liveness, Local, Loops, Op, Width, case_of,
 };
 
 const MAX_FACTS: usize = 64;
@@ -139,7 +138,8 @@ impl Graph {
             }
             id = test.edges[0].target;
         };
-        (copy.exit_origin, copy.edges) = (self.blocks[id].exit_origin, self.blocks[id].edges.clone());
+        (copy.exit_origin, copy.edges) =
+            (self.blocks[id].exit_origin, self.blocks[id].edges.clone());
         copy.decide(outcome);
         for (id, edge) in passed.into_iter().chain([(id, outcome)]) {
             let block = &mut self.blocks[id];

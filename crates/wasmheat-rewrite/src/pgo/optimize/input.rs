@@ -69,7 +69,8 @@ impl<'a> Input<'a> {
         input.cold = (findings.functions_with_switches.par_iter())
             .filter(|index| !input.graphs.contains_key(index))
             .filter_map(|&index| {
-                let mut graph = thread(&input.lift(index).ok()?, &input.known_results, &|_| false)?.graph;
+                let mut graph =
+                    thread(&input.lift(index).ok()?, &input.known_results, &|_| false)?.graph;
                 graph.clean_up();
                 let emitted = options.write(graph, findings.has_legacy_exceptions);
                 Some((index, Arc::new(emitted)))

@@ -27,6 +27,7 @@ pub use self::options::{Objective, Optimizer, Pass};
 pub use self::report::{Action, Decision, Optimized, Reason};
 use super::survey::Survey;
 use super::{Error, Instrumentation, Profile};
+use crate::edit::output::Output;
 
 impl Optimizer {
     /// The bytes of [`Self::optimize_with_report`].
@@ -58,10 +59,17 @@ impl Optimizer {
             let program = search::within_size(&input, fuel);
             fuel = program.budget.fuel;
             program.add_to(&mut report);
-            match program.bodies.is_empty() {
-                true => out.push(&wasm[module.range.clone()]),
-                false => debug_info.write_module(program, out, &mut report)?,
+            if !program.bodies.is_empty() {
+                return debug_info.write_module(program, out, &mut report);
             }
+            if !program.decisions.iter().any(|(_, it)| it.is_change()) {
+                out.push(&wasm[module.range.clone()]);
+                return Ok(());
+            }
+            // No instruction has moved, so all that describes the code still holds.
+            let mut unmoved = Output::default();
+            (program.editor).write(&mut unmoved, |_, data| Some(data.into()))?;
+            out.push(unmoved.finish().bytes);
             Ok(())
         })?;
         if !report.decisions.iter().any(Decision::is_change) {

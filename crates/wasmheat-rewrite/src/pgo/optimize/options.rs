@@ -25,7 +25,7 @@ pub enum Pass {
     /// Orders the blocks of changed functions by their counts. For fuel, it does so in every hot
     /// function.
     Layout,
-    /// Adds branch hints to the hot functions of a changed module.
+    /// Adds branch hints to every hot function.
     Hints,
     /// Turns the jumps of a state machine, such as every Go function is, into plain branches. It
     /// needs no counts.

@@ -80,10 +80,7 @@ impl<'i, 'a> Program<'i, 'a> {
     pub fn add_to(&self, report: &mut Optimized) {
         let (module, old_fuel) = (self.input.module, self.input.fuel());
         report.old_code_size += module.code.len();
-        report.new_code_size += match self.bodies.is_empty() {
-            true => module.code.len(),
-            false => self.editor.code_size(),
-        };
+        report.new_code_size += self.editor.code_size();
         if old_fuel > 0.0 {
             let add = |sum: &mut u64, fuel: f64| *sum = sum.saturating_add(fuel.round() as u64);
             add(&mut report.old_fuel, old_fuel);

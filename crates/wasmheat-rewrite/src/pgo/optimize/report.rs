@@ -69,6 +69,8 @@ pub enum Action {
     Specialized,
     /// A short `memory.copy` or `memory.fill` is done with loads and stores.
     Expanded,
+    /// The function's code is as it was, and has branch hints.
+    Hinted,
 }
 
 /// Why a hot place was left as it is.

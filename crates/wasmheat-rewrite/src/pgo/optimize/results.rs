@@ -80,7 +80,10 @@ fn only_result(graph: &Graph) -> Option<Constant> {
     if graph.calls().any(|call| call.is_tail) {
         return None;
     }
-    let returns = graph.blocks.iter().filter(|block| block.exit == Exit::Return);
+    let returns = graph
+        .blocks
+        .iter()
+        .filter(|block| block.exit == Exit::Return);
     let mut results = returns.map(|block| match block.ops().next_back() {
         Some(&Op::Const(constant)) => Some(constant),
         _ => None,

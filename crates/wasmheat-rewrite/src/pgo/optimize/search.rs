@@ -22,7 +22,7 @@ pub(super) fn within_size<'i, 'a>(input: &'i Input<'a>, fuel: Option<u32>) -> Pr
     for _ in 1..ATTEMPTS {
         let program = Program::new(input, Budget::new(bytes, fuel)).run();
         let excess = program.editor.code_size() as f64 - old_size - allowance;
-        if excess <= 0.0 || program.bodies.is_empty() {
+        if excess <= 0.0 {
             return program;
         }
         bytes = (bytes.min(program.budget.spent()) * 0.97 - excess).max(bytes / 4.0);

@@ -15,7 +15,8 @@ use super::Action;
 use super::program::Program;
 use super::results::KnownResults;
 use crate::pgo::graph::{
-    Block, ENTRY, Edge, Exit, Graph, Id, Inst, Local, Loops, MAX_BLOCKS, MAX_LOOP_DEPTH, Op, Width, case_of,
+    Block, ENTRY, Edge, Exit, Graph, Id, Inst, Local, Loops, MAX_BLOCKS, MAX_LOOP_DEPTH, Op, Width,
+    case_of,
 };
 
 /// A function whose jumps have been threaded.
@@ -101,9 +102,19 @@ pub(super) fn thread(
 /// leads to a gate in its place.
 fn first_switch(graph: &Graph) -> Option<(Id, Local)> {
     let entry = &graph.blocks[ENTRY];
-    let id = entry.edges.first().filter(|_| entry.exit == Exit::Jump)?.target;
-    let ([Inst { op: Op::Get(state), .. }], Exit::Switch(_)) =
-        (graph.blocks[id].insts.as_slice(), &graph.blocks[id].exit)
+    let id = entry
+        .edges
+        .first()
+        .filter(|_| entry.exit == Exit::Jump)?
+        .target;
+    let (
+        [
+            Inst {
+                op: Op::Get(state), ..
+            },
+        ],
+        Exit::Switch(_),
+    ) = (graph.blocks[id].insts.as_slice(), &graph.blocks[id].exit)
     else {
         return None;
     };
@@ -117,7 +128,12 @@ fn jumps_to(graph: &Graph, switch: Id, state: Local) -> Option<Vec<Jump>> {
         return None;
     };
     let mut jumps = Vec::new();
-    for (source, block) in graph.blocks.iter().enumerate().filter(|&(id, _)| id != ENTRY) {
+    for (source, block) in graph
+        .blocks
+        .iter()
+        .enumerate()
+        .filter(|&(id, _)| id != ENTRY)
+    {
         for edge in (0..block.edges.len()).filter(|&edge| block.edges[edge].target == switch) {
             let mut earlier = block.ops().rev();
             earlier.find(|op| op.written_local() == Some(state))?;
@@ -161,8 +177,8 @@ fn copy_for_resuming(graph: &mut Graph, table: Id, loops: &Loops, is_hot: &dyn F
     for &id in loops.order.iter().rev() {
         let mut around = loops.around(id).map(|header| graph.blocks[header].count);
         let leads_to_copy = graph.blocks[id].successors().any(|next| is_copied[next]);
-        is_copied[id] = !loops.is_header[id]
-            && (leads_to_copy || around.next().is_some_and(is_hot));
+        is_copied[id] =
+            !loops.is_header[id] && (leads_to_copy || around.next().is_some_and(is_hot));
     }
     let is_reached = graph.reach([table], |_, edge| is_copied[edge.target]);
     let (mut copies, first_copy) = (Vec::from_iter(0..graph.blocks.len()), graph.blocks.len());

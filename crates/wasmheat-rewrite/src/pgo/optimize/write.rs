@@ -77,7 +77,11 @@ impl Program<'_, '_> {
             likely.sort_unstable();
             let mut hints = Hints::default();
             (likely.iter()).for_each(|&(offset, is_likely)| hints.push(offset, is_likely));
-            if !likely.is_empty() {
+            if !likely.is_empty()
+                && !self.bodies.contains_key(index)
+                && self.budget.spend(0.0, 1.0).is_ok()
+            {
+                self.note_function(*index, graph.entries(), Action::Hinted);
                 self.editor.set_hints(*index, hints);
             }
         }

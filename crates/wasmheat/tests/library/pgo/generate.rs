@@ -26,10 +26,22 @@ struct Generator {
     signature: usize,
     labels: Vec<Types>,
     has_proposals: bool,
+    is_legacy: bool,
+    /// The positions in `labels` of the legacy clauses that are open.
+    clauses: Vec<usize>,
 }
 
 /// Exports `run`, which takes a number. Without `has_proposals`, it has no exceptions or tail calls.
 pub fn program(seed: u64, has_proposals: bool) -> String {
+    generate(seed, has_proposals, false)
+}
+
+/// The same with legacy exceptions.
+pub fn legacy_program(seed: u64) -> String {
+    generate(seed, true, true)
+}
+
+fn generate(seed: u64, has_proposals: bool, is_legacy: bool) -> String {
     let mut random = Rng::with_seed(seed);
     // The first signature is the commonest, so that calls have a choice of callees.
     let signature = |_| random.usize(..SIGNATURES.len() + 3).saturating_sub(3);
@@ -41,6 +53,8 @@ pub fn program(seed: u64, has_proposals: bool) -> String {
         signature: 0,
         labels: Vec::new(),
         has_proposals,
+        is_legacy,
+        clauses: Vec::new(),
     };
     for (parameters, results) in SIGNATURES {
         it.say(format!("(type (func {}))", declare(parameters, results)));
@@ -60,14 +74,15 @@ pub fn program(seed: u64, has_proposals: bool) -> String {
     it.signature = 0;
     it.say("loop");
     for function in 0..FUNCTIONS {
-        it.say(if has_proposals {
-            "block try_table (catch_all 0)"
-        } else {
-            "block block"
-        });
+        let (start, end) = match (has_proposals, is_legacy) {
+            (true, true) => ("try", "catch_all end"),
+            (true, false) => ("block try_table (catch_all 0)", "end end"),
+            (false, _) => ("block block", "end end"),
+        };
+        it.say(start);
         it.call("call", function, 0);
         it.consume(SIGNATURES[it.functions[function]].1);
-        it.say("end end");
+        it.say(end);
     }
     it.say("(br_if 0 (i32.gt_s (global.get $fuel) (i32.const 0))) end))");
     it.text
@@ -99,6 +114,12 @@ impl Generator {
         ));
         self.labels = vec![results];
         self.burn_fuel();
+        if self.is_legacy {
+            self.say("(i32.eqz (i32.rem_u (global.get $fuel) (i32.const 3))) if");
+            let (tag, payload) = self.pick(&[("$none", 0), ("$one", 1), ("$two", 3)]);
+            self.values(SHAPES[payload], 0);
+            self.say(format!("throw {tag} end"));
+        }
         if self.random.u32(..3) == 0 {
             self.condition(0);
             self.say("if");
@@ -230,6 +251,7 @@ impl Generator {
             0 => self.nest("block", results, depth),
             1 => self.nest("loop", results, depth),
             2 | 3 => self.nest("if", results, depth),
+            4 | 5 if self.is_legacy => self.legacy_catch(results, depth),
             4 if self.has_proposals => self.catch(results, depth),
             4..=6 => {
                 let (label, types) = self.label();
@@ -320,6 +342,47 @@ impl Generator {
         self.say("end");
     }
 
+    fn legacy_catch(&mut self, results: Types, depth: u32) {
+        let parameters = self.pick(&[&[], results]);
+        self.values(parameters, 0);
+        self.say(format!("try {}", declare(parameters, results)));
+        self.labels.push(results);
+        self.consume(parameters);
+        let function = self.random.usize(..FUNCTIONS);
+        self.call("call", function, 0);
+        self.consume(SIGNATURES[self.functions[function]].1);
+        self.body(results, depth);
+        if self.random.u32(..4) == 0 {
+            self.labels.pop();
+            let label = self.random.usize(..self.labels.len());
+            return self.say(format!("delegate {label}"));
+        }
+        self.clauses.push(self.labels.len() - 1);
+        for (clause, payload) in [
+            ("catch $none", 0),
+            ("catch $one", 1),
+            ("catch $two", 3),
+            ("catch_all", 0),
+        ] {
+            if self.random.bool() {
+                self.say(clause);
+                self.consume(SHAPES[payload]);
+                self.body(results, depth);
+                if self.random.bool() {
+                    self.rethrow();
+                }
+            }
+        }
+        self.clauses.pop();
+        self.labels.pop();
+        self.say("end");
+    }
+
+    fn rethrow(&mut self) {
+        let clause = self.pick(&self.clauses.clone());
+        self.say(format!("rethrow {}", self.labels.len() - 1 - clause));
+    }
+
     /// Something that does not go on, at times with values left beneath it.
     fn leave(&mut self, depth: u32) {
         let beneath = self.pick(&SHAPES);
@@ -327,6 +390,7 @@ impl Generator {
         let (label, types) = self.label();
         let results = SIGNATURES[self.signature].1;
         match self.random.u32(..if self.has_proposals { 12 } else { 6 }) {
+            6 | 7 if !self.clauses.is_empty() => self.rethrow(),
             0 => {
                 self.values(results, depth);
                 self.say("return");

@@ -66,8 +66,13 @@ fn names_stay_and_stale_debug_information_goes_with_a_notice() {
     );
     let kept = Vec::from_iter(custom_sections(&optimized.wasm).iter().map(|it| it.name()));
     assert!(
-        kept.contains(&"mine") && !kept.contains(&".debug_line"),
+        kept.contains(&"mine") && !kept.contains(&"sourceMappingURL"),
         "{kept:?}"
+    );
+    assert!(
+        custom_sections(&optimized.wasm)
+            .iter()
+            .all(|it| it.data() != b"old")
     );
     assert_eq!(names(&optimized.wasm), (names(&wasm).0, vec![4]));
 }
@@ -136,13 +141,17 @@ fn each_hint_is_on_a_branch_and_says_how_it_went() {
                     .into_iter_with_offsets();
                 let all = operators
                     .map(Result::unwrap)
-                    .filter(|(it, _)| matches!(it, Operator::BrIf { .. }));
-                branches.extend(all.map(|(_, offset)| (offset - body.range().start, true)));
+                    .filter_map(|(it, offset)| match it {
+                        Operator::If { .. } => Some((offset, false)),
+                        Operator::BrIf { .. } => Some((offset, true)),
+                        _ => None,
+                    });
+                branches.extend(all.map(|(offset, taken)| (offset - body.range().start, taken)));
             }
             _ => {}
         }
     }
-    // One skips the rare store, and one repeats the loop.
+    // One leads to the rare store, and one repeats the loop. The code has stayed as it was.
     assert_eq!((hints.len(), hints), (2, branches));
 }
 

@@ -145,3 +145,19 @@ pub fn calls_made(wasm: &[u8], arguments: &[i32]) -> u64 {
         });
     entries.sum::<u64>() - 1
 }
+
+/// What Wasmtime charges for one call of `run`, unless that fails.
+pub fn fuel_burnt(wasm: &[u8], arguments: &[i32]) -> Option<u64> {
+    static METERED: LazyLock<Engine> =
+        LazyLock::new(|| Engine::new(Config::new().consume_fuel(true)).unwrap());
+    let mut store = Store::new(&METERED, ());
+    store.set_fuel(u64::MAX).unwrap();
+    let instance = Instance::new(&mut store, &Module::new(&METERED, wasm).unwrap(), &[]).unwrap();
+    let (run, before) = (
+        instance.get_func(&mut store, "run")?,
+        store.get_fuel().unwrap(),
+    );
+    let arguments = Vec::from_iter(arguments.iter().map(|&it| Val::I32(it)));
+    call(&mut store, run, &arguments).ok()?;
+    Some(before - store.get_fuel().unwrap())
+}
