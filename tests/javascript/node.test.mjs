@@ -190,6 +190,16 @@ test("a training run gives the optimizer's profile", () => {
   assert.deepEqual(sites.map((site) => site.total_call_count), [12]);
 });
 
+test("legacy exceptions are trained on, and then optimized", () => {
+  const source = readFileSync(join(root, "tests/cases/legacy-exceptions.wat"), "utf8");
+  const start = (path) => ["-e", `new WebAssembly.Instance(new WebAssembly.Module(fs.readFileSync(${JSON.stringify(path)}))).exports._start()`];
+  const [legacy, fast] = [assemble("legacy", source), file("legacy-fast.wasm")];
+  succeed("pgo", [process.execPath, ...start(legacy)]);
+  const report = spawnSync(process.env.WASMHEAT, ["pgo", "optimize", "-p", file("pgo.json"), legacy, "-o", fast], { encoding: "utf8" }).stderr;
+  assert.match(report, /100000 {2}inlined may/);
+  assert.equal(spawnSync(process.execPath, start(fast)).status, 0);
+});
+
 test("a program that is ended by a signal is recorded up to then", async () => {
   const words = ["record", "-e", "fuel", "-o", profile, "--", newNode, "-e", `${LOAD} run(6); console.log(); setInterval(() => {}, 1000);`];
   const child = spawn(process.env.WASMHEAT, words, { stdio: ["ignore", "pipe", "ignore"] });

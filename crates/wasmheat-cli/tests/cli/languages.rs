@@ -17,14 +17,20 @@ const PYTHONS: [&str; 3] = [
 
 fn go_versions() -> Vec<String> {
     let others = std::env::var("WASMHEAT_GO_VERSIONS").unwrap_or("1.21".to_owned());
-    let versions = others.split_whitespace().chain(["1.26", "stripped"]);
+    let versions = others
+        .split_whitespace()
+        .chain(["1.26", "stripped", "optimized"]);
     versions.map(|version| format!("go-{version}")).collect()
 }
 
 /// The guest's output, and its profile.
 fn run(program: &str, options: &[&str], mode: &str, rounds: u32) -> (String, Profile) {
     let sandbox = Sandbox::new();
-    let (module, rounds) = (built(&format!("{program}.wasm")), rounds.to_string());
+    let rounds = rounds.to_string();
+    let module = match program {
+        "go-optimized" => crate::optimized::go().to_owned(),
+        _ => built(&format!("{program}.wasm")),
+    };
     let mut command = sandbox.command(&["run"]);
     command.args(options);
     if program.ends_with("-component") {

@@ -18,6 +18,7 @@ mod listen;
 #[cfg(target_os = "linux")]
 mod manual;
 mod namesakes;
+mod optimized;
 mod pgo;
 mod planted;
 mod plugins;
@@ -39,6 +40,7 @@ mod support;
 mod symbols;
 mod tasks;
 mod top;
+mod verdict;
 mod wasmtime_options;
 #[cfg(target_os = "linux")]
 mod writing;

@@ -58,10 +58,7 @@ fn two_commands_optimize_and_report_the_source_line() {
         report.contains("2000  inlined step\n                in main at app.wat:10\n"),
         "{report}"
     );
-    assert!(
-        report.contains("warning: dropped what described the old code: DWARF"),
-        "{report}"
-    );
+    assert!(!report.contains("warning"), "{report}");
     let again = sandbox.pgo("profile fast.wasm -o again.json");
     assert_eq!(
         (
@@ -69,6 +66,53 @@ fn two_commands_optimize_and_report_the_source_line() {
             sandbox.json("again.json")["call_sites"].take()
         ),
         ("hi\n", json!({}))
+    );
+}
+
+#[test]
+fn the_report_foretells_the_change_in_fuel() {
+    let sandbox = Sandbox::with(
+        "app.wat",
+        command("").replace(
+            "call_indirect (param i32) (result i32) (local.get $i) (i32.const 0)",
+            "call $step (local.get $i)",
+        ),
+    );
+    sandbox.pgo("profile app.wat -o p.json");
+    for goal in ["speed", "fuel"] {
+        let report = sandbox
+            .pgo(&format!(
+                "optimize --for {goal} -p p.json app.wat -o new.wasm"
+            ))
+            .stderr;
+        let table = sandbox
+            .succeed(&["compare", "--rounds=6", "--json", "app.wat", "new.wasm"])
+            .stdout;
+        let table: Value = serde_json::from_str(&table).unwrap();
+        let [old, new] =
+            [&table["base"], &table["builds"][0]].map(|it| it["fuel"].as_f64().unwrap());
+        let line = format!(
+            "fuel: about {:+.1}% on the training run",
+            100.0 * (new / old - 1.0)
+        );
+        assert!(new < old && report.contains(&line), "{line}: {report}");
+    }
+}
+
+#[test]
+fn without_a_profile_or_with_a_preloaded_module_it_says_what_is_left_out() {
+    let sandbox = Sandbox::with("app.wat", command("")).and("library.wat", "(module)");
+    let said = sandbox.pgo("optimize app.wat -o same.wasm").stderr;
+    assert!(
+        said.contains("nothing was changed") && said.contains("without a profile"),
+        "{said}"
+    );
+    let said = sandbox
+        .pgo("profile --preload lib=library.wat app.wat -o p.json")
+        .stderr;
+    assert!(
+        said.contains("library.wat is preloaded, so it is left out"),
+        "{said}"
     );
 }
 

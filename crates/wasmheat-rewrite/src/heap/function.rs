@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use wasm_encoder::{BlockType, InstructionSink, ValType};
-use wasmparser::{FrameKind, FuncType, Operator};
+use wasmparser::{FuncType, Operator};
 
 use super::allocator::MEMORY_STACK_POINTER;
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
@@ -14,6 +14,7 @@ use crate::edit::body::Body;
 use crate::edit::editor::{ModuleEditor, NewBody};
 use crate::edit::edits::{Edits, Prologue};
 
+const RETURN_ADDRESS_BYTES: u64 = 8;
 const GLOBAL_SET: u8 = 0x24;
 const MEMORY_GROW: u8 = 0x40;
 /// `i32.add` and `i64.add`.
@@ -49,9 +50,10 @@ impl Probes<'_> {
     ) -> wasmparser::Result<()> {
         let probed = self.allocators.get(&index);
         let stack = self.runtime.stack.filter(|_| self.watches_every_frame);
-        let mut awaits_its_frame =
+        let makes_a_frame =
             probed.is_some_and(|it| it.allocator.convention == Convention::MemoryStack);
-        let (mut last_constant, mut pointer_local) = (0, None);
+        // What has just been subtracted, if that was a constant.
+        let (mut last_constant, mut subtracted, mut pointer_local) = (None, None, None);
         let mut tripwires = self.tripwires.placer(&body.range);
         loop {
             if probed.is_none() && tripwires.is_none() {
@@ -68,6 +70,13 @@ impl Probes<'_> {
             if let Some(tripwires) = &mut tripwires {
                 tripwires.visit(edits, &operator, offset, before_tripwire);
             }
+            let frame = subtracted.filter(|&bytes| u64::from(bytes) > RETURN_ADDRESS_BYTES);
+            (last_constant, subtracted) = match operator {
+                Operator::I32Const { value } => (u32::try_from(value).ok(), None),
+                Operator::I32Sub => (None, last_constant),
+                Operator::LocalTee { .. } => (None, subtracted),
+                _ => (None, None),
+            };
             match operator {
                 Operator::MemoryGrow { mem } => edits.substitute(instruction, |code| {
                     code.call(self.runtime.growers[mem as usize]);
@@ -75,14 +84,10 @@ impl Probes<'_> {
                 Operator::Call { .. } | Operator::ReturnCall { .. } => {
                     self.bypass_probes(edits, probed, &operator, instruction)
                 }
-                Operator::I32Const { value } => last_constant = value.max(0) as u32,
-                Operator::GlobalSet { global_index }
-                    if awaits_its_frame
-                        && global_index == MEMORY_STACK_POINTER
-                        && !is_in_if(body) =>
-                {
-                    awaits_its_frame = false;
-                    self.enter_on_memory_stack(edits, instruction.end, last_constant);
+                Operator::GlobalSet {
+                    global_index: MEMORY_STACK_POINTER,
+                } if let Some(bytes) = frame.filter(|_| makes_a_frame) => {
+                    self.enter_on_memory_stack(edits, instruction.end, bytes);
                 }
                 Operator::GlobalSet { global_index }
                     if let Some(stack) = stack.filter(|stack| stack.pointer == global_index)
@@ -208,9 +213,9 @@ impl Probes<'_> {
     }
 
     /// A function of Go is entered again after a goroutine switch, and starts over after its
-    /// stack has grown. It makes its frame only once, so the probe comes after that.
+    /// stack has grown. It makes its frame only once, so the probe comes after that. The optimizer
+    /// may copy that code, but inlines nothing into an allocator.
     fn enter_on_memory_stack(&self, edits: &mut Edits<'_>, offset: usize, frame_bytes: u32) {
-        const RETURN_ADDRESS_BYTES: u64 = 8;
         const SIZE_BYTES: u64 = 8;
         let [size, cost] = [ValType::I64; 2].map(|ty| edits.add_local(ty));
         let countdown = self.runtime.countdown;
@@ -245,10 +250,6 @@ impl Probes<'_> {
         code.global_get(countdown).local_get(cost).i64_sub();
         code.global_set(countdown);
     }
-}
-
-fn is_in_if(body: &Body<'_>) -> bool {
-    (body.validator.get_control_frame(0)).is_some_and(|frame| frame.kind == FrameKind::If)
 }
 
 fn check_depth(edits: &mut Edits<'_>, offset: usize, stack: ShadowStack, local: u32) {

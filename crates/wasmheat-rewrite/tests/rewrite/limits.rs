@@ -1,10 +1,11 @@
 //! At a limit a file is rewritten, and past it the file or the function is refused by name.
 
 use wasm_encoder::{Component, ComponentSectionId, Encode, InstructionSink, RawSection};
-use wasmheat_rewrite::pgo::{Action, Optimized, Optimizer, Profile, Reason};
+use wasmheat_rewrite::pgo::{Action, Objective, Optimized, Optimizer, Profile, Reason};
 
 use crate::support::{
-    assemble, module_of, optimize_all, refusals, with_counters, with_fuel, with_timing,
+    assemble, module_of, optimize_all, optimize_for, refusals, with_counters, with_fuel,
+    with_timing,
 };
 
 const BLOCK: &[u8] = &[0x02, 0x40];
@@ -103,9 +104,34 @@ fn a_switch_of_thousands_of_nested_blocks_is_optimized() {
     let mut switch = vec![0x20, 0, 0x0e];
     Vec::from_iter(0..5000_u32).encode(&mut switch);
     switch.push(0);
-    let case = [END, &[0x20, 0, 0x0d, 0], CALL_ITSELF].concat();
+    let case = [END, &[0x20, 0, 0x45, 0x45, 0x0d, 0], CALL_ITSELF].concat();
     let wasm = module_of(1, &[&BLOCK.repeat(5000), &switch, &case.repeat(5000)]);
-    assert!(actions(&optimize_all(&wasm, 5000)).contains(&Action::LaidOut));
+    let lean = optimize_for(Objective::Fuel, &wasm, 5000);
+    assert!(actions(&lean).contains(&Action::LaidOut));
+}
+
+#[test]
+fn a_state_machine_is_threaded_unless_its_loops_would_nest_too_deeply() {
+    // The states of the second half jump back to those of the first, the innermost first.
+    let is_threaded = |depth: usize| {
+        let cases = String::from_iter((0..2 * depth).map(|case| format!("{case} ")));
+        let jumps = (0..depth).rev().map(|state| {
+            format!("end (if (call $more) (then (local.set 0 (i32.const {state})) (br $dispatch)))")
+        });
+        let wasm = assemble(&format!(
+            r#"(module (import "" "" (func $more (result i32)))
+                 (func (param i32) loop $dispatch {} (br_table {cases} (local.get 0)) {} {} end))"#,
+            "block ".repeat(2 * depth),
+            "end (drop (call $more)) ".repeat(depth),
+            String::from_iter(jumps)
+        ));
+        let optimized = Optimizer::new()
+            .max_growth(10.0)
+            .unwrap()
+            .optimize_with_report(&Profile::default(), &wasm);
+        actions(&optimized.unwrap()).contains(&Action::Threaded)
+    };
+    assert_eq!([90, 5000].map(is_threaded), [true, false]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use wasm_encoder::{CodeSection, Function, FunctionSection, Module, TypeSection, ValType};
 use wasmheat_rewrite::pgo::{
-    Instrumentation, Instrumenter, Optimized, Optimizer, Profile, Storage, Strategy,
+    Instrumentation, Instrumenter, Objective, Optimized, Optimizer, Profile, Storage, Strategy,
 };
 use wasmheat_rewrite::probes::{self, Costs, Limits, Measure};
 use wasmheat_rewrite::{Error, heap};
@@ -76,10 +76,14 @@ pub fn refusals(wasm: &[u8]) -> [Option<String>; 5] {
 
 /// Optimizes as if every counter had reached `count`.
 pub fn optimize_all(wasm: &[u8], count: u64) -> Optimized {
+    optimize_for(Objective::Speed, wasm, count)
+}
+
+pub fn optimize_for(objective: Objective, wasm: &[u8], count: u64) -> Optimized {
     let instrumentation = Instrumentation::find(&with_counters(wasm).unwrap());
     let profile = instrumentation.unwrap().unwrap().read(|_, _| Some(count));
     let mut optimizer = Optimizer::new();
-    optimizer.max_growth(10.0).unwrap();
+    optimizer.objective(objective).max_growth(10.0).unwrap();
     optimizer
         .optimize_with_report(&profile.unwrap(), wasm)
         .unwrap()

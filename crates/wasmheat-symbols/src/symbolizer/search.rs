@@ -9,7 +9,7 @@ use super::Symbolizer;
 use crate::demangle::demangle;
 use crate::dwarf::Dwarf;
 use crate::frame::NamedFunction;
-use crate::languages::{SymbolTables, Symbols};
+use crate::languages::{self, SymbolTables, Symbols};
 
 impl Symbolizer {
     /// The names of a core module's functions, in the order of their indices. A function can have
@@ -50,6 +50,25 @@ impl Symbolizer {
             is_export_alone,
         });
         named.collect()
+    }
+
+    /// The allocators that take their size from a stack in linear memory, as Go's do.
+    pub fn stack_allocators(&mut self, module: usize) -> Vec<u32> {
+        let is_one = |name: &str| {
+            let mut known = languages::ALL
+                .iter()
+                .flat_map(|language| language.allocators);
+            known.any(|allocator| {
+                let has_prefix = |prefix| name.starts_with(prefix);
+                allocator.parameters.is_none()
+                    && allocator
+                        .name
+                        .strip_suffix('*')
+                        .map_or(name == allocator.name, has_prefix)
+            })
+        };
+        let functions = self.functions(module, &is_one).into_iter();
+        functions.map(|function| function.index).collect()
     }
 
     /// Each stretch of code that DWARF says is an inlined function's, with its demangled name. Only

@@ -16,7 +16,7 @@ use crate::edit::output::Output;
 pub(super) struct DebugInfo<'a> {
     options: &'a Optimizer,
     original: &'a [u8],
-    /// Opened for the first module that changes.
+    /// Opened when it is first needed.
     symbolizer: Option<Symbolizer>,
 }
 
@@ -27,6 +27,16 @@ impl<'a> DebugInfo<'a> {
             original,
             symbolizer: None,
         }
+    }
+
+    pub fn symbolizer(&mut self) -> Result<&mut Symbolizer, Error> {
+        Ok(match &mut self.symbolizer {
+            Some(symbolizer) => symbolizer,
+            empty => {
+                let binary = Binary::parse(self.original.to_vec()).map_err(Error::unindexed)?;
+                empty.insert(Symbolizer::new(binary, self.options.path.as_deref()))
+            }
+        })
     }
 
     /// Adds what it has had to drop, and a source map that is to be a file, to the report.
@@ -42,13 +52,7 @@ impl<'a> DebugInfo<'a> {
         let new = Binary::parse(draft.finish().bytes).map_err(Error::unindexed)?;
         out.push(new.bytes().to_vec());
 
-        let symbolizer = match &mut self.symbolizer {
-            Some(symbolizer) => symbolizer,
-            empty => {
-                let binary = Binary::parse(self.original.to_vec()).map_err(Error::unindexed)?;
-                empty.insert(Symbolizer::new(binary, self.options.path.as_deref()))
-            }
-        };
+        let symbolizer = self.symbolizer()?;
         let origins: BTreeMap<u32, &Origins> = (program
             .bodies
             .iter()

@@ -224,6 +224,10 @@ impl Planner<'_, '_, '_> {
     }
 
     fn admit(&mut self, site: &Site) -> Result<(), Reason> {
+        let allocators = &self.program.input.allocators;
+        if allocators.contains(&site.root) || allocators.contains(&site.callee) {
+            return Err(Reason::Allocator);
+        }
         let parent = |site: &&Site| site.parent.map(|parent| &self.inlined[parent]);
         let chain = std::iter::successors(Some(site), parent);
         if chain.clone().count() > self.program.input.options.max_inline_depth {

@@ -26,6 +26,8 @@ pub(super) struct Input<'a> {
     pub graphs: BTreeMap<u32, Result<Arc<Graph>, Reason>>,
     /// The others that have jumps to thread, with that done. Their graphs would take far more memory.
     pub cold: BTreeMap<u32, Arc<Emitted>>,
+    /// A heap profile finds these by the frame that they make, so they are kept apart from others.
+    pub allocators: Vec<u32>,
     /// Only worked out for a module that has functions to thread.
     pub known_results: KnownResults,
     profile: &'a Profile,
@@ -52,6 +54,7 @@ impl<'a> Input<'a> {
             sites: sites.collect(),
             graphs: BTreeMap::new(),
             cold: BTreeMap::new(),
+            allocators: Vec::new(),
             known_results: KnownResults::default(),
             options,
             module,

@@ -55,7 +55,13 @@ impl Optimizer {
         let (mut report, mut fuel) = (Optimized::default(), self.fuel);
         let mut debug_info = DebugInfo::new(self, wasm);
         report.wasm = survey.rewrite(|module, out| {
-            let input = Input::new(self, profile, &survey, module)?;
+            let mut input = Input::new(self, profile, &survey, module)?;
+            if !survey.modules[module.position]
+                .functions_with_switches
+                .is_empty()
+            {
+                input.allocators = debug_info.symbolizer()?.stack_allocators(module.position);
+            }
             let program = search::within_size(&input, fuel);
             fuel = program.budget.fuel;
             program.add_to(&mut report);

@@ -94,6 +94,7 @@ pub enum Reason {
     OverBudget,
     OutOfFuel,
     CallOfReference,
+    Allocator,
 }
 
 impl Decision {
@@ -119,6 +120,7 @@ impl fmt::Display for Reason {
             Self::TooLarge => "the function is too large or too deeply nested",
             Self::Unsupported => "it has an instruction that the optimizer does not follow",
             Self::CallOfReference => "a reference to a function cannot be tested for its callee",
+            Self::Allocator => "Go's allocator is kept as it is, for heap profiles",
             Self::OverBudget => "the size budget is spent",
             Self::OutOfFuel => "the fuel is spent",
         })

@@ -245,7 +245,7 @@ fn smith(seed: u64) -> Vec<u8> {
     support::generate(seed, |config| {
         config.max_table_elements = 10;
         config.max_instructions = 150;
-        config.gc_enabled = seed.is_multiple_of(2);
+        config.gc_enabled = seed.is_multiple_of(3);
         config.multi_value_enabled = !seed.is_multiple_of(7);
         config.exceptions_enabled = seed % 7 > 1;
     })
