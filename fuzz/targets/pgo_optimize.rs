@@ -5,12 +5,14 @@
 mod generated;
 #[path = "../../crates/wasmheat/tests/library/pgo/generate.rs"]
 mod programs;
+#[path = "../../crates/wasmheat/tests/library/pgo/shapes.rs"]
+mod shapes;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arbitrary::{Result, Unstructured};
 use wasmheat_rewrite::pgo::{
-    Action, Instrumentation, Instrumenter, Optimizer, Pass, Profile, Storage, Strategy,
+    Action, Instrumentation, Instrumenter, Objective, Optimizer, Pass, Profile, Storage, Strategy,
 };
 use wasmparser::Parser;
 
@@ -25,9 +27,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 fn run(input: &mut Unstructured<'_>) -> Result<()> {
     let (mut optimizer, growth) = optimizer(input)?;
     let (has_feedback, counts): (bool, [u8; 61]) = input.arbitrary()?;
-    let wasm = match input.ratio(1, 8)? {
-        true => wat::parse_str(programs::program(input.arbitrary()?, input.arbitrary()?)).unwrap(),
-        false => generated::file(input)?,
+    let seed = input.arbitrary()?;
+    let wasm = match input.int_in_range(0..=15)? {
+        0 => wat::parse_str(programs::program(seed, input.arbitrary()?)).unwrap(),
+        1 => wat::parse_str(programs::legacy_program(seed)).unwrap(),
+        2..=4 => wat::parse_str(input.choose(&shapes::ALL)?(seed)).unwrap(),
+        _ => generated::file(input)?,
     };
     let Some(profile) = made_up_profile(&wasm, &counts) else {
         return Ok(());
@@ -53,6 +58,7 @@ fn optimizer(input: &mut Unstructured<'_>) -> Result<(Optimizer, f64)> {
     optimizer.max_growth(growth).unwrap();
     (optimizer.min_ratio(*input.choose(&[0.0, 0.5, 0.9, 1.0])?)).unwrap();
     optimizer
+        .objective(*input.choose(&[Objective::Speed, Objective::Fuel])?)
         .min_total_calls(*input.choose(&[0, 1, 1000, u64::MAX])?)
         .max_targets(*input.choose(&[8, 1, 0, usize::MAX])?)
         .max_inline_depth(*input.choose(&[8, 1, 0, usize::MAX])?)

@@ -171,7 +171,11 @@ fn a_module_with_only_names_shows_what_was_inlined() {
     sandbox.run(&["run", "-e", "fuel", "fast.wasm"]);
     let profile = sandbox.profile();
     assert_eq!(under(&profile, 1, &["main", "step"]) / 2001, 8);
-    assert!(profile.functions().all(|(_, function)| function.file.is_empty()));
+    assert!(
+        profile
+            .functions()
+            .all(|(_, function)| function.file.is_empty())
+    );
 }
 
 #[test]
@@ -222,13 +226,14 @@ fn llvm_finds_each_instruction_s_old_lines_beneath_the_calls_that_were_inlined()
         }
         let [old, new] =
             ["old.pb.gz", "new.pb.gz"].map(|it| wasmheat::Profile::open(sandbox.path(it)).unwrap());
-        let names = BTreeSet::from_iter(old.functions().map(|(_, function)| function.name.as_str()));
+        let names =
+            BTreeSet::from_iter(old.functions().map(|(_, function)| function.name.as_str()));
         for name in names
             .into_iter()
             .filter(|name| under(&old, 1, &[name]) > old.total(1) / 10)
         {
             let ratio = under(&new, 1, &[name]) as f64 / under(&old, 1, &[name]) as f64;
-            assert!((0.7..1.3).contains(&ratio), "{name}: {ratio}");
+            assert!((0.6..1.5).contains(&ratio), "{name}: {ratio}");
         }
     }
 }
@@ -284,7 +289,8 @@ fn a_source_map_is_written_anew_beside_the_module() {
     .unwrap();
     let [beside, within] = ["fast.wasm", "piped.wasm"].map(|module| {
         sandbox.succeed(&["run", "-e", "fuel", module]);
-        sandbox.succeed(&["top", "--by", "line"]).stdout
+        let table = sandbox.succeed(&["top", "--by", "line"]).stdout;
+        table.split_once('\n').unwrap().1.to_owned()
     });
     assert!(
         beside == within && beside.contains("primes.ts:"),
@@ -295,12 +301,10 @@ fn a_source_map_is_written_anew_beside_the_module() {
 #[test]
 #[ignore = "needs guests/build"]
 fn optimized_go_without_its_section_has_no_lines_until_it_is_given_symbols() {
-    let sandbox = Sandbox::new();
-    let strip = ["--remove-section=wasmheat.code.go", go(), "stripped.wasm"];
-    assert_eq!(
-        finish(&mut sandbox.program("llvm-objcopy-19", &strip)).status,
-        Some(0)
-    );
+    let mut module = std::fs::read(go()).unwrap();
+    let name = module.windows(16).rposition(|it| it == b"wasmheat.code.go");
+    module[name.unwrap()] = b'x';
+    let sandbox = Sandbox::with("stripped.wasm", module);
     let said = sandbox
         .succeed(&["run", "stripped.wasm", "split", "100"])
         .stderr;

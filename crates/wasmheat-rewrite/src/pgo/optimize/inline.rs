@@ -104,6 +104,7 @@ impl Program<'_, '_> {
             if is_kept[position] {
                 let siblings = plan.entry((site.root, site.parent)).or_default();
                 siblings.insert(site.mark, (position, site));
+                *self.inlined_runs.entry(site.root).or_default() += site.count;
                 self.note(
                     site.root,
                     site.offset,

@@ -20,6 +20,8 @@ pub(super) struct Program<'i, 'a> {
     pub changed: BTreeSet<u32>,
     /// For a function that has been inlined, the share of its calls that no longer reach it.
     pub lost: BTreeMap<u32, f64>,
+    /// For a function, how often the calls that are now inlined in it ran.
+    pub inlined_runs: BTreeMap<u32, f64>,
     pub bodies: BTreeMap<u32, Arc<Emitted>>,
     /// How much more fuel the new bodies burn on the training run.
     pub added_fuel: f64,
@@ -36,6 +38,7 @@ impl<'i, 'a> Program<'i, 'a> {
             graphs: input.graphs.clone(),
             changed: BTreeSet::new(),
             lost: BTreeMap::new(),
+            inlined_runs: BTreeMap::new(),
             bodies: BTreeMap::new(),
             added_fuel: 0.0,
             editor: ModuleEditor::new(input.module),

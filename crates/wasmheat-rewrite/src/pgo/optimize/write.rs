@@ -9,6 +9,10 @@ use super::{Action, Objective, Optimizer, Pass};
 use crate::edit::indexed::Hints;
 use crate::pgo::graph::{Emitted, Exit, Graph, Order, Style, emit, hint};
 
+/// An inlined copy has a share of all its callee's counts, but its own runs may take other paths. So
+/// each is taken to burn this much more than those counts say.
+const FUEL_DOUBT: f64 = 1.5;
+
 impl Program<'_, '_> {
     /// For fuel, it pays to write every hot function anew. For speed it does not: a compiler's own
     /// order is as good as ours, so only a function that has changed anyway is laid out.
@@ -45,7 +49,8 @@ impl Program<'_, '_> {
             Some((*index, emitted.fuel - original_fuel, emitted))
         });
         for (index, added_fuel, emitted) in written.collect::<Vec<_>>() {
-            if input.options.objective == Objective::Fuel && added_fuel >= 0.0 {
+            let doubt = FUEL_DOUBT * self.inlined_runs.get(&index).unwrap_or(&0.0);
+            if input.options.objective == Objective::Fuel && added_fuel + doubt >= 0.0 {
                 self.changed.remove(&index);
                 continue;
             }
