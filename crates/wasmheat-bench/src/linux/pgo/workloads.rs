@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Profile, Storage, Strategy};
-use wasmtime::{Cache, Config, Engine, ExternRef, Global, Instance, Linker, Module, Store, Val};
+use wasmtime::{Cache, Config, Engine, Extern, ExternRef, ExternType, Func, Global, Instance, Linker, Module, Store, Tag, Val};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
@@ -242,20 +242,7 @@ impl Workload {
         let mut store = Store::new(module.engine(), wasi.build_p1());
         let mut linker = Linker::new(module.engine());
         wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |wasi| wasi)?;
-        // Ruby and Dart import from JavaScript, and use none of that here.
-        for import in module.imports() {
-            if let Some(ty) = import.ty().global() {
-                let text = Val::from(ExternRef::new(&mut store, ())?);
-                let global = Global::new(&mut store, ty.clone(), text)?;
-                (linker.allow_shadowing(true)).define(
-                    &store,
-                    import.module(),
-                    import.name(),
-                    global,
-                )?;
-            }
-        }
-        linker.define_unknown_imports_as_default_values(&mut store, module)?;
+        stub_javascript(&mut linker, &mut store, module)?;
         // Without metering this fails, and no fuel is reported.
         let is_metered = store.set_fuel(u64::MAX).is_ok();
         let instance = linker.instantiate(&mut store, module)?;
@@ -292,6 +279,29 @@ impl Workload {
             instance,
         })
     }
+}
+
+/// Ruby and Dart import functions and strings of JavaScript, whose values do not matter here.
+fn stub_javascript(linker: &mut Linker<WasiP1Ctx>, store: &mut Store<WasiP1Ctx>, module: &Module) -> Result<()> {
+    linker.allow_shadowing(true);
+    for import in module.imports().filter(|it| !it.module().starts_with("wasi")) {
+        let text = Val::from(ExternRef::new(&mut *store, ())?);
+        let stub: Extern = match import.ty() {
+            ExternType::Global(ty) => Global::new(&mut *store, ty, text)?.into(),
+            ExternType::Func(ty) => {
+                let zeros = Vec::from_iter(ty.results().map(|ty| Val::default_for_ty(&ty).unwrap_or(text)));
+                let stub = Func::new(&mut *store, ty, move |_, _, results| {
+                    results.copy_from_slice(&zeros);
+                    Ok(())
+                });
+                stub.into()
+            }
+            ExternType::Tag(ty) => Tag::new(&mut *store, &ty)?.into(),
+            _ => continue,
+        };
+        linker.define(&*store, import.module(), import.name(), stub)?;
+    }
+    Ok(())
 }
 
 pub fn instrument(wasm: &[u8], storage: Storage) -> Result<Vec<u8>> {
