@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 13] = [
+const FOREIGN_OPTIONS: [&str; 12] = [
     "--keep-debug",
     "--cpu-prof",
     "--cpu-prof-name",
@@ -20,7 +20,6 @@ const FOREIGN_OPTIONS: [&str; 13] = [
     "--cap-add",
     "--debug",
     "--no-wasm-opt",
-    "--rounds",
     "--seconds",
 ];
 

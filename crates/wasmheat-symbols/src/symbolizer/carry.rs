@@ -164,7 +164,7 @@ impl Symbolizer {
         starts.sort_unstable();
         starts.dedup();
         let row = |start: FileOffset| {
-            let frames = self.frames(start);
+            let frames = self.peek_frames(start);
             (
                 start,
                 frames
