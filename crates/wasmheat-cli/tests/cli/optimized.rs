@@ -375,3 +375,50 @@ fn optimized_python_keeps_its_own_stacks() {
         0
     );
 }
+
+#[test]
+fn the_names_of_a_source_map_stay_with_their_instructions() {
+    let module = TWO_FUNCTIONS
+        .replace("$step (param", "(param")
+        .replace("$main ", "");
+    let module = module.replace("$step", "0").replace(
+        "(memory 1)",
+        r#"(memory 1) (@custom "sourceMappingURL" "\05a.map")"#,
+    );
+    let module = wat::parse_str(module).unwrap();
+    let (mut map, mut names) = (
+        sourcemap::SourceMapBuilder::new(None),
+        ["step", "main", "next"].into_iter(),
+    );
+    for payload in Parser::new(0).parse_all(&module) {
+        if let Payload::CodeSectionEntry(body) = payload.unwrap() {
+            let operators = body
+                .get_operators_reader()
+                .unwrap()
+                .into_iter_with_offsets();
+            let starts = operators.map(Result::unwrap).enumerate();
+            for (_, (_, offset)) in
+                starts.filter(|(at, (it, _))| *at == 0 || matches!(it, Operator::I32Add))
+            {
+                map.add(
+                    0,
+                    offset as u32,
+                    offset as u32,
+                    0,
+                    Some("a.dart"),
+                    names.next(),
+                    false,
+                );
+            }
+        }
+    }
+    let mut json = Vec::new();
+    map.into_sourcemap().to_writer(&mut json).unwrap();
+    let sandbox = Sandbox::with("a.wasm", module).and("a.map", json);
+    assert!(optimize(&sandbox, "a.wasm", &[], &[&[]]).contains("inlined step"));
+    let [old, new] = ["a.wasm", "fast.wasm"].map(|module| {
+        sandbox.run(&["run", "-e", "fuel", module]);
+        under(&sandbox.profile(), 1, &["next"]) / 2000
+    });
+    assert_eq!([old, new], [3, 3]);
+}

@@ -170,6 +170,11 @@ fn set_up_is_left_out_and_repeats_are_counted() {
         2,
         "--repeat takes a count here",
     );
+    sandbox.fail(
+        &words("-W fuel=100 --invoke count(1000)"),
+        2,
+        "all fuel consumed",
+    );
     sandbox.fail(&words("--rounds 5"), 2, "--rounds");
     sandbox.fail(&words("missing.wasm"), 2, "missing.wasm");
 }

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use wasmheat_rewrite::pgo::{Instrumentation, Instrumenter, Profile, Storage, Strategy};
-use wasmtime::{Cache, Config, Engine, Extern, ExternRef, ExternType, Func, Global, Instance, Linker, Module, Store, Tag, Val};
+use wasmtime::{
+    Cache, Config, Engine, Extern, ExternRef, ExternType, Func, Global, Instance, Linker, Module,
+    Store, Tag, Val,
+};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtxBuilder};
@@ -282,14 +285,24 @@ impl Workload {
 }
 
 /// Ruby and Dart import functions and strings of JavaScript, whose values do not matter here.
-fn stub_javascript(linker: &mut Linker<WasiP1Ctx>, store: &mut Store<WasiP1Ctx>, module: &Module) -> Result<()> {
+fn stub_javascript(
+    linker: &mut Linker<WasiP1Ctx>,
+    store: &mut Store<WasiP1Ctx>,
+    module: &Module,
+) -> Result<()> {
     linker.allow_shadowing(true);
-    for import in module.imports().filter(|it| !it.module().starts_with("wasi")) {
+    for import in module
+        .imports()
+        .filter(|it| !it.module().starts_with("wasi"))
+    {
         let text = Val::from(ExternRef::new(&mut *store, ())?);
         let stub: Extern = match import.ty() {
             ExternType::Global(ty) => Global::new(&mut *store, ty, text)?.into(),
             ExternType::Func(ty) => {
-                let zeros = Vec::from_iter(ty.results().map(|ty| Val::default_for_ty(&ty).unwrap_or(text)));
+                let zeros = Vec::from_iter(
+                    ty.results()
+                        .map(|ty| Val::default_for_ty(&ty).unwrap_or(text)),
+                );
                 let stub = Func::new(&mut *store, ty, move |_, _, results| {
                     results.copy_from_slice(&zeros);
                     Ok(())

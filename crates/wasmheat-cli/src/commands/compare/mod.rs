@@ -2,6 +2,7 @@
 
 mod output;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -123,6 +124,12 @@ fn compare(arguments: Arguments) -> Result<()> {
 
 impl Arguments {
     fn measure_and_print(&self, engine: &Engine) -> Result<()> {
+        if let Some(word) = self.builds[2..]
+            .iter()
+            .find(|word| !Path::new(word).exists())
+        {
+            bail!("there is no file {word}; the guest's own arguments go after --");
+        }
         let files = self.builds.iter().map(|path| self.guest.read_other(path));
         let files = files.collect::<Result<Vec<_>>>()?;
         let bench = Bench {
@@ -132,7 +139,7 @@ impl Arguments {
         };
         // The control is loaded by itself, so that its code lies elsewhere as the others' does.
         let with_control = files[..1].iter().chain(&files);
-        let contenders = with_control.map(|file| self.load(file, engine, &bench));
+        let contenders = with_control.map(|file| self.load(&self.guest, file, engine, &bench));
         let contenders = contenders.collect::<Result<Vec<_>>>()?;
 
         let [first, second] = [0, 1].map(|position| bench.try_once(&contenders[position]));
@@ -172,6 +179,7 @@ impl Arguments {
 
     fn load<'a>(
         &self,
+        guest: &guest::Arguments,
         file: &'a GuestFile,
         engine: &Engine,
         bench: &Bench,
@@ -181,12 +189,9 @@ impl Arguments {
             profiler: &bench.profiler,
             quiet: self.quiet,
         };
-        let mut arguments = self.guest.clone();
-        // A refill between calls would hide what they have burnt.
-        arguments.wasmtime.wasm.fuel = None;
         Ok(Contender {
             name: &file.name,
-            guest: Guest::load(&arguments, file, loader)?,
+            guest: Guest::load(guest, file, loader)?,
         })
     }
 
@@ -199,9 +204,14 @@ impl Arguments {
     ) -> Result<Vec<Option<u64>>> {
         let mut config = engine::config(&self.guest.wasmtime, Probes::None, self.no_cache)?;
         let engine = Engine::new(config.consume_fuel(true))?;
+        // A refill between calls would hide what they have burnt.
+        let mut unlimited = self.guest.clone();
+        unlimited.wasmtime.wasm.fuel = None;
         let count = |file: &GuestFile| match self.no_fuel || file.is_precompiled() {
             true => Ok(None),
-            false => Ok(Some(run(&self.load(file, &engine, bench)?)?.fuel)),
+            false => Ok(Some(
+                run(&self.load(&unlimited, file, &engine, bench)?)?.fuel,
+            )),
         };
         files.iter().map(count).collect()
     }

@@ -132,11 +132,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         terminal::say(&report.render(&optimized, rows, has_feedback));
     }
     report::warn(&optimized);
-    if profile_path.is_none() && optimized.decisions.is_empty() {
-        terminal::warning(
-            "without a profile, only the jumps of Go's functions can be improved; \
-             train with `wasmheat pgo profile`, and give what it writes as --profile",
-        );
+    if optimized.decisions.is_empty() && !arguments.quiet {
+        terminal::warning(match profile_path {
+            Some(_) => {
+                "nothing that could be changed ran often enough; train for longer, or lower --min-total-calls"
+            }
+            None => {
+                "without a profile, only the jumps of Go's functions can be improved; \
+                 train with `wasmheat pgo profile`, and give what it writes as --profile"
+            }
+        });
     }
     if !arguments.quiet {
         terminal::say(&(destination.receipt() + &receipts));

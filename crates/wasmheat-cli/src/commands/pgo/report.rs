@@ -47,7 +47,9 @@ impl Report {
         let (passed_over, changes): (Vec<_>, Vec<_>) = (merged.into_iter())
             .partition(|(_, decision)| matches!(decision.action, Action::PassedOver(_)));
 
-        let mut text = self.list("changed", &changes, rows);
+        // A function that never ran is only counted among the totals.
+        let listed = Vec::from_iter(changes.iter().copied().filter(|&(count, _)| count > 0));
+        let mut text = self.list("changed", &listed, rows);
         text += &self.list("passed over", &passed_over, rows);
         if has_feedback {
             let guards = changes

@@ -11,7 +11,7 @@ use crate::guest::GuestId;
 use crate::heap::allocators::{AllocatorList, Family, KnownAllocator};
 use crate::wasm::Wasm;
 
-const LESS_INLINING: &str = "mark the allocator's functions as never inlined, or optimize less";
+const LESS_INLINING: &str = "mark the allocator's functions as never inlined, or optimize less, or profile it before `wasmheat pgo`";
 const LEFT_OUT: &str = "so what is in use is left out";
 const MAX_NAMES: usize = 3;
 

@@ -45,6 +45,7 @@ impl Graph {
             (nest, entry.target)
         });
         let (liveness, unset) = (Liveness::of(self), self.unset_before(&entries));
+        let variables = self.locals.len();
         let mut gates = Gates {
             loops,
             selector: self.add_local(ValType::I32),
@@ -79,11 +80,12 @@ impl Graph {
         }
         for (header, table) in tables {
             // Saying again that they are zero keeps these from being live all around the loop.
+            let mut needed = LocalSet::new(variables);
+            (table.values()).for_each(|edge| needed.unite(liveness.at_start(edge.target)));
             let is_zeroed = |&local: &Local| {
-                let is_live = |id| liveness.at_start(id).contains(local);
-                !is_live(header) && table.values().any(|edge| is_live(edge.target))
+                unset.contains(local) && !liveness.at_start(header).contains(local)
             };
-            let zeroed = Vec::from_iter(unset.iter().filter(is_zeroed));
+            let zeroed = Vec::from_iter(needed.iter().filter(is_zeroed));
             gates.build(self, header, &table, &zeroed);
         }
         self.prepend([Op::i32(0), Op::Set(gates.selector)]);

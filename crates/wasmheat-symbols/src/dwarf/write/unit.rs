@@ -72,7 +72,18 @@ impl OpenUnit {
             .map(|(offset, _)| addresses.start + u64::from(*offset));
         let ends = starts.clone().skip(1).chain([addresses.end]);
         for ((start, end), (offset, sites)) in starts.zip(ends).zip(rows) {
-            let sites = &sites[..sites.len().min(MAX_INLINE_DEPTH)];
+            // A source map can give each part of a body the name of what its compiler inlined there.
+            let is_other = sites
+                .first()
+                .is_some_and(|it| it.function.name != own.function.name);
+            let holder = is_other.then_some(Site {
+                file: 0,
+                line: 0,
+                column: 0,
+                ..*own
+            });
+            let sites = holder.into_iter().chain(sites.iter().copied());
+            let sites = Vec::from_iter(sites.take(MAX_INLINE_DEPTH));
             self.add_row(*offset, sites.last().unwrap_or(own), texts);
             let mut parent = function;
             for (caller, callee) in sites.iter().zip(sites.iter().skip(1)) {

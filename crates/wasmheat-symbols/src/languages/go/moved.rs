@@ -23,7 +23,7 @@ use crate::origin::Origins;
 pub(super) const SECTION: &str = "wasmheat.code.go";
 const VERSION: u8 = 1;
 /// An instruction takes a byte or more, and can have a spot of its own.
-const MAX_BYTES_PER_CODE_BYTE: u64 = 32;
+const MAX_BYTES_PER_CODE_BYTE: u64 = 16;
 const MAX_INLINE_DEPTH: usize = 200;
 const UNKNOWN_DEPTH: i64 = -1;
 

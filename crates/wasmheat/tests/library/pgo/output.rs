@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use wasmheat::pgo::{Action, Error, Instrumenter, Optimizer, Profile, Reason, Strategy};
+use wasmheat::pgo::{
+    Action, Error, Instrumenter, Objective, Optimizer, Pass, Profile, Reason, Strategy,
+};
 use wasmparser::{KnownCustom, Name, Operator, Parser, Payload};
 
 use super::counting::CYCLE;
-use super::support::{Guest, always, assemble, count, instrument, optimize, train};
+use super::support::{Guest, always, assemble, count, fuel_burnt, instrument, optimize, train};
 
 fn custom_sections(wasm: &[u8]) -> Vec<wasmparser::CustomSectionReader<'_>> {
     let sections = Parser::new(0)
@@ -215,5 +217,26 @@ fn broken_and_instrumented_modules_are_refused() {
         Optimizer::new()
             .optimize(&always(&[0]), &instrumented)
             .is_err()
+    );
+}
+
+#[test]
+fn a_handler_s_fuel_is_foretold_too() {
+    let wasm = assemble(
+        r#"(module (tag $t) (func $f (param i32) (if (i32.eqz (local.get 0)) (then (throw $t))))
+          (func (export "run") (param $n i32)
+            (block $caught (try_table (catch_all $caught)
+              (loop $next
+                (call $f (i32.ne (local.get $n) (i32.const 0)))
+                (br_if $next (i32.eqz (i32.eqz (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))))))))"#,
+    );
+    let mut optimizer = Optimizer::new();
+    optimizer.objective(Objective::Fuel).skip(Pass::Inline);
+    let profile = train(&wasm, Strategy::Counters, &[5000]);
+    let lean = optimizer.optimize_with_report(&profile, &wasm).unwrap();
+    let burnt = [&wasm, &lean.wasm].map(|wasm| fuel_burnt(wasm, &[5000]).unwrap());
+    assert!(
+        burnt == [lean.old_fuel, lean.new_fuel] && burnt[1] < burnt[0],
+        "{burnt:?}: {lean:?}"
     );
 }

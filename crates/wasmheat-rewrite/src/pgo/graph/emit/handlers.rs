@@ -19,14 +19,15 @@ enum Onward {
 }
 
 impl Emitter<'_> {
-    pub(super) fn open_guard(&mut self, id: Id) {
+    /// `count` is how often control passes here.
+    pub(super) fn open_guard(&mut self, id: Id, count: f64) {
         use wasm_encoder::Catch::*;
         let catches = &self.graph.blocks[id].catches;
         if self.style.has_legacy_exceptions {
             let (clauses, onward) = self.split(catches);
             let has_delegate = !matches!(onward, Onward::Unhindered);
             for _ in 0..u32::from(!clauses.is_empty()) + u32::from(has_delegate) {
-                self.open_try();
+                self.open_try(count);
             }
         } else if !catches.is_empty() {
             let catches = Vec::from_iter(catches.iter().map(|catch| {
@@ -38,7 +39,9 @@ impl Emitter<'_> {
                     (None, true) => AllRef { label },
                 }
             }));
-            self.code.sink().try_table(BlockType::Empty, catches);
+            self.code
+                .charged(count)
+                .try_table(BlockType::Empty, catches);
             self.code.depth += 1;
         }
     }
@@ -67,8 +70,8 @@ impl Emitter<'_> {
         self.code.leave();
     }
 
-    pub(super) fn open_try(&mut self) {
-        self.code.sink().try_(BlockType::Empty);
+    pub(super) fn open_try(&mut self, count: f64) {
+        self.code.charged(count).try_(BlockType::Empty);
         self.code.depth += 1;
     }
 

@@ -4,6 +4,8 @@ mod code;
 mod handlers;
 mod nesting;
 
+use std::collections::HashMap;
+
 use wasm_encoder::BlockType;
 
 use self::code::Code;
@@ -30,6 +32,8 @@ struct Emitter<'a> {
     code: Code,
     /// For each block, the depth outside its `block` and outside its `loop`.
     labels: Vec<[u32; 2]>,
+    /// What each handler catches.
+    tags: &'a HashMap<Id, Option<u32>>,
     /// How many handlers with a `try` of their own are open.
     open_handlers: usize,
 }
@@ -47,11 +51,14 @@ pub(in crate::pgo) fn emit(graph: &Graph, style: Style) -> Emitted {
         let may_use_if = style.saves_fuel && !style.has_legacy_exceptions;
         may_use_if && test.yes.target == next && test.negated_comparison().is_none()
     });
+    let catches = graph.blocks.iter().flat_map(|block| &block.catches);
+    let tags = catches.map(|catch| (catch.target, catch.tag)).collect();
     let mut relaxed = Vec::new();
     loop {
         let mut emitter = Emitter {
             code: Code::new(graph, &relaxed),
             labels: vec![[0; 2]; graph.blocks.len()],
+            tags: &tags,
             open_handlers: 0,
             nesting: &nesting,
             graph,
@@ -106,11 +113,12 @@ impl Emitter<'_> {
             if block.is_landing() {
                 self.code.insts(&block.insts, block.count);
             }
-            (nesting.opening[position].iter().rev()).for_each(|&scope| self.open(scope));
+            (nesting.opening[position].iter().rev())
+                .for_each(|&scope| self.open(scope, block.count));
             if block.is_landing() {
                 self.jump(id, block.edges[0]);
             } else if block.may_throw() {
-                self.open_guard(id);
+                self.open_guard(id, block.count);
                 self.block(id, block);
                 self.close_guard(id);
             } else {
@@ -126,10 +134,10 @@ impl Emitter<'_> {
         self.code.sink().end();
     }
 
-    fn open(&mut self, scope: Scope) {
+    fn open(&mut self, scope: Scope, count: f64) {
         match scope {
             // The exceptions that the handler does not match go on as any block's do.
-            Scope::Loop(handler) if self.has_own_try(handler) => self.open_guard(handler),
+            Scope::Loop(handler) if self.has_own_try(handler) => self.open_guard(handler, count),
             Scope::Loop(header) => {
                 self.labels[header][1] = self.code.depth;
                 self.code.sink().loop_(BlockType::Empty);
@@ -138,7 +146,7 @@ impl Emitter<'_> {
             Scope::Block(handler) if self.has_own_try(handler) => {
                 self.labels[handler] = [self.code.depth; 2];
                 self.open_handlers += 1;
-                self.open_try();
+                self.open_try(count);
             }
             Scope::Block(target) => {
                 self.labels[target][0] = self.code.depth;
@@ -151,9 +159,7 @@ impl Emitter<'_> {
     fn close(&mut self, scope: Scope, is_run_into: bool) {
         match scope {
             Scope::Block(handler) if self.has_own_try(handler) => {
-                let mut catches = self.graph.blocks.iter().flat_map(|block| &block.catches);
-                let catch = catches.find(|catch| catch.target == handler);
-                self.start_clause(catch.and_then(|catch| catch.tag));
+                self.start_clause(self.tags.get(&handler).copied().flatten());
             }
             Scope::Loop(handler) if self.has_own_try(handler) => {
                 self.code.close();
