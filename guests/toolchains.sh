@@ -75,6 +75,8 @@ need_go() {
 
 need_dart() {
   need_conda dart dart-sdk=3.12.1
+  # The analyzer reads this file, which the package lacks.
+  echo 3.12.1 >"$tools/dart/version"
 }
 
 # One with multi-memory, which Node 20 lacks.

@@ -42,7 +42,9 @@ Expression simplify(Expression expression) {
   switch (expression) {
     case Sum(:final terms):
       final simple = terms.map(simplify);
-      final flat = [...simple.expand((it) => it is Sum ? it.terms : [it])];
+      final flat = [
+        ...simple.expand((it) => it is Sum ? it.terms : [it]),
+      ];
       flat.sort((a, b) => (a is Literal ? 1 : 0) - (b is Literal ? 1 : 0));
       return flat.length == 1 ? flat.single : Sum(flat);
     case Product(:final left, :final right):

@@ -94,8 +94,8 @@ impl Lifter<'_> {
         self.check_handlers(clauses.catches.len())?;
         let (outer, mut coming) = (self.catches.clone(), VecDeque::new());
         // The handlers in force just inside a label are those around the next `try` within it.
-        let passed = (self.frames.iter().rev()).take(clauses.delegate.unwrap_or(0) as usize);
-        if let Some(outermost) = passed.filter_map(|frame| frame.as_try()).last() {
+        let passed = &self.frames[self.frames.len() - clauses.delegate.unwrap_or(0) as usize..];
+        if let Some(outermost) = passed.iter().find_map(|frame| frame.as_try()) {
             self.catches.clone_from(&outermost.outer);
         }
         let base = self.validator.operand_stack_height() as usize - self.signature(ty)?.0.len();
