@@ -4,8 +4,10 @@
 //! a selector to the number of its target, and goes to the gate. On all other edges the selector is
 //! 0, so an ordinary turn of the loop pays one test.
 //!
-//!     gate:     wanted = selector; selector = 0; if wanted != 0 goto table; else goto header
-//!     table:    switch wanted: a block of this loop, or set the selector and go to an inner gate
+//! ```text
+//! gate:     wanted = selector; selector = 0; if wanted != 0 goto table; else goto header
+//! table:    switch wanted: a block of this loop, or set the selector and go to an inner gate
+//! ```
 
 use std::collections::BTreeMap;
 

@@ -3,11 +3,13 @@
 //! Go compiles each function as a loop around one `br_table`, so that a goroutine can resume in any
 //! block. A jump sets a local to the number of its block, and goes round the loop:
 //!
-//!     loop                                    if resume != 0: switch resume
-//!       switch resume                    =>   0: ...; goto 2
-//!       0: ...; resume = 2; continue          1: ...
-//!       1: ...                                2: ...; goto 1
-//!       2: ...; resume = 1; continue
+//! ```text
+//! loop                                    if resume != 0: switch resume
+//!   switch resume                    =>   0: ...; goto 2
+//!   0: ...; resume = 2; continue          1: ...
+//!   1: ...                                2: ...; goto 1
+//!   2: ...; resume = 1; continue
+//! ```
 //!
 //! The function's own loops then show again, and the switch leads into their sides.
 
