@@ -21,6 +21,7 @@ pub mod language_stack;
 pub mod live;
 pub mod raw;
 pub mod resolve;
+pub mod size;
 pub mod standalone;
 pub mod sync;
 pub mod unwind;

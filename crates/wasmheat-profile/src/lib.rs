@@ -40,6 +40,8 @@ mod pprof;
 mod profile;
 pub mod pulley;
 mod sample;
+#[doc(hidden)]
+pub mod size;
 mod tables;
 mod text;
 mod timeline;

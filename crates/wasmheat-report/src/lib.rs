@@ -26,6 +26,7 @@ mod my_lines;
 mod names;
 mod noise;
 mod package;
+mod size;
 mod summary;
 mod table;
 mod tally;

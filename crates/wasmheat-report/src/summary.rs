@@ -3,11 +3,13 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use wasmheat_profile::size::SIZE;
 use wasmheat_profile::{HeapSummary, Profile};
 
 use crate::coverage::Coverage;
 use crate::heap;
 use crate::my_code::MyCode;
+use crate::size;
 use crate::tally::Grouping;
 use crate::top::{Top, heading};
 use crate::units::format_value;
@@ -47,6 +49,9 @@ impl<'a> Summary<'a> {
             );
         }
         let profile = self.my_code.profile;
+        if let Some(column) = profile.sample_type(SIZE) {
+            return size::summary(profile, column, self.width, self.folder);
+        }
         let mut text = String::new();
         match HeapSummary::of(profile) {
             None => text += &self.by_function(profile.default_sample_type()),

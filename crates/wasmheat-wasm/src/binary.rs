@@ -43,6 +43,11 @@ impl Binary {
         &self.index.modules
     }
 
+    /// The whole file, in order.
+    pub fn parts(&self) -> &[Part] {
+        &self.index.parts
+    }
+
     /// Whether this is a component rather than a core module.
     pub fn is_component(&self) -> bool {
         Parser::is_component(&self.bytes)

@@ -14,6 +14,7 @@ mod limits;
 mod module;
 mod offset;
 mod outline;
+mod references;
 mod strip;
 mod tasks;
 
@@ -23,6 +24,7 @@ pub use error::Error;
 pub use index::{Index, Part};
 pub use module::{CoreModule, Export, Global, Import, Section, constant, read_body};
 pub use offset::{CodeOffset, FileOffset};
+pub use references::{Holder, Referent};
 
 /// The first bytes of every module and component.
 pub const MAGIC: &[u8] = b"\0asm";

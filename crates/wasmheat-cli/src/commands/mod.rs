@@ -14,6 +14,7 @@ mod record;
 mod resolve;
 mod run;
 mod serve;
+mod size;
 mod top;
 mod view;
 mod wzprof;
@@ -44,6 +45,8 @@ enum Command {
     Instrument(instrument::Arguments),
     /// Turn the dumps of an instrumented module into a profile
     Resolve(Box<resolve::Arguments>),
+    /// Show where the bytes of a module or component go, as a profile
+    Size(size::Arguments),
     /// List the hottest functions or lines of a profile
     Top(top::Arguments),
     /// List the source, wasm or machine code of hot functions, with the cost of each line
@@ -80,6 +83,7 @@ pub fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Record(arguments) => record::run(&arguments),
         Command::Instrument(arguments) => instrument::run(&arguments),
         Command::Resolve(arguments) => resolve::run(&arguments),
+        Command::Size(arguments) => size::run(&arguments),
         Command::Top(arguments) => top::run(&arguments),
         Command::Annotate(arguments) => annotate::run(&arguments),
         Command::View(arguments) => view::run(&arguments),

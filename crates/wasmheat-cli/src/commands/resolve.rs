@@ -80,11 +80,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         &arguments.shown.ownership,
         arguments.quiet,
     );
-    Ok(if outcome.report() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(outcome.exit_code())
 }
 
 pub fn add(resolver: &mut Resolver, path: &Path) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Handing a finished profile over: writing it, and saying what came of that.
 
+use std::process::ExitCode;
+
 use wasmheat::http::PushCounts;
 use wasmheat::{Profile, profile};
 use wasmheat_report::{Summary, format_value};
@@ -60,6 +62,20 @@ impl Outcome {
 
     pub fn profile(&self) -> Option<&Profile> {
         self.profile.as_ref()
+    }
+
+    /// Adds figures that the profile does not hold to the summary.
+    pub fn with_figures(mut self, figures: Option<String>) -> Self {
+        self.summary = self.summary.map(|text| text + &figures.unwrap_or_default());
+        self
+    }
+
+    /// Reports, for a command that has run no guest.
+    pub fn exit_code(self) -> ExitCode {
+        match self.report() {
+            true => ExitCode::SUCCESS,
+            false => ExitCode::FAILURE,
+        }
     }
 
     /// Returns whether every output was written.

@@ -35,6 +35,7 @@ mod serve;
 #[cfg(unix)]
 mod service;
 mod shell;
+mod size;
 mod standalone;
 mod support;
 mod symbols;

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use wasmheat_profile::{Function, Line, Location, LocationId, Mapping, MappingId, Profile};
 use wasmheat_symbols::Frame;
-use wasmheat_wasm::{Callee, FileOffset};
+use wasmheat_wasm::{Callee, CoreModule, FileOffset};
 
 use super::Options;
 use super::recorded::HostFunction;
 use crate::code_map::{Origin, TextOffset};
 use crate::guest::{GuestId, GuestMap};
+use crate::wasm::Wasm;
 use wasmheat_profile::internal::Filter;
 
 /// An instruction of a guest.
@@ -37,7 +38,7 @@ pub(super) struct Locations<'a> {
     interpreted: HashMap<(GuestId, u32), Option<LocationId>, RandomState>,
     calls: HashMap<Instruction, (Exit, Option<LocationId>), RandomState>,
     shims: HashMap<Instruction, bool, RandomState>,
-    mappings: HashMap<Instruction, MappingId, RandomState>,
+    mappings: HashMap<(GuestId, usize), MappingId, RandomState>,
 }
 
 impl<'a> Locations<'a> {
@@ -165,25 +166,24 @@ impl<'a> Locations<'a> {
         })
     }
 
-    /// Each core module is one mapping, whose addresses are its offsets in the file.
     fn mapping(&mut self, (guest, offset): Instruction) -> Option<MappingId> {
         let wasm = &self.guests[&guest].wasm;
-        let range = wasm.binary.module_range(offset)?;
-        let id = self
-            .mappings
-            .entry((guest, range.start))
-            .or_insert_with(|| {
-                let mut mapping = Mapping::new(wasm.location());
-                mapping.build_id = wasm.build_id().to_owned();
-                (mapping.start, mapping.end) = (range.start.0.into(), range.end.0.into());
-                mapping.file_offset = mapping.start;
-                self.profile.add_mapping(mapping)
-            });
-        Some(*id)
+        let module = wasm.binary.module_at(offset)?;
+        let known = self.mappings.entry((guest, module.position));
+        Some(*known.or_insert_with(|| self.profile.add_mapping(mapping_of(wasm, module))))
     }
 }
 
-pub(super) fn add_line(profile: &mut Profile, frame: Frame) -> Line {
+/// Each core module is one mapping, whose addresses are its offsets in the file.
+pub(crate) fn mapping_of(wasm: &Wasm, module: &CoreModule) -> Mapping {
+    let mut mapping = Mapping::new(wasm.location());
+    mapping.build_id = wasm.build_id().to_owned();
+    (mapping.start, mapping.end) = (module.range.start as u64, module.range.end as u64);
+    mapping.file_offset = mapping.start;
+    mapping
+}
+
+pub(crate) fn add_line(profile: &mut Profile, frame: Frame) -> Line {
     let mut function = Function::new(frame.name);
     function.system_name = frame.system_name;
     function.file = frame.file;

@@ -18,6 +18,7 @@ use wasmheat_profile::{Profile, Slice, ValueType};
 
 use self::labels::Labeller;
 use self::locations::Locations;
+pub(crate) use self::locations::{add_line, mapping_of};
 pub(crate) use self::recorded::Key;
 pub use self::recorded::{HostFunction, RawSlice, Recorded};
 use self::stacks::{ResolvedStack, resolve_stacks};

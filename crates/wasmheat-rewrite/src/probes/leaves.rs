@@ -4,11 +4,7 @@
 //! does. If only direct calls can reach it, each of their slots has room for its counters instead:
 //! see [`leaf`](super::abi::leaf).
 
-use wasmheat_wasm::CoreModule;
-use wasmparser::{
-    BinaryReader, ConstExpr, ElementItems, ElementSectionReader, GlobalSectionReader, Operator,
-    TableInit, TableSectionReader,
-};
+use wasmheat_wasm::{CoreModule, Referent};
 
 use super::abi::leaf;
 use super::planner::Planner;
@@ -45,9 +41,14 @@ impl Leaves {
                 .and_then(|it| it.ok().filter(fits))
                 .map_or(0, |it| it.bytes as u8)
         }));
-        let Ok(referenced) = referenced(file, module) else {
+        // Code may take a reference only to one of these functions, or to an export.
+        let Ok(references) = module.references(file) else {
             return Self::default();
         };
+        let referenced = references.into_iter().filter_map(|(_, to)| match to {
+            Referent::Function(function) => Some(function),
+            Referent::Global(_) => None,
+        });
         let exported = module.exported_functions().map(|(index, _)| index);
         for function in exported.chain(module.start).chain(referenced) {
             slot_bytes
@@ -80,43 +81,4 @@ impl Leaves {
         let bytes = self.slot_bytes.get(function as usize)?;
         (*bytes > 0).then_some((*bytes).into())
     }
-}
-
-/// The functions that segments, globals and tables refer to. Code may take a reference only to one
-/// of these, or to an export.
-fn referenced(file: &[u8], module: &CoreModule) -> wasmparser::Result<Vec<u32>> {
-    use wasm_encoder::SectionId::{Element, Global, Table};
-
-    let (mut functions, mut expressions) = (Vec::new(), Vec::<ConstExpr<'_>>::new());
-    for section in &module.sections {
-        let reader = BinaryReader::new(&file[section.content.clone()], section.content.start);
-        if section.id == Element as u8 {
-            for segment in ElementSectionReader::new(reader)? {
-                match segment?.items {
-                    ElementItems::Functions(items) => {
-                        functions.extend(items.into_iter().collect::<Result<Vec<_>, _>>()?)
-                    }
-                    ElementItems::Expressions(_, items) => {
-                        expressions.extend(items.into_iter().collect::<Result<Vec<_>, _>>()?)
-                    }
-                }
-            }
-        } else if section.id == Global as u8 {
-            for global in GlobalSectionReader::new(reader)? {
-                expressions.push(global?.init_expr);
-            }
-        } else if section.id == Table as u8 {
-            for table in TableSectionReader::new(reader)? {
-                if let TableInit::Expr(expression) = table?.init {
-                    expressions.push(expression);
-                }
-            }
-        }
-    }
-    for operator in expressions.iter().flat_map(ConstExpr::get_operators_reader) {
-        if let Operator::RefFunc { function_index } = operator? {
-            functions.push(function_index);
-        }
-    }
-    Ok(functions)
 }

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use wasmparser::{ElementItems, ElementKind, ExternalKind, Operator};
+use wasmheat_wasm::{Holder, Referent};
+use wasmparser::ExternalKind;
 
 use crate::edit::module::Module;
 use crate::probes::{Layout, Target};
@@ -16,25 +17,11 @@ pub(super) fn called_by_host(module: &Module<'_>) -> wasmparser::Result<HashSet<
             .exports
             .iter()
             .any(|it| it.kind == ExternalKind::Table);
-    for segment in &module.elements {
-        if !shares_a_table && !matches!(segment.kind, ElementKind::Declared) {
-            continue;
-        }
-        match segment.items.clone() {
-            ElementItems::Functions(indices) => {
-                for index in indices {
-                    functions.insert(index?);
-                }
-            }
-            ElementItems::Expressions(_, expressions) => {
-                for expression in expressions {
-                    if let Operator::RefFunc { function_index } =
-                        expression?.get_operators_reader().read()?
-                    {
-                        functions.insert(function_index);
-                    }
-                }
-            }
+    for (holder, referent) in module.references(module.file)? {
+        if let Referent::Function(function) = referent
+            && (holder == Holder::Declaration || holder == Holder::Table && shares_a_table)
+        {
+            functions.insert(function);
         }
     }
     Ok(functions)

@@ -151,18 +151,7 @@ impl Symbolizer {
 
     /// The first is that of the body's start.
     fn rows(&mut self, module: usize, body: &Range<usize>, writer: &mut Writer) -> Rows {
-        let (core, sources) = (&self.binary.modules()[module], &self.sources[&module]);
-        let first_instruction = core.first_instruction(self.binary.bytes(), body);
-        let mut starts = vec![FileOffset(body.start as u32), first_instruction];
-        starts.extend(
-            sources
-                .dwarf
-                .iter()
-                .flat_map(|dwarf| dwarf.row_starts(body)),
-        );
-        starts.extend((sources.source_map.iter()).flat_map(|map| map.row_starts(core, body)));
-        starts.sort_unstable();
-        starts.dedup();
+        let starts = self.row_starts(module, body);
         let row = |start: FileOffset| {
             let frames = self.peek_frames(start);
             (

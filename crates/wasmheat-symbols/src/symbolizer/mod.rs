@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use wasmheat_wasm::{Binary, CoreModule, FileOffset};
+use wasmheat_wasm::{Binary, CoreModule, FileOffset, read_body};
 
 pub use self::carry::{Carried, NewSourceMap};
 use crate::demangle::demangle;
@@ -179,6 +179,28 @@ impl Symbolizer {
             Some(key((inlined_call, &file, line)))
         };
         (from_dwarf.or_else(from_tables).or_else(from_map)).unwrap_or_default()
+    }
+
+    /// Where the frames can change within a body, in order. The first is the body's start.
+    pub fn row_starts(&mut self, module: usize, body: &Range<usize>) -> Vec<FileOffset> {
+        self.open_sources(module);
+        let (core, sources) = (&self.binary.modules()[module], &self.sources[&module]);
+        let file = self.binary.bytes();
+        let mut starts = vec![
+            FileOffset(body.start as u32),
+            core.first_instruction(file, body),
+        ];
+        starts.extend((sources.dwarf.iter()).flat_map(|dwarf| dwarf.row_starts(body)));
+        starts.extend((sources.source_map.iter()).flat_map(|map| map.row_starts(core, body)));
+        if sources.tables.is_some()
+            && let Ok(operators) = read_body(file, body).get_operators_reader()
+        {
+            let instructions = operators.into_iter_with_offsets().map_while(Result::ok);
+            starts.extend(instructions.map(|(_, offset)| FileOffset(offset as u32)));
+        }
+        starts.sort_unstable();
+        starts.dedup();
+        starts
     }
 
     /// The text of a source `file` of the core module around `offset`, if its source map holds it.
