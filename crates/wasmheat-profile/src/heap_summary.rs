@@ -6,6 +6,8 @@ use crate::{Label, LabelValue, Profile};
 
 /// On each sample of allocations: the power of two that their sizes round up to.
 pub const SIZE_LABEL: &str = "size_up_to";
+/// On each sample of objects of the GC proposal: the name of their type.
+pub const TYPE_LABEL: &str = "gc_type";
 const MEMORY_LABEL: &str = "linear_memory";
 const STACK_LABEL: &str = "shadow_stack";
 const RATE_LABEL: &str = "heap_rate";

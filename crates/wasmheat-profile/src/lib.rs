@@ -70,7 +70,7 @@ pub mod internal {
     pub use crate::cpuprofile::V8_NAMES_NOTE;
     pub use crate::destination::write_buffered;
     pub use crate::frame::FunctionKey;
-    pub use crate::heap_summary::{SIZE_LABEL, add_memory_sample};
+    pub use crate::heap_summary::{SIZE_LABEL, TYPE_LABEL, add_memory_sample};
     pub use crate::namesakes::{Endings, Namesakes};
     pub use crate::pairs::Pairs;
     pub use crate::pattern::{Filter, SKIPPED_FRAME, matches};

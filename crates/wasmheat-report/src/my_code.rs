@@ -51,7 +51,7 @@ impl<'a> MyCode<'a> {
         let is_interpreter = (frames.iter().flatten()).any(|it| it.kind == FrameKind::Interpreted);
         let mut verdicts = Vec::from_iter(frames.into_iter().map(|frame| {
             let frame = frame?;
-            let Package { name, is_local } = package_of(&frame);
+            let Package { name, is_local } = package_of(profile, &frame);
             let is_interpreter = is_interpreter && frame.kind != FrameKind::Interpreted;
             Some(Verdict {
                 frame,
@@ -214,7 +214,7 @@ fn claim_main(profile: &Profile, verdicts: &mut [Option<Verdict<'_>>], is_interp
     for verdict in verdicts.iter_mut().flatten() {
         let file = home(&verdict.frame);
         verdict.is_mine = match is_interpreter {
-            true => file == "<string>",
+            true => ["<string>", "<input>", "<eval>", "eval"].contains(&file),
             false => {
                 packages.contains(verdict.package) || file.is_empty() && verdict.package == stem
             }

@@ -1,7 +1,7 @@
 //! Which package a function belongs to, by the paths and names that toolchains give.
 
 use wasmheat_profile::internal::matches;
-use wasmheat_profile::{Frame, FrameKind};
+use wasmheat_profile::{Frame, FrameKind, Profile};
 
 /// Runs of folders that mark a library, and its name. With no name, that is the folder at `$`.
 /// A run that starts with `/` must start the path.
@@ -53,7 +53,9 @@ const LIBRARIES: &[(&str, &str)] = &[
 /// These come first, in a file of Zig.
 const ZIG_LIBRARIES: &[(&str, &str)] = &[("lib/std", "std"), ("zig/std", "std")];
 /// These come first, for an interpreted function. componentize-py has the last three.
-const PYTHON_LIBRARIES: &[(&str, &str)] = &[
+const SCRIPT_LIBRARIES: &[(&str, &str)] = &[
+    ("gems/*/gems/$", ""),
+    ("lib/ruby/*/$", ""),
     ("site-packages/$", ""),
     ("dist-packages/$", ""),
     ("lib/python3*/$", ""),
@@ -92,7 +94,7 @@ pub(crate) fn place<'a>(frame: &Frame<'a>) -> (&'a str, u32) {
     }
 }
 
-pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
+pub(crate) fn package_of<'a>(profile: &'a Profile, frame: &Frame<'a>) -> Package<'a> {
     let (name, file) = (frame.function.name.as_str(), home(frame));
     let foreign = |name| Package {
         name,
@@ -107,7 +109,7 @@ pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
     let parts = file.split(['/', '\\']);
     let parts = Vec::from_iter(parts.filter(|part| !matches!(*part, "" | "." | "..")));
     let of_language = match file {
-        _ if is_interpreted => PYTHON_LIBRARIES,
+        _ if is_interpreted => SCRIPT_LIBRARIES,
         file if file.ends_with(".zig") => ZIG_LIBRARIES,
         _ => &[],
     };
@@ -127,8 +129,11 @@ pub(crate) fn package_of<'a>(frame: &Frame<'a>) -> Package<'a> {
     match library {
         Some(name) => foreign(name),
         None if is_interpreted && file.starts_with("node:") => foreign("node"),
-        // Frozen modules, and the code that a library such as `dataclasses` writes.
-        None if is_interpreted && file.starts_with('<') && file != "<stdin>" => foreign("python"),
+        // Built-in functions, frozen modules, and the code that a library writes as it runs.
+        None if is_interpreted && (file.starts_with('<') && file != "<stdin>" || file == "eval") => {
+            let mapping = frame.location.mapping.map(|id| profile.mapping(id));
+            foreign(mapping.map_or("", |it| it.path.trim_matches(['[', ']'])))
+        }
         None if parts.is_empty() => foreign(first_of_path(name).unwrap_or("[unknown]")),
         None => Package {
             name: project_of(&parts),
@@ -158,9 +163,8 @@ fn without_version(folder: &str) -> &str {
     };
     let mut dashes = folder.match_indices('-').map(|(at, _)| at).take(20);
     let end = dashes.find(|at| is_version(&folder[at + 1..]));
-    end.map_or(folder.strip_suffix(".py").unwrap_or(folder), |end| {
-        &folder[..end]
-    })
+    let stem = [".py", ".rb"].into_iter().find_map(|it| folder.strip_suffix(it));
+    end.map_or(stem.unwrap_or(folder), |end| &folder[..end])
 }
 
 /// Go's names start with the import path. Those of its assembly and its wrappers may have none.

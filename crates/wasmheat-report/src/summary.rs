@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use wasmheat_profile::internal::TYPE_LABEL;
 use wasmheat_profile::size::SIZE;
 use wasmheat_profile::{HeapSummary, Profile};
 
@@ -10,7 +11,7 @@ use crate::coverage::Coverage;
 use crate::heap;
 use crate::my_code::MyCode;
 use crate::size;
-use crate::tally::Grouping;
+use crate::tally::{Grouping, by_label};
 use crate::top::{Top, heading};
 use crate::units::format_value;
 
@@ -93,6 +94,17 @@ impl<'a> Summary<'a> {
         )
     }
 
+    /// What was allocated of each type, if the objects have types.
+    fn types(&self) -> Option<String> {
+        let profile = self.my_code.profile;
+        let mut labels = profile.samples().flat_map(|it| profile.labels(it.labels));
+        labels.find(|label| label.key == TYPE_LABEL)?;
+        let types = by_label(profile, TYPE_LABEL);
+        let top = Top::new(&types, types.sample_type("alloc_space")?, Grouping::Label);
+        let table = top.table(FUNCTIONS[0], self.width, self.folder);
+        Some(format!("\nAll allocated, by type (top --by label:{TYPE_LABEL})\n{table}"))
+    }
+
     fn heap(&self, heap: &HeapSummary) -> String {
         let (profile, (first, finding)) = (self.my_code.profile, heap::pointer(heap));
         let mut views = Vec::from_iter(heap::VIEWS.iter().filter(|it| it.0.ends_with("_space")));
@@ -112,6 +124,7 @@ impl<'a> Summary<'a> {
                 let _ = write!(text, "\n{title}: {explanation}\n{name}: {total}\n{table}");
             }
         }
+        text.extend(self.types());
         text += &heap::sizes(heap);
         text.push('\n');
         for (name, figure) in heap::totals(heap) {

@@ -56,6 +56,13 @@ pub(crate) trait Read {
         ))
     }
 
+    /// A 32-bit field of an object. Nothing lies at 0.
+    #[inline]
+    fn field(&self, object: u64, offset: u64) -> Option<u64> {
+        let address = object.checked_add(offset).filter(|_| object != 0)?;
+        self.u32_at(address).map(u64::from)
+    }
+
     #[inline]
     fn u64_at(&self, address: u64) -> Option<u64> {
         Some(u64::from_le_bytes(

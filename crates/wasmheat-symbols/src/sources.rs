@@ -26,6 +26,7 @@ pub(crate) struct Sources {
     pub module_name: Option<String>,
     pub function_names: HashMap<u32, String>,
     pub global_names: HashMap<u32, String>,
+    pub type_names: HashMap<u32, String>,
 }
 
 impl Sources {
@@ -111,6 +112,7 @@ impl Sources {
                 }
                 Name::Function(names) => add_new(&mut self.function_names, names)?,
                 Name::Global(names) => add_new(&mut self.global_names, names)?,
+                Name::Type(names) => add_new(&mut self.type_names, names)?,
                 _ => {}
             }
         }

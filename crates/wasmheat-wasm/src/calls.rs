@@ -28,27 +28,30 @@ pub enum Callee<'a> {
 }
 
 impl Binary {
+    /// `None` where a function's body starts, and outside one.
+    pub fn instruction_at(&self, site: FileOffset) -> Option<Operator<'_>> {
+        let (_, body) = self.module_at(site)?.function_at(site)?;
+        let rest = self.bytes().get(site.index()..body.end).filter(|_| site.index() > body.start)?;
+        OperatorsReader::new(BinaryReader::new(rest, site.index())).read().ok()
+    }
+
     /// What the instruction at `site` called, given that it ended up in the host.
     pub fn host_callee(&self, site: FileOffset) -> Callee<'_> {
         let Some(module) = self.module_at(site).filter(|_| !self.is_outline) else {
             return Callee::Unknown;
         };
-        let Some((_, body)) = module.function_at(site) else {
+        if module.function_at(site).is_none() {
             return Callee::Unknown;
-        };
-        if site.index() == body.start {
-            return Callee::NotACall;
         }
-        let reader = BinaryReader::new(&self.bytes()[site.index()..body.end], site.index());
-        let import = match OperatorsReader::new(reader).read() {
-            Ok(Operator::Call { function_index } | Operator::ReturnCall { function_index }) => {
+        let import = match self.instruction_at(site) {
+            Some(Operator::Call { function_index } | Operator::ReturnCall { function_index }) => {
                 self.import_behind(module, function_index)
             }
-            Ok(
+            Some(
                 Operator::CallIndirect { type_index, .. }
                 | Operator::ReturnCallIndirect { type_index, .. },
             ) => only_import_in_table(module, type_index),
-            Ok(Operator::CallRef { .. } | Operator::ReturnCallRef { .. }) => None,
+            Some(Operator::CallRef { .. } | Operator::ReturnCallRef { .. }) => None,
             _ => return Callee::NotACall,
         };
         import.map_or(Callee::Unknown, |index| {

@@ -61,7 +61,7 @@ pub struct Options {
     #[arg(long, value_name = "NAME(PARAMETERS)")]
     allocator: Vec<String>,
 
-    /// Show the wasm stacks of a Go or Python guest, and not its language's
+    /// Show the wasm stacks of a Go, Python, JavaScript or Ruby guest, and not its language's
     #[arg(long)]
     native: bool,
 
@@ -184,9 +184,12 @@ impl Options {
         engine::settle_backend(&mut self.engine, &mut self.guest.wasmtime)?;
         self.native |= self.engine == Backend::Pulley;
         // Exact fuel would show only the interpreter.
+        let is_interpreter = |file: &GuestFile| file.wasm().is_some_and(Wasm::is_interpreted);
+        let mut preloads = self.guest.preload.iter().map(|(_, path)| path);
         if self.event == [Event::Fuel]
             && !self.native
-            && file.wasm().is_some_and(Wasm::is_interpreted)
+            && (is_interpreter(file)
+                || preloads.any(|it| self.guest.read_other(it).is_ok_and(|it| is_interpreter(&it))))
         {
             self.sampler.get_or_insert(Sampler::Epoch);
         }

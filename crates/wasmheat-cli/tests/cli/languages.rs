@@ -60,16 +60,14 @@ fn run(program: &str, options: &[&str], mode: &str, rounds: u32) -> (String, Pro
     (finished.stdout, sandbox.profile())
 }
 
-/// Each frame's name, file and line, innermost first. Python's C functions are left out.
-fn frames(profile: &Profile, sample: &Sample<'_>, is_python: bool) -> Vec<(String, String, u32)> {
+/// Each frame's name, file and line, innermost first. With an interpreted `language`, only its own.
+pub fn frames(profile: &Profile, sample: &Sample<'_>, language: Option<&str>) -> Vec<(String, String, u32)> {
     let locations = profile
         .stack_locations(sample.stack)
         .map(|id| profile.location(id));
     let own = locations.filter(|location| {
-        !is_python
-            || location
-                .mapping
-                .is_some_and(|id| profile.mapping(id).path == "[python]")
+        let mapping = location.mapping.map(|id| profile.mapping(id).path.as_str());
+        language.is_none_or(|name| mapping == Some(&format!("[{name}]")))
     });
     let describe = |line: &wasmheat::profile::Line| {
         let function = profile.function(line.function);
@@ -83,7 +81,7 @@ fn frames(profile: &Profile, sample: &Sample<'_>, is_python: bool) -> Vec<(Strin
 /// The callers of `witness` as it prints them, in every sample that was taken beneath it.
 fn witnessed(profile: &Profile, witness: &str, is_python: bool) -> BTreeSet<String> {
     let callers = profile.samples().filter_map(|sample| {
-        let mut frames = frames(profile, &sample, is_python);
+        let mut frames = frames(profile, &sample, is_python.then_some("python"));
         let position = frames.iter().position(|(name, ..)| name == witness)?;
         let mut callers = frames.split_off(position + 1);
         if is_python {
@@ -97,7 +95,7 @@ fn witnessed(profile: &Profile, witness: &str, is_python: bool) -> BTreeSet<Stri
     callers.collect()
 }
 
-fn printed_stacks(output: &str) -> BTreeSet<String> {
+pub fn printed_stacks(output: &str) -> BTreeSet<String> {
     output
         .lines()
         .filter(|line| line.contains(':'))

@@ -10,6 +10,7 @@ mod coverage;
 mod endings;
 mod exact;
 mod filters;
+mod gc;
 mod guests;
 mod heap;
 mod languages;
@@ -30,6 +31,7 @@ mod real_programs;
 #[cfg(target_os = "linux")]
 mod record;
 mod reports;
+mod scripts;
 #[cfg(target_os = "linux")]
 mod serve;
 #[cfg(unix)]

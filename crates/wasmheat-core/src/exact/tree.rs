@@ -244,7 +244,7 @@ impl Tree {
                     Target::Defined(target) => target != index,
                     Target::Import => returned < made,
                     Target::Dynamic => made < entered && is_exported,
-                    Target::Leaf(_) | Target::Growth => true,
+                    Target::Leaf(_) | Target::HeapProbe => true,
                 };
                 let key = |node: &Node| image.word(node.address + record::KEY);
                 let takes_its_callers_place = call.is_tail && key(callee) == key(node);

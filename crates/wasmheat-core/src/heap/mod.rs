@@ -13,7 +13,7 @@ mod state;
 mod tracked;
 
 pub use self::allocators::{AllocatorList, check_description};
-pub use self::analysis::{Coverage, HeapAnalysis, function_kinds};
+pub use self::analysis::{Accounts, Coverage, HeapAnalysis, function_kinds};
 pub use self::raw::RawHeap;
 pub(crate) use self::raw::{COLUMNS, ONLY_GROWS};
 pub use self::sampling::Rate;

@@ -33,6 +33,16 @@ pub struct AllocationSite {
     pub size_class: Option<u8>,
 }
 
+impl AllocationSite {
+    /// The same place, for a block of this size.
+    #[inline]
+    #[must_use]
+    pub fn of_size(mut self, size: u64) -> Self {
+        self.size_class = Some((u64::BITS - size.saturating_sub(1).leading_zeros()) as u8);
+        self
+    }
+}
+
 impl Hash for AllocationSite {
     /// One line rarely calls more than one allocator.
     #[inline]

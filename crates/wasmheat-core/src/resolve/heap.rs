@@ -1,26 +1,40 @@
 //! The samples of a heap recording.
 
+use std::collections::HashMap;
+
 use wasmheat_profile::internal::add_memory_sample;
 use wasmheat_profile::{Profile, StackId, ValueType};
 
-use super::labels::Labeller;
+use super::labels::{Blocks, Labeller};
+use super::locations::Locations;
 use super::plumbing::Trimmer;
 use super::recorded::RawSlice;
-use super::stacks::ResolvedStack;
+use super::stacks::{Position, ResolvedStack};
 use crate::heap::RawHeap;
-use crate::raw::Marker;
+use crate::raw::{Marker, NodeId};
 
 /// Less growth than this share outside the allocators is their own set-up, or a stack's.
 const UNEXPLAINED_SHARE: u64 = 4;
 const TRUSTED_SAMPLES: u64 = 100;
 
 pub(super) fn add_samples(
-    profile: &mut Profile,
+    locations: &mut Locations<'_>,
     raw: &RawHeap,
     history: &[RawSlice],
     nodes: &[ResolvedStack],
     labels: &mut Labeller<'_>,
 ) {
+    let mut types = HashMap::new();
+    for node in raw.samples.iter().map(|sample| sample.stack) {
+        if let Position::Guest(Some(site)) = nodes[node.index()].position {
+            types.extend(locations.type_made_at(site).map(|name| (node.index(), name)));
+        }
+    }
+    let blocks = |node: NodeId, size_limit| Blocks {
+        size_limit,
+        ty: types.get(&node.index()).cloned(),
+    };
+    let profile = &mut locations.profile;
     let mut row = vec![0; profile.sample_types().len()];
     let first_column = row.len() - raw.sample_types().len();
     let fill = |row: &mut Vec<i64>, values| drop(row.splice(first_column.., raw.seen(values)));
@@ -31,7 +45,7 @@ pub(super) fn add_samples(
         let node = &nodes[sample.stack.index()];
         let whole = node.stack_in(profile);
         let stack = trimmer.trim(profile, whole);
-        let labels = labels.add(profile, node.labels, sample.size_limit);
+        let labels = labels.add(profile, node.labels, blocks(sample.stack, sample.size_limit));
         fill(&mut row, sample.values);
         profile.add_sample(stack, labels, &row);
         node.count_markers(&mut marked, sample.objects);
@@ -41,11 +55,11 @@ pub(super) fn add_samples(
     }
     let has_in_use = profile.sample_type("inuse_space").is_some();
     for (position, raw_slice) in history.iter().enumerate() {
-        for &((node, size_limit), values) in &raw_slice.heap {
-            let node = &nodes[node.index()];
+        for &((id, size_limit), values) in &raw_slice.heap {
+            let node = &nodes[id.index()];
             let whole = node.stack_in(profile);
             let stack = trimmer.trim(profile, whole);
-            let labels = labels.add(profile, node.labels, size_limit);
+            let labels = labels.add(profile, node.labels, blocks(id, size_limit));
             fill(&mut row, values);
             profile.history[position].add_sample(stack, labels, &row);
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
 use wasmheat_profile::{Function, Line, Location, LocationId, Mapping, MappingId, Profile};
+use wasmheat_rewrite::heap::Construction;
 use wasmheat_symbols::Frame;
 use wasmheat_wasm::{Callee, CoreModule, FileOffset};
 
@@ -103,16 +104,22 @@ impl<'a> Locations<'a> {
         })
     }
 
-    /// Each language's frames have a mapping of their own, such as `[python]`.
     pub fn interpreted(&mut self, guest: GuestId, id: u32) -> Option<LocationId> {
         *self.interpreted.entry((guest, id)).or_insert_with(|| {
             let language = self.guests[&guest].wasm.symbolizer().language()?;
             let frame = Some(language.describe(id)).filter(|it| self.filter.shows(&it.name))?;
             let mapping =
-                (self.profile).add_mapping(Mapping::new(format!("[{}]", language.name())));
+                (self.profile).add_mapping(Mapping::new(mapping_of_language(language.name())));
             let line = add_line(&mut self.profile, frame);
             Some((self.profile).add_location(Location::new(Some(mapping), 0, vec![line])))
         })
+    }
+
+    /// The type of the object that the instruction at `site` makes, if it makes one.
+    pub fn type_made_at(&self, (guest, offset): Instruction) -> Option<String> {
+        let wasm = &self.guests[&guest].wasm;
+        let made = Construction::of(&wasm.binary.instruction_at(offset)?)?;
+        Some(wasm.symbolizer().type_name(wasm.binary.module_at(offset)?.position, made.ty))
     }
 
     pub fn is_import_shim(&mut self, site: Instruction) -> bool {
@@ -172,6 +179,11 @@ impl<'a> Locations<'a> {
         let known = self.mappings.entry((guest, module.position));
         Some(*known.or_insert_with(|| self.profile.add_mapping(mapping_of(wasm, module))))
     }
+}
+
+/// Each language's frames have a mapping of their own, such as `[python]`.
+pub(super) fn mapping_of_language(name: &str) -> String {
+    format!("[{name}]")
 }
 
 /// Each core module is one mapping, whose addresses are its offsets in the file.

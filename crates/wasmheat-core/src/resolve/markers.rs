@@ -69,9 +69,34 @@ pub(super) fn too_few_samples(total: u64, options: &Options) -> Option<String> {
     ))
 }
 
-/// What a reader must know of how fuel is charged to the stacks of a guest's language.
-pub(super) fn about_language(guest: &Guest, options: &Options) -> Option<String> {
-    if options.event != Event::Fuel || options.native {
+/// What a reader must know of the stacks of a guest's language. `is_shown` tells whether the
+/// profile has frames of the language of that name.
+pub(super) fn about_language(
+    guest: &Guest,
+    options: &Options,
+    has_heap: bool,
+    is_shown: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let is_wanted = !options.native && !guest.wasm.binary.is_outline();
+    let language = is_wanted.then(|| guest.wasm.symbolizer().language());
+    let Some(language) = language.flatten() else {
+        return Vec::new();
+    };
+    let is_shown = is_shown(language.name());
+    let mut notes = language.notes(has_heap && is_shown);
+    if has_heap && !is_shown && language.is_interpreted() && notes.is_empty() {
+        notes.push(format!(
+            "holds an interpreter of {}, and this profile shows what that allocates for itself, \
+             not the lines of the code that it runs",
+            language.name()
+        ));
+    }
+    let notes = notes.into_iter().map(|it| format!("{} {it}", guest.wasm.name));
+    notes.chain(about_fuel(guest, options)).collect()
+}
+
+fn about_fuel(guest: &Guest, options: &Options) -> Option<String> {
+    if options.event != Event::Fuel {
         return None;
     }
     if options.frequency.is_none() {

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use wasmheat_profile::{Profile, Slice, ValueType};
 
-use self::labels::Labeller;
+use self::labels::{Blocks, Labeller};
 use self::locations::Locations;
 pub(crate) use self::locations::{add_line, mapping_of};
 pub(crate) use self::recorded::Key;
@@ -89,7 +89,7 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
     let mut locations = Locations::new(profile, guests, &raw.host_functions, options);
     if let Some(raw) = &raw.heap {
         let nodes = resolve_stacks(&raw.stacks, &mut locations);
-        heap::add_samples(&mut locations.profile, raw, history, &nodes, &mut labels);
+        heap::add_samples(&mut locations, raw, history, &nodes, &mut labels);
     }
     if let Some(raw) = &raw.stacks {
         let mut nodes = resolve_stacks(raw, &mut locations);
@@ -108,7 +108,7 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
     let covered = || raw.coverage.iter().flat_map(|it| &it.0);
     for (id, counters) in covered() {
         if let Some(guest) = guests.get(id) {
-            let labels = labels.add(&mut locations.profile, None, None);
+            let labels = labels.add(&mut locations.profile, None, Blocks::default());
             coverage::add_samples(&mut locations, (*id, &guest.wasm), counters, labels);
         }
     }
@@ -122,11 +122,15 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
     let shown = stacks.flat_map(RawProfile::guests);
     let shown = BTreeSet::from_iter(shown.chain(covered().map(|(id, _)| *id)));
     for guest in shown.into_iter().filter_map(|id| guests.get(&id)) {
+        let is_shown = |language: &str| {
+            let name = locations::mapping_of_language(language);
+            profile.mappings().any(|(_, mapping)| mapping.path == name)
+        };
+        let of_language = markers::about_language(guest, options, raw.heap.is_some(), is_shown);
         let warnings = guest.wasm.symbolizer().warnings();
-        for warning in warnings
-            .into_iter()
+        for warning in (warnings.into_iter())
             .chain(guest.notes.iter().cloned())
-            .chain(markers::about_language(guest, options))
+            .chain(of_language)
         {
             if !profile.notes.contains(&warning) {
                 profile.notes.push(warning);
@@ -157,7 +161,7 @@ fn add_samples(
         (!is_left_out).then(|| {
             (
                 node.stack_in(profile),
-                labels.add(profile, node.labels, None),
+                labels.add(profile, node.labels, Blocks::default()),
             )
         })
     };

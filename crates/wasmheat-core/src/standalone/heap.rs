@@ -57,6 +57,7 @@ impl Heaps {
         for &address in &tree.tallies {
             let [key, class] =
                 [record::KEY, record::FUNCTION].map(|field| image.word(address + field));
+            let size_class = (class < tally::GROWTH).then_some(class as u8);
             let site = match (tree.node_at(key), tree.slot_at(key)) {
                 _ if class == tally::TRIPWIRE => {
                     self.tripwires.insert((guest, key));
@@ -65,15 +66,15 @@ impl Heaps {
                 (Some(allocator), _) => AllocationSite {
                     stack: callers[allocator as usize],
                     allocator: frame(allocator, None).map(Into::into),
-                    size_class: (class < tally::GROWTH).then_some(class as u8),
+                    size_class,
                 },
-                (None, Some((node, growth)))
-                    if let Some(frame) = frame(node, Some(growth.offset)) =>
+                (None, Some((node, probe)))
+                    if let Some(frame) = frame(node, Some(probe.offset)) =>
                 {
                     AllocationSite {
                         stack: sums.stacks.child(callers[node as usize], frame),
                         allocator: None,
-                        size_class: None,
+                        size_class,
                     }
                 }
                 _ => folded(sums),

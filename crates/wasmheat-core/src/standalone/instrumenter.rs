@@ -9,7 +9,7 @@ use super::manifest::{Counts, HeapManifest, Manifest, fingerprint_of};
 use crate::error::Error;
 use crate::event::Event;
 use crate::guest::GuestId;
-use crate::heap::{AllocatorList, Coverage, HeapAnalysis, check_description};
+use crate::heap::{Accounts, AllocatorList, Coverage, HeapAnalysis, check_description};
 use crate::wasm::Wasm;
 
 /// Writes modules that count by themselves.
@@ -106,7 +106,7 @@ impl Instrumenter {
         (self.allocators.iter())
             .try_for_each(|text| check_description(text).map_err(Error::Settings))?;
         let allocators = AllocatorList::new(&self.allocators);
-        let (analysis, plans) = HeapAnalysis::of(wasm, &allocators, true)
+        let (analysis, plans) = HeapAnalysis::of(wasm, &allocators, Accounts::Standalone)
             .map_err(|cause| wasm.error(cause.to_string()))?;
         let mut plan = plans.into_iter().next().unwrap_or_default();
         plan.reports_entries = false;

@@ -108,7 +108,8 @@ impl<'a> Edits<'a> {
         self.write(offset..offset, Kind::Leading, encoding(write));
     }
 
-    /// Replaces an instruction by one that stands for it in the offset map.
+    /// Replaces an instruction by one that stands for it in the offset map. For an empty range, that
+    /// comes just before the instruction, after all that is inserted there.
     pub fn substitute(
         &mut self,
         instruction: Range<usize>,
@@ -164,7 +165,8 @@ impl<'a> Edits<'a> {
         }
         new.bytes.extend_from_slice(&prologue.bytes);
 
-        (self.insertions).sort_by_key(|it| (it.at.start, it.at.end, it.kind != Kind::Leading));
+        let rank = |kind| (kind != Kind::Leading, kind == Kind::StandIn);
+        (self.insertions).sort_by_key(|it| (it.at.start, it.at.end, rank(it.kind)));
         let mut copied = self.first_instruction as u32;
         for Insertion { at, code, kind } in &self.insertions {
             self.copy(&mut new, copied..at.start);

@@ -79,6 +79,16 @@ impl<'a> Module<'a> {
         self.imported_functions + self.functions.len() as u32
     }
 
+    /// Whether it defines a struct or an array of the GC proposal.
+    pub fn has_gc_types(&self) -> bool {
+        self.types.iter().any(Option::is_none)
+    }
+
+    /// Whether it can allocate anything.
+    pub fn has_heap(&self) -> bool {
+        !self.memories.is_empty() || self.has_gc_types()
+    }
+
     /// `None` unless the function has a body.
     pub fn function(&self, index: u32) -> Option<&Function<'a>> {
         (self.functions).get(index.checked_sub(self.imported_functions)? as usize)

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use wasm_encoder::{BlockType, InstructionSink, ValType};
-use wasmparser::{FuncType, Operator};
+use wasmparser::{FuncType, Operator, WasmModuleResources};
 
 use super::allocator::MEMORY_STACK_POINTER;
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
 use super::tripwires::Tripwires;
-use super::{Allocator, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK};
+use super::{Allocator, Construction, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK, arenas};
 use crate::edit::body::Body;
 use crate::edit::editor::{ModuleEditor, NewBody};
 use crate::edit::edits::{Edits, Prologue};
@@ -17,6 +17,7 @@ use crate::edit::edits::{Edits, Prologue};
 const RETURN_ADDRESS_BYTES: u64 = 8;
 const GLOBAL_SET: u8 = 0x24;
 const MEMORY_GROW: u8 = 0x40;
+const GC_PREFIX: u8 = 0xfb;
 /// `i32.add` and `i64.add`.
 const ADD: [u8; 2] = [0x6a, 0x7c];
 
@@ -34,6 +35,10 @@ pub(crate) struct Probes<'a> {
     /// The functions that call [`Hook::Entered`].
     pub(super) entries: BTreeSet<u32>,
     pub(super) watches_every_frame: bool,
+    /// The function that takes the size of a new object, in a module that can make one.
+    pub(super) count_object: Option<u32>,
+    /// The function that counts a block of an arena, and those that take such blocks.
+    pub(super) arenas: Option<(u32, &'a BTreeSet<u32>)>,
 }
 
 /// A function's new body if it changes, and the index and body of its copy if it has one.
@@ -55,10 +60,12 @@ impl Probes<'_> {
         // What has just been subtracted, if that was a constant.
         let (mut last_constant, mut subtracted, mut pointer_local) = (None, None, None);
         let mut tripwires = self.tripwires.placer(&body.range);
+        let take_block = (self.arenas).and_then(|(take, users)| users.contains(&index).then_some(take));
+        let (mut length_local, mut store_locals) = (None, None);
         loop {
-            if probed.is_none() && tripwires.is_none() {
+            if probed.is_none() && tripwires.is_none() && take_block.is_none() {
                 body.pass_instructions(|op| {
-                    op != MEMORY_GROW && (op != GLOBAL_SET || stack.is_none())
+                    op != MEMORY_GROW && op != GC_PREFIX && (op != GLOBAL_SET || stack.is_none())
                 })?;
             }
             if body.operators.eof() {
@@ -96,6 +103,14 @@ impl Probes<'_> {
                     let local = *pointer_local
                         .get_or_insert_with(|| edits.add_local(integer(stack.is_64_bit)));
                     check_depth(edits, offset, stack, local);
+                }
+                _ if let Some((made, count)) = Construction::of(&operator).zip(self.count_object) => {
+                    let ty = body.validator.resources().sub_type_at(made.ty);
+                    let ty = &ty.expect("it has been validated").composite_type.inner;
+                    made.probe(ty, edits, offset, (count, &mut length_local));
+                }
+                _ if let Some(take) = take_block.filter(|_| arenas::may_take_block(&operator)) => {
+                    arenas::probe(edits, offset, take, &mut store_locals);
                 }
                 _ => {}
             }
@@ -201,7 +216,7 @@ impl Probes<'_> {
         let cost = edits.add_local(ValType::I64);
         let code = &mut prologue.code();
         push_size(code, allocator, ty);
-        self.runs_out(code, cost);
+        runtime.runs_out(code, cost);
         report_if(prologue);
         if allocator.takes_blocks() {
             let code = &mut prologue.code();
@@ -209,7 +224,7 @@ impl Probes<'_> {
             code.call(runtime.hook(Hook::MayBeTracked)).i32_wrap_i64();
             report_if(prologue);
         }
-        self.count_down(&mut prologue.code(), cost);
+        runtime.count_down(&mut prologue.code(), cost);
     }
 
     /// A function of Go is entered again after a goroutine switch, and starts over after its
@@ -218,7 +233,6 @@ impl Probes<'_> {
     fn enter_on_memory_stack(&self, edits: &mut Edits<'_>, offset: usize, frame_bytes: u32) {
         const SIZE_BYTES: u64 = 8;
         let [size, cost] = [ValType::I64; 2].map(|ty| edits.add_local(ty));
-        let countdown = self.runtime.countdown;
         let argument = u64::from(frame_bytes) + RETURN_ADDRESS_BYTES;
         edits.insert(offset, |code| {
             // A function that only has the name of Go's may have no such stack, and must not trap.
@@ -229,26 +243,12 @@ impl Probes<'_> {
             self.runtime.push_memory_bytes(code).i64_gt_u().br_if(0);
             code.global_get(MEMORY_STACK_POINTER).i64_load(at(argument));
             code.local_tee(size).i64_eqz().br_if(0).local_get(size);
-            self.runs_out(code, cost);
-            code.if_(BlockType::Empty).global_get(countdown);
-            code.i64_const(UNKNOWN_BLOCK as i64).local_get(size);
-            code.i64_const(0).call(self.runtime.hook(Hook::Allocated));
-            code.global_set(countdown).else_();
-            self.count_down(code, cost);
-            code.end().end();
+            self.runtime.count_down_or(code, cost, |code| {
+                code.i64_const(UNKNOWN_BLOCK as i64).local_get(size);
+                code.i64_const(0).call(self.runtime.hook(Hook::Allocated));
+            });
+            code.end();
         });
-    }
-
-    /// Takes a size. One more is counted, so that a block of no bytes can be sampled too.
-    fn runs_out(&self, code: &mut InstructionSink<'_>, cost: u32) {
-        code.i64_const(1).i64_add().local_tee(cost);
-        code.global_get(self.runtime.countdown).i64_ge_u();
-    }
-
-    fn count_down(&self, code: &mut InstructionSink<'_>, cost: u32) {
-        let countdown = self.runtime.countdown;
-        code.global_get(countdown).local_get(cost).i64_sub();
-        code.global_set(countdown);
     }
 }
 

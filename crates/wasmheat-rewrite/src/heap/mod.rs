@@ -4,7 +4,9 @@
 //! that it is asked for, and when they run out it hands the call to a *reporter*. That calls a
 //! copy of the allocator without probes, and gives the outcome to a [`Hook`].
 //!
-//! A copy that was inlined has no function to put a probe in. `scan` helps to find such code, and
+//! Each instruction that makes an object of the GC proposal counts down in the same way.
+//!
+//! A copy of an allocator that was inlined has no function to put a probe in. `scan` helps to find such code, and
 //! a [`Tripwire`] tells the host whether it ever runs.
 //!
 //! Probes import nothing. A hook is a function of the module that the host replaces once it is
@@ -12,18 +14,21 @@
 //! the hooks lead to accounts that the guest keeps by itself.
 
 mod allocator;
+mod arenas;
 mod function;
+mod objects;
 mod runtime;
 mod scan;
 mod tripwires;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wasmparser::ExternalKind;
 
 pub use self::allocator::{Allocator, Convention, Parameter};
 use self::function::Probed;
 pub(crate) use self::function::Probes;
+pub use self::objects::Construction;
 pub(crate) use self::runtime::Accounting;
 use self::runtime::Runtime;
 pub use self::scan::{
@@ -58,11 +63,13 @@ pub enum Hook {
     Tripped,
     /// `(0)`, at the start of an exported function, if the plan asks for that.
     Entered,
+    /// `(countdown, size) -> countdown`, before an object of the GC proposal is made.
+    Constructed,
 }
 
 impl Hook {
     /// Every hook.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Allocated,
         Self::Freed,
         Self::MayBeTracked,
@@ -70,6 +77,7 @@ impl Hook {
         Self::Deepened,
         Self::Tripped,
         Self::Entered,
+        Self::Constructed,
     ];
 }
 
@@ -78,6 +86,8 @@ impl Hook {
 pub struct Plan {
     /// By the function's index. One that does not fit its function's type gets no probes.
     pub allocators: BTreeMap<u32, Allocator>,
+    /// The functions that take blocks from the arenas of quickjs-ng. Not for a standalone module.
+    pub arena_users: BTreeSet<u32>,
     /// Code that the host wants to hear of.
     pub tripwires: Vec<Tripwire>,
     /// Whether exported functions call [`Hook::Entered`].
@@ -92,7 +102,7 @@ pub struct Plan {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProbedModule {
-    /// The function of each of [`Hook::ALL`]. Empty if the module has no memory.
+    /// The function of each of [`Hook::ALL`]. Empty if the module has no heap of either kind.
     pub hooks: Vec<u32>,
     /// The allocators that got probes.
     pub allocators: Vec<ProbedAllocator>,
@@ -126,7 +136,7 @@ pub fn instrument(wasm: &[u8], plans: &[Plan]) -> Result<(Rewritten, Vec<ProbedM
 
 fn instrument_module(editor: &mut ModuleEditor<'_>, plan: &Plan) -> Result<ProbedModule, Error> {
     let module = editor.module;
-    if module.memories.is_empty() {
+    if !module.has_heap() {
         module.map_bodies(|_, body| body.pass_all_instructions())?;
         return Ok(ProbedModule::default());
     }
@@ -147,7 +157,7 @@ fn instrument_module(editor: &mut ModuleEditor<'_>, plan: &Plan) -> Result<Probe
     })
 }
 
-/// Adds the functions that the probes call to a module that has a memory.
+/// Adds the functions that the probes call to a module that has a heap.
 pub(crate) fn prepare<'a, 'm: 'a>(
     editor: &mut ModuleEditor<'m>,
     plan: &'a Plan,
@@ -184,9 +194,14 @@ pub(crate) fn prepare<'a, 'm: 'a>(
         allocators.insert(function, probed);
     }
 
+    // That hook reads the instance's memory.
+    let reports_entries = plan.reports_entries && runtime.memory.is_some();
     let exports = (module.exports.iter())
-        .filter(|export| plan.reports_entries && export.kind == ExternalKind::Func);
+        .filter(|export| reports_entries && export.kind == ExternalKind::Func);
+    let has_arenas = !plan.arena_users.is_empty();
     Probes {
+        arenas: has_arenas.then(|| (arenas::append_take(editor, &runtime), &plan.arena_users)),
+        count_object: module.has_gc_types().then(|| runtime.append_count_object(editor)),
         entries: exports.map(|export| export.index).collect(),
         tripwires: Tripwires::append(editor, &plan.tripwires, runtime.hook(Hook::Tripped)),
         file: module.file,

@@ -8,7 +8,7 @@ use crate::edit::editor::ModuleEditor;
 
 pub(super) struct Runtime {
     /// The first memory, which is the one that allocators are taken to manage.
-    pub memory: MemoryType,
+    pub memory: Option<MemoryType>,
     pub countdown: u32,
     pub hooks: [u32; Hook::ALL.len()],
     /// For each memory, the function that takes the place of `memory.grow`.
@@ -48,7 +48,7 @@ impl Runtime {
         let grown = hooks[Hook::Grown as usize];
         let deepened = hooks[Hook::Deepened as usize];
         Self {
-            memory: editor.module.memories[0],
+            memory: editor.module.memories.first().copied(),
             countdown: editor.add_global(ValType::I64, 0),
             hooks,
             growers: (memories.map(|(index, ty)| append_grower(editor, index, ty, grown)))
@@ -115,13 +115,49 @@ impl Runtime {
     }
 
     pub fn push_memory_bytes<'a, 'b>(&self, code: Code<'a, 'b>) -> Code<'a, 'b> {
-        pages_to_bytes(code.memory_size(0), self.memory)
+        push_memory_bytes(code, self.memory)
+    }
+
+    /// Takes a size. One more is counted, so that a block of no bytes can be sampled too.
+    pub fn runs_out(&self, code: &mut InstructionSink<'_>, cost: u32) {
+        code.i64_const(1).i64_add().local_tee(cost);
+        code.global_get(self.countdown).i64_ge_u();
+    }
+
+    pub fn count_down(&self, code: &mut InstructionSink<'_>, cost: u32) {
+        code.global_get(self.countdown).local_get(cost).i64_sub();
+        code.global_set(self.countdown);
+    }
+
+    /// Takes a size. If that uses the countdown up, `report` turns the countdown into the next.
+    pub fn count_down_or(
+        &self,
+        code: &mut InstructionSink<'_>,
+        cost: u32,
+        report: impl FnOnce(&mut InstructionSink<'_>),
+    ) {
+        self.runs_out(code, cost);
+        report(code.if_(BlockType::Empty).global_get(self.countdown));
+        self.count_down(code.global_set(self.countdown).else_(), cost);
+        code.end();
+    }
+
+    /// The function that takes the size of an object of the GC proposal.
+    pub fn append_count_object(&self, editor: &mut ModuleEditor<'_>) -> u32 {
+        let [size, cost] = [0, 1];
+        let mut function = Function::new([(1, ValType::I64)]);
+        let code = &mut function.instructions();
+        self.count_down_or(code.local_get(size), cost, |code| {
+            code.local_get(size).call(self.hook(Hook::Constructed));
+        });
+        code.end();
+        editor.add_function(&[ValType::I64], &[], function)
     }
 
     /// Turns an error code into the block. A function that only has an allocator's name may have
     /// been given no address, so the read must not trap.
     fn read_out_parameter(&self, code: &mut InstructionSink<'_>, ty: &FuncType, out: u32) {
-        let is_wide = self.memory.memory64;
+        let is_wide = self.memory.is_some_and(|memory| memory.memory64);
         code.i64_eqz();
         push_parameter(code, ty, out).i64_const(3).i64_shr_u();
         self.push_memory_bytes(code)
@@ -146,7 +182,7 @@ impl Runtime {
 fn append_hook(editor: &mut ModuleEditor<'_>, hook: Hook, accounting: Option<&Accounting>) -> u32 {
     let parameters = match hook {
         Hook::Allocated => 4,
-        Hook::Grown => 2,
+        Hook::Grown | Hook::Constructed => 2,
         Hook::Freed | Hook::MayBeTracked | Hook::Deepened | Hook::Tripped | Hook::Entered => 1,
     };
     let mut function = Function::new([]);
@@ -157,7 +193,7 @@ fn append_hook(editor: &mut ModuleEditor<'_>, hook: Hook, accounting: Option<&Ac
             for parameter in 0..parameters {
                 code.local_get(parameter);
             }
-            pages_to_bytes(code.memory_size(0), editor.module.memories[0]).call(target);
+            push_memory_bytes(code, editor.module.memories.first().copied()).call(target);
         }
         Some((_, None)) => _ = code.i64_const(0),
         // Only the length of this body matters. The host needs room for its own machine code.
@@ -243,6 +279,13 @@ pub(super) fn widen<'a, 'b>(code: Code<'a, 'b>, is_wide: bool) -> Code<'a, 'b> {
         code
     } else {
         code.i64_extend_i32_u()
+    }
+}
+
+fn push_memory_bytes<'a, 'b>(code: Code<'a, 'b>, first: Option<MemoryType>) -> Code<'a, 'b> {
+    match first {
+        Some(memory) => pages_to_bytes(code.memory_size(0), memory),
+        None => code.i64_const(0),
     }
 }
 

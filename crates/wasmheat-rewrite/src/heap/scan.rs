@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use wasmparser::{FuncType, MemArg, Operator};
 
-use super::Allocator;
+use super::{Allocator, arenas};
 use crate::Error;
 use crate::edit::body::Body;
 use crate::edit::features;
@@ -38,6 +38,8 @@ pub struct ScannedFunction {
     pub stack_pointers: Vec<u32>,
     /// Whether it has a `memory.grow`.
     pub grows_memory: bool,
+    /// Whether it has a store like that with which quickjs-ng takes a block from an arena.
+    pub may_take_arena_block: bool,
 }
 
 /// A `call` or `return_call`.
@@ -128,14 +130,14 @@ impl ScannedModule<'_> {
         self.type_of(function).map_or(0, |ty| ty.params().len())
     }
 
-    /// Whether it defines or imports a memory. Only such a module gets probes.
+    /// Whether it defines or imports a memory.
     pub fn has_memory(&self) -> bool {
         !self.module.memories.is_empty()
     }
 
     /// Whether it defines a struct or an array of the GC proposal.
     pub fn has_gc_types(&self) -> bool {
-        self.module.types.iter().any(Option::is_none)
+        self.module.has_gc_types()
     }
 
     /// The content of its data section.
@@ -250,6 +252,7 @@ impl Scanner {
                 })
             }
             MemoryGrow { .. } => self.found.grows_memory = true,
+            _ if arenas::may_take_block(operator) => self.found.may_take_arena_block = true,
             Loop { .. } | Else | End | Catch { .. } | CatchAll | Delegate { .. } => {
                 self.basic_block += 1
             }

@@ -43,8 +43,8 @@ pub enum Target {
     Import,
     /// Any function.
     Dynamic,
-    /// The probe that takes the place of a `memory.grow`. Only for [`Measure::Stacks`].
-    Growth,
+    /// The probe of a `memory.grow`, or of a new object. Only for [`Measure::Stacks`].
+    HeapProbe,
 }
 
 impl Target {

@@ -11,6 +11,7 @@ use super::abi::{self, leaf, record, timer};
 use super::layout::{Branch, Call, Charge, Count, Sum, Target};
 use super::{Costs, Leaves, Measure};
 use crate::edit::body::handler_labels;
+use crate::heap::Construction;
 
 /// What one instruction needs. Counters are given by their distance above the node.
 #[derive(Default)]
@@ -174,7 +175,8 @@ impl<'a> Planner<'a> {
         match *operator {
             Operator::Call { function_index } => Some((direct(function_index), false)),
             Operator::ReturnCall { function_index } => Some((direct(function_index), true)),
-            Operator::MemoryGrow { .. } if self.is_for_heap => Some((Target::Growth, false)),
+            Operator::MemoryGrow { .. } if self.is_for_heap => Some((Target::HeapProbe, false)),
+            _ if self.is_for_heap && Construction::of(operator).is_some() => Some((Target::HeapProbe, false)),
             Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
                 Some((Target::Dynamic, false))
             }

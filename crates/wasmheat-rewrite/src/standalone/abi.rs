@@ -63,7 +63,7 @@ pub mod totals {
 
 /// The fields of a tally after its header, which have 64 bits each.
 ///
-/// Its key is an allocator's node, and its function the size class: sizes up to 2 to that power.
+/// Its key is an allocator's node or the slot of an instruction that makes an object, and its function the size class: sizes up to 2 to that power.
 /// Or else its function says what it is.
 pub mod tally {
     /// It has the growth of memory while its allocator's node, or the `memory.grow` of its slot, ran.

@@ -15,7 +15,7 @@ use crate::edit::editor::ModuleEditor;
 use crate::edit::link::assemble;
 
 /// The companion's exports in their order, with their parameters and results.
-const FUNCTIONS: [(&str, &[ValType], &[ValType]); 9] = [
+const FUNCTIONS: [(&str, &[ValType], &[ValType]); 10] = [
     ("find_edge", &[I32; 3], &[I32]),
     ("dump", &[I32], &[I64]),
     ("allocated", &[I32, I64, I64, I64, I64, I64], &[I64]),
@@ -23,6 +23,7 @@ const FUNCTIONS: [(&str, &[ValType], &[ValType]); 9] = [
     ("grown", &[I32, I64, I64, I64], &[I64]),
     ("deepened", &[I32, I64, I64], &[I64]),
     ("tripped", &[I32, I64, I64], &[I64]),
+    ("constructed", &[I32, I64, I64, I64], &[I64]),
     ("enter", &[I32; 3], &[I32]),
     ("raise", &[I32], &[]),
 ];

@@ -27,10 +27,7 @@
     (then (call $add_growth (local.get $node) (i64.sub (local.get $length) (i64.load (i32.const {totals::MEMORY_BYTES}))))))
   (if (local.get $is_block)
     (then
-      (local.set $tally (call $tally (local.get $node) (i32.wrap_i64 (i64.sub (i64.const 64)
-        (i64.clz (i64.sub (local.get $size) (i64.extend_i32_u (i64.ne (local.get $size) (i64.const 0)))))))))
-      (call $add (i32.add (local.get $tally) (i32.const {tally::OBJECTS})) (i64.const 1))
-      (call $add (i32.add (local.get $tally) (i32.const {tally::SPACE})) (local.get $size))
+      (local.set $tally (call $count (local.get $node) (local.get $size)))
       (call $track (local.get $block) (local.get $size) (local.get $tally))))
   (i64.const 0))
 
@@ -57,6 +54,19 @@
     (then (return (i64.const 0))))
   (drop (call $tally (i32.wrap_i64 (local.get $id)) (i32.const {tally::TRIPWIRE})))
   (i64.const 1))
+
+(func (export "constructed") (param $site i32) (param $countdown i64) (param $size i64) (param $length i64) (result i64)
+  (drop (call $count (local.get $site) (local.get $size)))
+  (i64.const 0))
+
+;; Counts an allocation, and returns its tally.
+(func $count (param $key i32) (param $size i64) (result i32)
+  (local $tally i32)
+  (local.set $tally (call $tally (local.get $key) (i32.wrap_i64 (i64.sub (i64.const 64)
+    (i64.clz (i64.sub (local.get $size) (i64.extend_i32_u (i64.ne (local.get $size) (i64.const 0)))))))))
+  (call $add (i32.add (local.get $tally) (i32.const {tally::OBJECTS})) (i64.const 1))
+  (call $add (i32.add (local.get $tally) (i32.const {tally::SPACE})) (local.get $size))
+  (local.get $tally))
 
 (func $is_in_allocator (param $site i32) (result i32)
   (i32.load8_u offset={record::FLAG} (call $record_at (local.get $site))))

@@ -88,8 +88,8 @@ fn check(module: &Module<'_>, options: &Options<'_>) -> Result<(), Error> {
     let Some(plan) = options.plan else {
         return Ok(());
     };
-    if module.memories.is_empty() {
-        return refuse("it has no linear memory, and so no heap that probes can see");
+    if !module.has_heap() {
+        return refuse("it has no linear memory, structs or arrays, and so no heap");
     }
     if module.memories.iter().any(|memory| memory.shared) {
         return refuse(
@@ -241,6 +241,7 @@ fn accounting(site: u32, exports: &Exports) -> Accounting {
         Hook::Grown => Some(exports["grown"]),
         Hook::Deepened => Some(exports["deepened"]),
         Hook::Tripped => Some(exports["tripped"]),
+        Hook::Constructed => Some(exports["constructed"]),
         Hook::MayBeTracked | Hook::Entered => None,
     });
     Accounting { site, functions }

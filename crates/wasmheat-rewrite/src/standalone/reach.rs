@@ -40,7 +40,7 @@ pub(super) fn on_stacks(
                 Target::Defined(callee) | Target::Leaf(callee) => {
                     callers[(callee - imported) as usize].push(position)
                 }
-                Target::Import | Target::Dynamic | Target::Growth => pending.push(position),
+                Target::Import | Target::Dynamic | Target::HeapProbe => pending.push(position),
             }
         }
     }

@@ -69,8 +69,8 @@ impl Runtime {
         }
         let mut own = [include_str!("image.wat"), include_str!("dump.wat")].concat();
         if is_heap {
-            let memory = editor.module.memories[0];
-            let length = memory.initial << memory.page_size_log2.unwrap_or(16);
+            let memory = editor.module.memories.first();
+            let length = memory.map_or(0, |it| it.initial << it.page_size_log2.unwrap_or(16));
             data.push((totals::MEMORY_BYTES, length.to_le_bytes().to_vec()));
             own += include_str!("heap.wat");
         }

@@ -3,7 +3,12 @@
 //! Another language is a folder here with a [`Definition`], and its place in [`ALL`].
 
 mod go;
+mod javascript;
+mod known_frames;
+mod others;
 mod python;
+mod ruby;
+mod spelled;
 mod stacks;
 
 use std::any::Any;
@@ -11,15 +16,33 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wasmheat_wasm::{Binary, FileOffset};
+use wasmheat_wasm::{Binary, CoreModule, FileOffset};
 
-pub use self::stacks::{Captured, Language, Machine, Outcome, Piece, Root, Step, Trigger};
+pub use self::stacks::{Captured, Cursor, Language, Machine, Outcome, Piece, Root, Step, Trigger};
 use crate::dwarf::Dwarf;
 use crate::frame::{Frame, NamedFunction};
 use crate::origin::Origins;
 
 /// Every language. A guest has the first that is detected in it.
-pub const ALL: [&Definition; 2] = [&go::DEFINITION, &python::DEFINITION];
+pub const ALL: [&Definition; 4] = [
+    &go::DEFINITION,
+    &python::DEFINITION,
+    &ruby::DEFINITION,
+    &javascript::DEFINITION,
+];
+
+pub(crate) fn detect(symbols: &mut dyn Symbols) -> Detected<dyn Language> {
+    let all = ALL.iter().map(|language| language.detect);
+    let mut found = (all.chain([others::detect as _])).map(|detect| detect(symbols));
+    found.find_map(Result::transpose).transpose()
+}
+
+/// The first core module whose data holds `text`.
+fn module_with_data(binary: &Binary, text: &str) -> Option<usize> {
+    let finder = memchr::memmem::Finder::new(text);
+    let holds = |module: &CoreModule| finder.find(&binary.bytes()[module.data.clone()]).is_some();
+    binary.modules().iter().position(holds)
+}
 
 /// The language of a guest of which only the names of its functions are known.
 pub fn by_function_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'static str> {
@@ -59,8 +82,36 @@ pub struct Allocator {
     /// Its parameters, as for `--allocator`, with `|` between lists that it may be compiled to.
     /// `None` if its size is the first word on a stack in linear memory, whose pointer is global 0.
     pub parameters: Option<&'static str>,
-    /// Whether a garbage collector frees its blocks. If not, it passes requests on to the C library.
-    pub is_collected: bool,
+    /// What becomes of its blocks.
+    pub kind: AllocatorKind,
+}
+
+/// What becomes of an allocator's blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AllocatorKind {
+    /// It passes requests on to the C library.
+    Wrapper,
+    /// It has blocks of its own, and a call for each that is freed. That may free others too.
+    Objects,
+    /// A garbage collector frees them without a call for each.
+    Collected,
+}
+
+impl Allocator {
+    const fn wrapper(name: &'static str, parameters: &'static str) -> Self {
+        Self {
+            name,
+            parameters: Some(parameters),
+            kind: AllocatorKind::Wrapper,
+        }
+    }
+
+    const fn of_objects(name: &'static str, parameters: &'static str) -> Self {
+        Self {
+            kind: AllocatorKind::Objects,
+            ..Self::wrapper(name, parameters)
+        }
+    }
 }
 
 /// Names and lines that a language keeps in the guest's data. They go before all other sources.

@@ -4,6 +4,8 @@
 //! that matter while the guest stands still. [`Language::unwind`] makes sense of them, at once or
 //! from a copy. The memory may be corrupt, or caught in the middle of a change.
 
+use std::ops::Range;
+
 use wasmheat_wasm::FileOffset;
 
 use crate::frame::Frame;
@@ -25,6 +27,12 @@ pub trait Language: Send + Sync {
         false
     }
 
+    /// For a [`Root::Argument`], what is known of where the interpreter is in the running function.
+    /// It neither allocates nor locks.
+    fn cursor(&self, _memory: &[u8], _root: u32) -> Option<Cursor> {
+        None
+    }
+
     /// Whether this is the memory of an instance of the program. It neither allocates nor locks.
     fn owns(&self, memory: &[u8]) -> bool;
 
@@ -42,6 +50,21 @@ pub trait Language: Send + Sync {
 
     /// The frame behind a [`Step::Own`] that `unwind` has given. It may panic on another id.
     fn describe(&self, id: u32) -> Frame;
+
+    /// What a reader must know of the stacks so far, and of a heap if the profile has one. Each is
+    /// said of the guest, whose name goes before it.
+    fn notes(&self, _has_heap: bool) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// An interpreter's instruction pointer, which it keeps in a local and only now and then in memory.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    /// The values that it can have.
+    pub range: Range<u32>,
+    /// The value that was last put in memory.
+    pub saved: u32,
 }
 
 /// Where a language finds the state of the thread that is running.
@@ -72,6 +95,7 @@ pub struct Machine<'m> {
     /// Its first memory.
     pub memory: &'m [u8],
     /// The values that [`Language::root`] asks for. The upper half of a 32-bit one means nothing.
+    /// After an argument comes the value of the [`Cursor`], or 0 if that was not found.
     pub roots: [u64; 2],
 }
 

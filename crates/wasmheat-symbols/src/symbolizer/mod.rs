@@ -203,6 +203,13 @@ impl Symbolizer {
         starts
     }
 
+    /// What a core module's type is called.
+    pub fn type_name(&mut self, module: usize, index: u32) -> String {
+        self.open_sources(module);
+        let name = self.sources[&module].type_names.get(&index);
+        name.map_or_else(|| format!("type[{index}]"), String::clone)
+    }
+
     /// The text of a source `file` of the core module around `offset`, if its source map holds it.
     pub fn embedded_source(&mut self, offset: FileOffset, file: &str) -> Option<&str> {
         let module = self.binary.module_at(offset)?.position;
@@ -225,16 +232,10 @@ impl Symbolizer {
     /// The language whose own stacks tell more than the wasm stack, if it is one that we know.
     pub fn language(&mut self) -> Option<Arc<dyn Language>> {
         if self.language.is_none() {
-            let mut detected = languages::ALL
-                .iter()
-                .map(|language| (language.detect)(self));
-            let found = detected
-                .find_map(Result::transpose)
-                .transpose()
-                .unwrap_or_else(|cause| {
-                    self.warnings.language = Some(cause);
-                    None
-                });
+            let found = languages::detect(self).unwrap_or_else(|cause| {
+                self.warnings.language = Some(cause);
+                None
+            });
             self.language = Some(found);
         }
         self.language.clone().flatten()

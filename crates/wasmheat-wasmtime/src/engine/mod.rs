@@ -5,6 +5,7 @@
 #[cfg(feature = "store-hooks")]
 pub mod calls;
 pub mod compiled;
+pub mod cursor;
 pub mod engines;
 pub mod guests;
 pub mod internals;

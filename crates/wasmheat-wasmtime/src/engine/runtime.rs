@@ -8,6 +8,7 @@ use wasmheat_symbols::languages::{Language, Root};
 use wasmheat_wasm::{Binary, FileOffset};
 
 use super::compiled::Compiled;
+use super::cursor::CursorPlaces;
 use super::internals::context::GlobalOffsets;
 use super::internals::instances::InstanceList;
 use super::internals::self_check;
@@ -31,6 +32,7 @@ pub enum RootPlace {
         /// The addresses of its machine code, and of all the guest's.
         function: Range<usize>,
         text: Range<usize>,
+        cursors: CursorPlaces,
     },
 }
 
@@ -74,6 +76,7 @@ impl LanguageRuntime {
                     body,
                     function: address(text.start)..address(text.end),
                     text: compiled.addresses(),
+                    cursors: CursorPlaces::default(),
                 }
             }
         };

@@ -1,4 +1,4 @@
-//! A language whose root is an argument. None of the real ones has such a root, so one is made up.
+//! A language whose root is an argument. It is made up, so that its stacks are known.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -5,53 +5,23 @@
 //! lists as live, and never followed.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
-
 use wasmheat_core::language_stack::{LanguageUnwinder, WasmStack};
 use wasmheat_core::raw::RawFrame;
 use wasmheat_symbols::languages::{Machine, Trigger};
 
-use super::frame_pointers::follow;
+use super::locals::Locals;
+pub use super::locals::StoppedThread;
 use crate::engine::guests::GuestTable;
 use crate::engine::internals::context::LinearMemory;
 use crate::engine::internals::instances::{LiveInstances, StoreAddress};
 use crate::engine::runtime::{LanguageRuntime, RootPlace};
-use crate::platform::{CheckedMemory, Registers, WORD, callee_saved_registers};
+use crate::platform::{CheckedMemory, WORD, callee_saved_registers};
 
 /// The host's first frame saves the guest's registers.
 const WORDS_BELOW: usize = 64;
 const WORDS_ABOVE: usize = 480;
 /// Frames can hold what another instance left there, so the memory that is found most often counts.
 const MAX_CANDIDATES: usize = 4;
-/// How far from its function's frame an argument is looked for.
-const MAX_ARGUMENT_WORDS: usize = 8192;
-
-/// A thread that stands still, in a guest or in a call that the guest has made.
-pub struct StoppedThread<'a> {
-    /// Those of the guest's innermost frame.
-    pub guest: Registers,
-    /// The thread's own stack pointer, and its other registers.
-    pub sp: usize,
-    pub registers: &'a [usize],
-}
-
-impl<'a> StoppedThread<'a> {
-    /// The calling thread, in a call from the trampoline whose frame record is at `record`.
-    /// `registers` are the caller's [`callee_saved_registers`], which lie on its stack.
-    #[inline]
-    pub fn in_call(record: usize, registers: &'a [usize]) -> Self {
-        let guest = Registers {
-            sp: record,
-            fp: record,
-            ..Registers::default()
-        };
-        Self {
-            guest,
-            sp: registers.as_ptr().addr(),
-            registers,
-        }
-    }
-}
 
 /// The stack as the language of its innermost guest that has one sees it. It neither allocates nor
 /// locks.
@@ -182,12 +152,17 @@ pub unsafe fn machine<'m>(
     let roots = match &runtime.root {
         RootPlace::Memory => [0; 2],
         RootPlace::Globals(offsets, _) => offsets.read(linear, read)?,
-        RootPlace::Argument { function, text, .. } => {
-            let is_root = |value: &u32| runtime.language.is_root(memory, *value);
-            [
-                find_argument(function, text, thread, read, is_root)?.into(),
-                0,
-            ]
+        RootPlace::Argument {
+            function,
+            text,
+            cursors,
+            ..
+        } => {
+            let mut locals = Locals::of(function, text, thread, read)?;
+            let root = locals.find(|value| runtime.language.is_root(memory, *value))?;
+            let cursor = runtime.language.cursor(memory, root);
+            let cursor = cursor.and_then(|it| cursors.choose(&it, locals.by_place(&it.range)));
+            [root, cursor.unwrap_or(0)].map(u64::from)
         }
     };
     Some(Machine { memory, roots })
@@ -222,42 +197,6 @@ fn likeliest<T: Copy>(
         .flatten()
         .max_by_key(|(_, votes, _)| *votes);
     winner.map(|(.., value)| value)
-}
-
-/// A value that the innermost call of `function` still needs is in its frame, or in a register that
-/// its callees have left alone or have saved in theirs. So the search goes from that frame inwards.
-#[cold]
-fn find_argument(
-    function: &Range<usize>,
-    text: &Range<usize>,
-    thread: &StoppedThread<'_>,
-    mut read: impl FnMut(usize) -> Option<usize>,
-    is_root: impl FnMut(&u32) -> bool,
-) -> Option<u32> {
-    let mut frame = thread.guest.fp;
-    if !function.contains(&thread.guest.pc) {
-        let mut callees = 0;
-        let outcome = follow(frame, text, &mut read, false, |offset| {
-            callees += 1;
-            if function.contains(&(text.start + offset.0 as usize)) {
-                Err(true)
-            } else {
-                Ok(())
-            }
-        });
-        (outcome == Err(true)).then_some(())?;
-        frame = (0..callees).try_fold(frame, |frame, _| read(frame))?;
-    }
-    let addresses = (thread.sp..frame)
-        .step_by(WORD)
-        .rev()
-        .take(MAX_ARGUMENT_WORDS);
-    let words = addresses
-        .map_while(read)
-        .chain(thread.registers.iter().copied());
-    words
-        .flat_map(|word| [word as u32, (word as u64 >> 32) as u32])
-        .find(is_root)
 }
 
 #[cfg(all(test, feature = "cranelift"))]

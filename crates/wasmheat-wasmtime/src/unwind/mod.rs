@@ -10,6 +10,7 @@ pub mod backtrace;
 pub mod exit;
 pub mod frame_pointers;
 pub mod language;
+mod locals;
 #[cfg(signal_sampler)]
 pub mod native;
 #[cfg(feature = "pulley")]

@@ -5,7 +5,7 @@
 //! the rest. Where what is left can still be told apart, the shorter lists are here too.
 
 use wasmheat_rewrite::heap::{Allocator, Convention};
-use wasmheat_symbols::languages;
+use wasmheat_symbols::languages::{self, AllocatorKind};
 
 use super::{Family, KnownAllocator, signature};
 
@@ -231,16 +231,15 @@ pub(super) fn allocators() -> Vec<KnownAllocator> {
         .iter()
         .flat_map(|language| language.allocators);
     all.extend(of_languages.map(|it| {
-        let family = if it.is_collected { Collected } else { OverC };
-        let convention = it
-            .parameters
-            .map_or(Convention::MemoryStack, |_| Convention::C);
-        known(
-            family,
-            "",
-            (it.name, it.parameters.unwrap_or("")),
-            following(convention),
-        )
+        let family = match it.kind {
+            AllocatorKind::Collected => Collected,
+            AllocatorKind::Wrapper | AllocatorKind::Objects => OverC,
+        };
+        let adjust = |allocator: &mut Allocator| {
+            allocator.convention = (it.parameters).map_or(Convention::MemoryStack, |_| Convention::C);
+            allocator.passes_its_block_on &= it.kind == AllocatorKind::Wrapper;
+        };
+        known(family, "", (it.name, it.parameters.unwrap_or("")), adjust)
     }));
     all.extend(
         ASSEMBLYSCRIPT

@@ -147,7 +147,7 @@ impl KnownAllocator {
 }
 
 /// Reads a list of parameters, such as `_, size`.
-fn signature(list: &str) -> Result<Allocator, String> {
+pub(super) fn signature(list: &str) -> Result<Allocator, String> {
     let mut parameters = Vec::new();
     for word in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
         let parameter = match word {

@@ -119,6 +119,21 @@ impl Coverage {
         coverage
     }
 
+    /// Adds what is seen of a guest's structs and arrays.
+    pub(super) fn add_gc_objects(&mut self, wasm: &Wasm) {
+        let result = match self.sees_allocations {
+            true => "so they never count as in use",
+            false => LEFT_OUT,
+        };
+        self.misses_frees |= !self.sees_allocations;
+        self.sees_allocations = true;
+        self.notes.push(format!(
+            "the engine frees the structs and arrays of {} unseen, {result}; their bytes are \
+             reckoned from their fields",
+            wasm.name
+        ));
+    }
+
     /// Adds what the suspects of a guest have shown by running.
     fn note_suspects(&mut self, wasm: &Wasm, suspects: &Suspects) {
         let place = |suspect: &Suspect| {

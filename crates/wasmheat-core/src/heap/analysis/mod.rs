@@ -1,10 +1,10 @@
 //! What a guest's code shows of its heap before it has run.
 
+mod arenas;
 mod call_graph;
 mod coverage;
 mod inlining;
 mod survey;
-mod unseen_heaps;
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,39 +17,58 @@ use crate::code_map::FunctionKind;
 use crate::heap::allocators::{AllocatorList, Family};
 use crate::wasm::Wasm;
 
+/// Who keeps the accounts of a heap, and of how much.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accounts {
+    /// The host, of some allocations. Only those look at the depth of the shadow stack.
+    Sampled,
+    /// The host, of all.
+    Exact,
+    /// The guest itself, of all.
+    Standalone,
+}
+
 /// What the probes of one guest will and will not show.
 #[derive(Default)]
 pub struct HeapAnalysis {
     suspects: Suspects,
     coverage: Coverage,
-    /// Only a module with a memory has probes, so no other can be seen running.
+    /// Only a module with a memory reports its entries, so no other may be seen running.
     has_probes: bool,
     /// The names of the described allocators that it has.
     described: HashSet<String>,
 }
 
 impl HeapAnalysis {
-    /// Also returns the probes for each core module. Only for a profile that `is_exact` does every
-    /// function watch the depth of the shadow stack.
+    /// Also returns the probes for each core module.
     pub fn of(
         wasm: &Wasm,
         allocators: &AllocatorList,
-        is_exact: bool,
+        accounts: Accounts,
     ) -> Result<(Self, Vec<Plan>), wasmheat_rewrite::Error> {
         let mut analysis = Self::default();
-        let (mut unseen_heaps, mut has_gc_types) = (Vec::new(), false);
+        let (mut plans, mut has_unseen_arenas, mut has_gc_types) = (Vec::new(), false, false);
         let surveys = heap::scan(wasm.bytes(), |module| {
-            unseen_heaps.extend(unseen_heaps::notes(module, &wasm.name));
             has_gc_types |= module.has_gc_types();
             analysis.has_probes |= module.has_memory();
-            Survey::of(wasm, module, allocators)
+            let (survey, has_arenas) = (Survey::of(wasm, module, allocators)?, arenas::are_in(module));
+            let is_wanted = has_arenas && accounts != Accounts::Standalone;
+            let plan = is_wanted.then(|| arenas::plan(&survey, module)).flatten();
+            has_unseen_arenas |= has_arenas && plan.is_none();
+            plans.push(plan.unwrap_or_default());
+            Ok(survey)
         })?;
         analysis.coverage = Coverage::before_running(wasm, &surveys, has_gc_types);
         // A guest whose allocations may all be missing has no other way to show that it has run.
         let reports_entries = analysis.coverage.may_miss_all;
         // Tripwires could only repeat that every figure is doubtful.
         let is_in_doubt = analysis.coverage.may_miss_all && analysis.coverage.misses_frees;
-        analysis.coverage.notes.extend(unseen_heaps);
+        if has_unseen_arenas && analysis.coverage.sees_allocations {
+            analysis.coverage.notes.push(arenas::note(&wasm.name));
+        }
+        if has_gc_types {
+            analysis.coverage.add_gc_objects(wasm);
+        }
 
         for found in surveys.iter().flat_map(Survey::probed) {
             let (name, pattern) = (&found.function.name, &found.known.pattern);
@@ -61,20 +80,16 @@ impl HeapAnalysis {
                 analysis.described.insert(pattern.clone());
             }
         }
-        let plans = Vec::from_iter(surveys.iter().map(|survey| {
-            Plan {
-                allocators: (survey.found.iter())
-                    .filter_map(|(index, found)| Some((*index, found.signature?.clone())))
-                    .collect(),
-                tripwires: match is_in_doubt {
-                    true => Vec::new(),
-                    false => analysis.suspects.find(survey),
-                },
-                reports_entries,
-                stack_pointer: wasm.symbolizer().stack_pointer(survey.module),
-                watches_every_frame: is_exact,
+        for (plan, survey) in plans.iter_mut().zip(&surveys) {
+            let found = survey.found.iter();
+            (plan.allocators).extend(found.filter_map(|(index, it)| Some((*index, it.signature?.clone()))));
+            if !is_in_doubt {
+                plan.tripwires = analysis.suspects.find(survey);
             }
-        }));
+            plan.reports_entries = reports_entries;
+            plan.stack_pointer = wasm.symbolizer().stack_pointer(survey.module);
+            plan.watches_every_frame = accounts != Accounts::Sampled;
+        }
         Ok((analysis, plans))
     }
 

@@ -21,7 +21,7 @@ use self::moved::{Moved, Records};
 use self::tables::{Function, Tables};
 use self::unwind::Caller;
 use super::{
-    Allocator, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Sections,
+    Allocator, AllocatorKind, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Sections,
     Step, SymbolTables, Symbols,
 };
 use crate::frame::Frame;
@@ -90,7 +90,7 @@ const fn allocator(name: &'static str) -> Allocator {
     Allocator {
         name,
         parameters: None,
-        is_collected: true,
+        kind: AllocatorKind::Collected,
     }
 }
 

@@ -98,20 +98,20 @@ impl<'m> Capture<'_, 'm> {
     /// WASI has one thread, so the newest interpreter that has a frame is the one that runs.
     fn innermost_frame(&self, runtime: u64) -> Option<u64> {
         let layout = self.layout;
-        let mut interpreter = self.pointer(runtime, layout.runtime_interpreters)?;
+        let mut interpreter = self.memory.field(runtime, layout.runtime_interpreters)?;
         let mut thread = 0;
         for _ in 0..MAX_LIST_LENGTH {
             if thread != 0 {
                 let holder = layout
                     .thread_c_frame
-                    .map_or(Some(thread), |at| self.pointer(thread, at))?;
-                match self.pointer(holder, layout.current_frame)? {
-                    0 => thread = self.pointer(thread, layout.thread_next)?,
+                    .map_or(Some(thread), |at| self.memory.field(thread, at))?;
+                match self.memory.field(holder, layout.current_frame)? {
+                    0 => thread = self.memory.field(thread, layout.thread_next)?,
                     frame => return Some(frame),
                 }
             } else if interpreter != 0 {
-                thread = self.pointer(interpreter, layout.interpreter_threads)?;
-                interpreter = self.pointer(interpreter, layout.interpreter_next)?;
+                thread = self.memory.field(interpreter, layout.interpreter_threads)?;
+                interpreter = self.memory.field(interpreter, layout.interpreter_next)?;
             } else {
                 return Some(0);
             }
@@ -145,7 +145,7 @@ impl<'m> Capture<'_, 'm> {
                     break;
                 }
                 // A reference on the interpreter's stack has flags in its low bits.
-                let code = self.pointer(frame, layout.frame_code)? & !3;
+                let code = self.memory.field(frame, layout.frame_code)? & !3;
                 let name = match recent.iter().find(|(known, _)| *known == code && code != 0) {
                     Some((_, name)) => *name,
                     None => self.code(code)?,
@@ -153,8 +153,8 @@ impl<'m> Capture<'_, 'm> {
                 recent[depth % RECENT] = (code, name);
                 // A frame that has not started points just before its code.
                 let before = code.checked_add(layout.code_instructions)?.checked_sub(2)?;
-                let bytes = self
-                    .pointer(frame, layout.frame_instruction)?
+                let bytes = self.memory
+                    .field(frame, layout.frame_instruction)?
                     .checked_sub(before)?;
                 let instruction = (bytes / 2) as u32;
                 self.add(Item::Frame { name, instruction }, &[]);
@@ -163,7 +163,7 @@ impl<'m> Capture<'_, 'm> {
             if is_entry || is_marker {
                 self.add(Item::Entry, &[]);
             }
-            frame = self.pointer(frame, layout.frame_previous)?;
+            frame = self.memory.field(frame, layout.frame_previous)?;
         }
         Some(false)
     }
@@ -171,16 +171,16 @@ impl<'m> Capture<'_, 'm> {
     /// Returns the position of its first piece.
     fn code(&mut self, code: u64) -> Option<u32> {
         let layout = self.layout;
-        let (name_width, name) = self.text(self.pointer(code, layout.code_name)?)?;
-        let (file_width, file) = self.text(self.pointer(code, layout.code_file)?)?;
-        let table = self.pointer(code, layout.code_lines)?;
-        let length = self
-            .pointer(table, layout.bytes_length)?
+        let (name_width, name) = self.text(self.memory.field(code, layout.code_name)?)?;
+        let (file_width, file) = self.text(self.memory.field(code, layout.code_file)?)?;
+        let table = self.memory.field(code, layout.code_lines)?;
+        let length = self.memory
+            .field(table, layout.bytes_length)?
             .min(MAX_TABLE_BYTES);
         let lines = self
             .memory
             .bytes_at(table.checked_add(layout.bytes_content)?, length)?;
-        let first = self.pointer(code, layout.code_first_line)? as u32;
+        let first = self.memory.field(code, layout.code_first_line)? as u32;
         let position = self.pieces;
         self.add(
             Item::Name {
@@ -199,24 +199,17 @@ impl<'m> Capture<'_, 'm> {
         const IS_COMPACT: u64 = 1 << 5;
         const IS_ASCII: u64 = 1 << 6;
         let layout = self.layout;
-        let state = self.pointer(object, layout.text_state)?;
+        let state = self.memory.field(object, layout.text_state)?;
         let width = Some(state >> 2 & 7).filter(|width| width.is_power_of_two())?;
         let content = match (state & IS_COMPACT != 0, state & IS_ASCII != 0) {
             (true, true) => object.checked_add(layout.ascii_content)?,
             (true, false) => object.checked_add(layout.compact_content)?,
-            (false, _) => self.pointer(object, layout.compact_content)?,
+            (false, _) => self.memory.field(object, layout.compact_content)?,
         };
-        let length = self
-            .pointer(object, layout.text_length)?
+        let length = self.memory
+            .field(object, layout.text_length)?
             .min(MAX_TEXT_CHARACTERS);
         Some((width as u8, self.memory.bytes_at(content, length * width)?))
-    }
-
-    /// A 32-bit field of an object. Nothing lies at 0.
-    #[inline]
-    fn pointer(&self, object: u64, offset: u64) -> Option<u64> {
-        let address = object.checked_add(offset).filter(|_| object != 0)?;
-        self.memory.u32_at(address).map(u64::from)
     }
 
     #[inline]

@@ -3,24 +3,18 @@
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 
 use super::capture::Item;
-use crate::frame::Frame;
 use crate::languages::Piece;
+use crate::languages::known_frames::KnownFrames;
 
 /// The cache starts afresh when it has held this many bytes.
 const MAX_CACHED_BYTES: usize = 32 << 20;
 
-/// A guest can make up code without end. Frames beyond this many bytes share one name.
-const MAX_KNOWN_BYTES: usize = 64 << 20;
-
 /// Every frame that has been seen.
 #[derive(Default)]
 pub(super) struct Frames {
-    /// The name, the file, the function's first line and the line.
-    known: IndexSet<(String, String, u32, u32), RandomState>,
-    known_bytes: usize,
+    pub known: KnownFrames,
     /// By the code's address and the instruction.
     cache: HashMap<(u32, u32), Cached, RandomState>,
     cached_bytes: usize,
@@ -62,7 +56,7 @@ impl Frames {
         // The interpreter calls `__init__` through a made-up frame.
         let is_hidden = name_text == "__init__" && file_text == "__init__";
         let frame = (name_text, file_text, first, line.unwrap_or(0));
-        let id = (!is_hidden).then(|| self.intern(frame));
+        let id = (!is_hidden).then(|| self.known.intern(frame));
         if self.cached_bytes > MAX_CACHED_BYTES {
             (self.cache, self.cached_bytes) = Default::default();
         }
@@ -74,31 +68,6 @@ impl Frames {
                 .insert((address, instruction), Cached { numbers, bytes, id });
         }
         id
-    }
-
-    fn intern(&mut self, mut frame: (String, String, u32, u32)) -> u32 {
-        if !self.known.contains(&frame) {
-            self.known_bytes += size_of_val(&frame) + frame.0.len() + frame.1.len();
-            if self.known_bytes > MAX_KNOWN_BYTES {
-                frame = ("[too many frames]".to_owned(), String::new(), 0, 0);
-            }
-        }
-        self.known.insert_full(frame).0 as u32
-    }
-
-    pub fn describe(&self, id: u32) -> Frame {
-        let (name, file, start_line, line) = self.known[id as usize].clone();
-        Frame {
-            name: if name.is_empty() {
-                "[unnamed function]".to_owned()
-            } else {
-                name
-            },
-            file,
-            line,
-            start_line,
-            ..Frame::default()
-        }
     }
 }
 

@@ -23,18 +23,18 @@ use crate::image::Read;
 pub(super) const DEFINITION: Definition = Definition {
     landmark: ("python", "_PyEval_EvalFrameDefault"),
     allocators: &[
-        allocator("PyMem_RawMalloc", "size"),
-        allocator("PyMem_RawCalloc", "count, size"),
-        allocator("PyMem_RawRealloc", "ptr, size"),
-        allocator("PyMem_RawFree", "ptr"),
-        allocator("PyMem_Malloc", "size"),
-        allocator("PyMem_Calloc", "count, size"),
-        allocator("PyMem_Realloc", "ptr, size"),
-        allocator("PyMem_Free", "ptr"),
-        allocator("PyObject_Malloc", "size"),
-        allocator("PyObject_Calloc", "count, size"),
-        allocator("PyObject_Realloc", "ptr, size"),
-        allocator("PyObject_Free", "ptr"),
+        Allocator::wrapper("PyMem_RawMalloc", "size"),
+        Allocator::wrapper("PyMem_RawCalloc", "count, size"),
+        Allocator::wrapper("PyMem_RawRealloc", "ptr, size"),
+        Allocator::wrapper("PyMem_RawFree", "ptr"),
+        Allocator::wrapper("PyMem_Malloc", "size"),
+        Allocator::wrapper("PyMem_Calloc", "count, size"),
+        Allocator::wrapper("PyMem_Realloc", "ptr, size"),
+        Allocator::wrapper("PyMem_Free", "ptr"),
+        Allocator::wrapper("PyObject_Malloc", "size"),
+        Allocator::wrapper("PyObject_Calloc", "count, size"),
+        Allocator::wrapper("PyObject_Realloc", "ptr, size"),
+        Allocator::wrapper("PyObject_Free", "ptr"),
     ],
     allocator_fragments: &["alloc", "Free"],
     plumbing: &[],
@@ -42,14 +42,6 @@ pub(super) const DEFINITION: Definition = Definition {
     dwarf_files: &layout::FILES,
     detect,
 };
-
-const fn allocator(name: &'static str, parameters: &'static str) -> Allocator {
-    Allocator {
-        name,
-        parameters: Some(parameters),
-        is_collected: false,
-    }
-}
 
 struct Python {
     located: Located,
@@ -152,7 +144,7 @@ impl Language for Python {
     }
 
     fn describe(&self, id: u32) -> Frame {
-        self.frames().describe(id)
+        self.frames().known.describe(id)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use wasmheat_core::error::Error;
 use wasmheat_core::guest::{GuestId, GuestMap};
-use wasmheat_core::heap::{AllocatorList, Coverage, HeapAnalysis, function_kinds};
+use wasmheat_core::heap::{Accounts, AllocatorList, Coverage, HeapAnalysis, function_kinds};
 use wasmheat_core::sync::lock;
 use wasmheat_core::wasm::Wasm;
 use wasmheat_rewrite::heap;
@@ -81,8 +81,11 @@ impl HeapFactory {
         self.engines.admit(engine, || check_engine(engine))?;
         self.forget_removed();
         let invalid = |cause: wasmheat_rewrite::Error| wasm.error(cause.to_string());
-        let (analysis, plans) =
-            HeapAnalysis::of(wasm, self.allocators(), self.settings.rate == 0).map_err(invalid)?;
+        let accounts = match self.settings.rate {
+            0 => Accounts::Exact,
+            _ => Accounts::Sampled,
+        };
+        let (analysis, plans) = HeapAnalysis::of(wasm, self.allocators(), accounts).map_err(invalid)?;
         let (rewritten, modules) = heap::instrument(wasm.bytes(), &plans).map_err(invalid)?;
         let compiled = Compiled::new(engine, &rewritten.bytes)
             // SAFETY: The hooks are targets of trampolines, and `check_engine` has tried one.

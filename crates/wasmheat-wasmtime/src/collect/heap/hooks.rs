@@ -10,7 +10,7 @@ use wasmheat_core::heap::TrackedBlocks;
 use wasmheat_rewrite::heap::Hook;
 
 use super::observation::{Allocation, HeapObservation};
-use super::stack::Caller;
+use super::stack::{Call, Caller};
 use crate::collect::scope::{Scope, ScopeStack};
 use crate::engine::internals::context::{LinearMemory, word};
 use crate::engine::internals::trampolines::trampoline_targets;
@@ -33,6 +33,7 @@ pub(super) fn address(hook: Hook) -> usize {
         Hook::Deepened => deepened as *const (),
         Hook::Tripped => tripped as *const (),
         Hook::Entered => entered as *const (),
+        Hook::Constructed => constructed as *const (),
     };
     function.expose_provenance()
 }
@@ -80,7 +81,7 @@ unsafe fn memory_of(context: usize) -> Option<LinearMemory> {
 #[cold]
 #[inline(never)]
 unsafe fn free_tracked(context: usize, block: u64) -> u64 {
-    // SAFETY: Only a module with a memory has hooks.
+    // SAFETY: Only a module with a memory calls this hook.
     let memory = unsafe { memory_of(context) };
     with_observation(|observation, _| {
         memory.inspect(|memory| observation.freed(memory, block));
@@ -94,7 +95,7 @@ trampoline_targets! {
     /// Only a trampoline may call it.
     unsafe fn allocated(context: usize, frame: usize, countdown: u64, block: u64, size: u64, old: u64) -> u64 {
         with_observation(|observation, anchor| {
-            // SAFETY: Only a module with a memory has hooks, and the trampoline has made this record.
+            // SAFETY: Only a module with a memory calls this hook, and the trampoline has made this record.
             let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
             let allocation = Allocation { block, size, old };
             caller.map_or(0, |caller| observation.allocated(&caller, countdown, allocation))
@@ -121,7 +122,7 @@ trampoline_targets! {
     /// Only a trampoline may call it.
     unsafe fn grown(context: usize, frame: usize, bytes: u64, was_granted: u64) -> u64 {
         with_observation(|observation, anchor| {
-            // SAFETY: Only a module with a memory has hooks, and the trampoline has made this record.
+            // SAFETY: Only a module with a memory calls this hook, and the trampoline has made this record.
             let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
             caller.inspect(|caller| observation.grown(caller, bytes, was_granted != 0));
             0
@@ -133,7 +134,7 @@ trampoline_targets! {
     /// Only a trampoline may call it.
     unsafe fn tripped(context: usize, frame: usize, tripwire: u64) -> u64 {
         with_observation(|observation, anchor| {
-            // SAFETY: Only a module with a memory has hooks, and the trampoline has made this record.
+            // SAFETY: Only a module with a memory calls this hook, and the trampoline has made this record.
             let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
             caller.is_some_and(|caller| observation.tripped(&caller, tripwire)).into()
         })
@@ -145,11 +146,21 @@ trampoline_targets! {
     unsafe fn entered(context: usize, frame: usize) -> u64 {
         with_observation(|observation, anchor| {
             if observation.is_new_instance(context) {
-                // SAFETY: Only a module with a memory has hooks, and the trampoline has made this record.
+                // SAFETY: Only a module with a memory calls this hook, and the trampoline has made this record.
                 let caller = unsafe { memory_of(context).map(|it| Caller::new(it, frame, anchor)) };
                 caller.inspect(|caller| observation.entered(caller));
             }
             0
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only a trampoline may call it.
+    unsafe fn constructed(_context: usize, frame: usize, countdown: u64, size: u64) -> u64 {
+        with_observation(|observation, anchor| {
+            // SAFETY: The trampoline has made this record.
+            observation.constructed(unsafe { &Call::new(frame, anchor) }, countdown, size)
         })
     }
 

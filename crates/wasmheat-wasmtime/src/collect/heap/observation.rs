@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
-use wasmheat_core::heap::{HeapState, LastStack, MemoryKey, TrackedBlocks};
+use wasmheat_core::heap::{AllocationSite, HeapState, LastStack, MemoryKey, TrackedBlocks};
 use wasmheat_core::sync::lock;
 use wasmheat_rewrite::heap::UNKNOWN_BLOCK;
 use wasmheat_symbols::languages::{Outcome, Trigger};
 
-use super::stack::{AtAllocator, Caller, Walker};
+use super::stack::{AtAllocator, Call, Caller, Walker};
 use super::store::StoreState;
 use super::{HeapCollector, hooks};
 use crate::collect::{Extent, Labelling, Observation, Work};
@@ -99,7 +99,7 @@ impl HeapObservation {
         let max_depth = collector.factory.common.max_depth;
         let is_counted = is_picked
             && has_succeeded
-            && !(scratch.walker).walk(caller, &collector.factory, max_depth, AtAllocator::GiveUp)
+            && !(scratch.walker).walk(&caller.call, &collector.factory, max_depth, AtAllocator::GiveUp)
             && scratch
                 .walker
                 .restack(caller, Trigger::Allocation, max_depth)
@@ -117,14 +117,29 @@ impl HeapObservation {
         }
         if is_counted {
             self.last_freed = (0, 0);
-            let mut site = state.site(
-                &scratch.walker.frames,
-                self.labels.current(),
-                &mut scratch.last_stack,
-            );
-            site.size_class = Some((u64::BITS - size.saturating_sub(1).leading_zeros()) as u8);
+            let site = scratch.site(state, &self.labels).of_size(size);
             let address = is_block.then_some((key, block));
             state.allocate(site, size, address, &collector.tracked);
+        }
+        countdown
+    }
+
+    /// Counts an object of the GC proposal. Returns the guest's next countdown.
+    #[inline]
+    pub(super) fn constructed(&mut self, call: &Call, countdown: u64, size: u64) -> u64 {
+        let collector = &self.collector;
+        if !collector.is_recording.load(Relaxed) {
+            return 0;
+        }
+        let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
+        let (is_picked, countdown) = collector.rate.pick(countdown, size, &mut scratch.random);
+        let max_depth = collector.factory.common.max_depth;
+        if is_picked
+            && !(scratch.walker).walk(call, &collector.factory, max_depth, AtAllocator::GiveUp)
+            && let Some(state) = &mut *lock(&collector.state)
+        {
+            let site = scratch.site(state, &self.labels).of_size(size);
+            state.allocate(site, size, None, &collector.tracked);
         }
         countdown
     }
@@ -149,7 +164,7 @@ impl HeapObservation {
         let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
         let max_depth = collector.factory.common.max_depth;
         let is_for_allocator = (scratch.walker).walk(
-            caller,
+            &caller.call,
             &collector.factory,
             max_depth,
             AtAllocator::StartAgain,
@@ -162,11 +177,7 @@ impl HeapObservation {
         };
         scratch.catch_up(state, (key, memory.length), collector, &self.store);
         if is_granted {
-            let mut site = state.site(
-                &scratch.walker.frames,
-                self.labels.current(),
-                &mut scratch.last_stack,
-            );
+            let mut site = scratch.site(state, &self.labels);
             site.allocator = site.allocator.filter(|_| is_for_allocator);
             state.grow(site, bytes);
         } else {
@@ -181,7 +192,7 @@ impl HeapObservation {
         let walker = &mut scratch.walker;
         // An allocator may reach its own code through a pointer, which the survey cannot follow.
         let is_nested = walker.walk(
-            caller,
+            &caller.call,
             &collector.factory,
             ALLOCATOR_DEPTH,
             AtAllocator::GiveUp,
@@ -207,7 +218,7 @@ impl HeapObservation {
     pub(super) fn entered(&mut self, caller: &Caller) {
         let collector = &self.collector;
         let scratch = self.scratch.get_or_insert_with(|| collector.take_scratch());
-        (scratch.walker).walk(caller, &collector.factory, 1, AtAllocator::GiveUp);
+        (scratch.walker).walk(&caller.call, &collector.factory, 1, AtAllocator::GiveUp);
         if let Some(id) = scratch.walker.innermost_guest() {
             collector.note_guest(id);
         }
@@ -236,6 +247,12 @@ impl Drop for HeapObservation {
 }
 
 impl Scratch {
+    /// That of the last walk.
+    #[inline]
+    fn site(&mut self, state: &mut HeapState, labels: &Labelling) -> AllocationSite {
+        state.site(&self.walker.frames, labels.current(), &mut self.last_stack)
+    }
+
     /// Tells the state of the memory's length, unless it knows that.
     #[inline]
     fn catch_up(

@@ -22,11 +22,25 @@ use crate::unwind::native::outer_frames;
 
 const ENTRIES: usize = 32;
 
-/// The guest code that has called a hook. It is good until the hook returns.
-pub(super) struct Caller {
-    memory: LinearMemory,
+/// A call of a hook. It is good until the hook returns.
+pub(super) struct Call {
     frame: usize,
     anchor: usize,
+}
+
+/// The same, from an instance that has a memory.
+pub(super) struct Caller {
+    memory: LinearMemory,
+    pub call: Call,
+}
+
+impl Call {
+    /// # Safety
+    ///
+    /// `frame` must be the frame record of a running trampoline.
+    pub unsafe fn new(frame: usize, anchor: usize) -> Self {
+        Self { frame, anchor }
+    }
 }
 
 impl Caller {
@@ -36,8 +50,7 @@ impl Caller {
     pub unsafe fn new(memory: LinearMemory, frame: usize, anchor: usize) -> Self {
         Self {
             memory,
-            frame,
-            anchor,
+            call: Call { frame, anchor },
         }
     }
 
@@ -52,7 +65,7 @@ impl Caller {
             return None;
         }
         let registers = callee_saved_registers();
-        let thread = StoppedThread::in_call(self.frame, &registers);
+        let thread = StoppedThread::in_call(self.call.frame, &registers);
         // SAFETY: The instance is alive, and waits for the hook to return. A guest whose memory
         // other threads can change is given no runtime. What is read is this thread's live stack, or
         // the globals of the module that the offsets are for, which defines its own memory.
@@ -101,7 +114,7 @@ impl Walker {
     #[inline]
     pub fn walk(
         &mut self,
-        caller: &Caller,
+        call: &Call,
         factory: &HeapFactory,
         max_depth: usize,
         at_allocator: AtAllocator,
@@ -109,7 +122,7 @@ impl Walker {
         self.frames.clear();
         self.dropped_innermost = None;
         let mut has_met_allocator = false;
-        let mut address = caller.frame;
+        let mut address = call.frame;
         // SAFETY: The first record is the trampoline's. Any other is that of a function in the text
         // of a guest, where Wasmtime always keeps frame pointers, and which has not returned.
         let read = |address| Some(unsafe { word(address) });
@@ -150,7 +163,7 @@ impl Walker {
                     address = last.address;
                     continue;
                 }
-                Ok(last) => self.cross_host(caller, last, max_depth),
+                Ok(last) => self.cross_host(call, last, max_depth),
             }
             return has_met_allocator;
         }
@@ -226,8 +239,8 @@ impl Walker {
     /// The host may have been called by a guest in turn. Its frames take far longer to cross, so
     /// an entry that had no guest beyond it is remembered.
     #[cold]
-    fn cross_host(&mut self, caller: &Caller, entry: FrameRecord, max_depth: usize) {
-        match &outer_frames(entry, caller.anchor, &self.guests, max_depth)[..] {
+    fn cross_host(&mut self, call: &Call, entry: FrameRecord, max_depth: usize) {
+        match &outer_frames(entry, call.anchor, &self.guests, max_depth)[..] {
             // Whether anything lies beyond host code without unwind tables cannot be told.
             [] | [RawFrame::Marker(Marker::Broken)] => {
                 self.outermost_entries[entry_slot(entry)] = entry

@@ -9,11 +9,14 @@ use wasmheat_core::code_map::{
 };
 use wasmheat_profile::InstructionSet;
 use wasmheat_wasm::{Binary, FileOffset};
-use wasmtime::{Inlining, ModuleFunction};
+use wasmtime::{Collector, Inlining, ModuleFunction};
 use wasmtime_environ::obj::ELF_WASMTIME_ADDRMAP;
 use wasmtime_environ::{iterate_address_map, lookup_file_pos};
 
 use crate::engine::compiled::Compiled;
+
+/// The helper that makes an object of the GC proposal, and collects garbage if that needs room.
+pub(super) const GC_ALLOCATION: &str = "gc_alloc_raw";
 
 /// The address map, as it lies in an image.
 struct PackedAddressMap(Compiled, Range<usize>);
@@ -70,7 +73,22 @@ pub fn code_map(
         compiled,
         code.functions.last().map_or(0, |last| last.text.end.0),
     );
+    name_garbage_collection(compiled, &mut code.builtins);
     code
+}
+
+/// The copying collector's code allocates by itself, and asks the engine only when the heap is full.
+/// Reference counting asks for each object.
+fn name_garbage_collection(compiled: &Compiled, builtins: &mut [(Range<TextOffset>, String)]) {
+    let is_copying = match compiled.engine().get_collector() {
+        Some(Collector::Copying) => true,
+        // That is copying too, unless Wasmtime was built without it.
+        Some(Collector::Auto) => builtins.iter().all(|(_, name)| name != "drop_gc_ref"),
+        _ => false,
+    };
+    for (_, name) in builtins.iter_mut().filter(|it| is_copying && it.1 == GC_ALLOCATION) {
+        "garbage collection".clone_into(name);
+    }
 }
 
 /// The map of code that was compiled from `wasm` as it is.

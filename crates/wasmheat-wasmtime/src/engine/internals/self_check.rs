@@ -55,6 +55,13 @@ pub fn notes_on_code(compiled: &Compiled, code: &CodeMap) -> Vec<String> {
         let starts = by_wasmtime.map(|function| function.text.start);
         notes.extend(prologues::note_on_unknown(code.text(), starts));
     }
+    if code.builtins.iter().any(|(_, name)| name == image::GC_ALLOCATION) {
+        notes.push(format!(
+            "with this engine's collector, [engine] {} both allocates and collects; the copying \
+             collector tells the two apart (-C collector=copying)",
+            image::GC_ALLOCATION
+        ));
+    }
     // Code without named helpers may just need none.
     if code.builtins.is_empty()
         && !code.functions.is_empty()

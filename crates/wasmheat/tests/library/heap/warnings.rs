@@ -36,25 +36,15 @@ fn a_known_name_with_other_parameters_always_warns() {
 }
 
 #[test]
-fn gc_objects_and_script_engines_are_named() {
-    const GC: &str = "(type (struct (field i32)))";
-    for (fields, note) in [
-        (GC, "GC proposal"),
-        (
-            r#"(data "<class_fields_init>")"#,
-            "(QuickJS), which manages",
-        ),
-        (
-            r#"(data "JSMSG_OVER_RECURSED")"#,
-            "(SpiderMonkey), which manages",
-        ),
-        (r#"(data "RUBY_GC_HEAP_FREE_SLOTS")"#, "Ruby, which manages"),
+fn an_interpreter_that_is_not_followed_is_named() {
+    for (text, note) in [
+        ("<class_fields_init>", "the loop of its QuickJS was not found"),
+        ("JSMSG_OVER_RECURSED", "it holds SpiderMonkey"),
+        ("RUBY_GC_HEAP_FREE_SLOTS", "only version 3.4 is known"),
+        ("MONO_LOG_LEVEL", "it holds .NET"),
     ] {
-        assert_note(&profile(heap(), &format!("{fields} {LEAK}"), 5), note);
+        assert_note(&profile(heap(), &format!(r#"(data "{text}") {LEAK}"#), 5), note);
     }
-    let (_, only_gc) = Guest::new(heap(), &format!("(module {GC} {RUN})")).profile_once(0);
-    assert_note(&only_gc, "GC proposal");
-    assert_eq!(only_gc.notes.len(), 1);
 }
 
 #[test]

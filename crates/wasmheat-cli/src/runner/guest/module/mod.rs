@@ -4,6 +4,7 @@ mod buffers;
 mod extism;
 mod imports;
 mod invocation;
+mod ruby;
 mod shim;
 mod stubs;
 mod values;
@@ -15,6 +16,7 @@ use wasmtime_wasi::{I32Exit, async_trait};
 use self::extism::Extism;
 pub use self::extism::KERNEL_NAME;
 use self::invocation::{Invocation, exports};
+use self::ruby::Ruby;
 use self::shim::Shim;
 use self::stubs::Stubs;
 use super::arguments::Arguments;
@@ -46,6 +48,8 @@ pub struct ModuleProgram {
     /// There for an Extism plugin.
     config: Option<Vec<(String, String)>>,
     calls: Vec<Invocation>,
+    /// There if the one call is that of a script.
+    ruby: Option<Ruby>,
     has_start_function: bool,
     traps_in_missing_imports: bool,
 }
@@ -107,8 +111,12 @@ impl ModuleProgram {
         let stubs = (arguments.has_stubs()).then(|| Stubs::new(&arguments.stub, &modules, remarks));
         let stubs = stubs.transpose()?;
         let calls = calls(&module, is_extism, arguments)?;
+        let ruby = if calls.is_empty() { Ruby::new(&module, arguments)? } else { None };
+        if ruby.is_some() {
+            Ruby::link(&mut linker, &module)?;
+        }
         let has_functions = module.exports().any(|it| it.ty().func().is_some());
-        remarks.lock().idleness = (calls.is_empty() && has_functions).then(|| {
+        remarks.lock().idleness = (calls.is_empty() && ruby.is_none() && has_functions).then(|| {
             format!(
                 "the module has no `_start`, so only its start function ran; name another with --invoke: {}",
                 exports(&module)
@@ -117,6 +125,7 @@ impl ModuleProgram {
         Ok(Self {
             hooks: None,
             calls,
+            ruby,
             // Of precompiled code, it cannot be told.
             has_start_function: (file.wasm())
                 .is_none_or(|wasm| wasm.binary().modules().iter().any(|it| it.start.is_some())),
@@ -177,7 +186,7 @@ impl ModuleProgram {
 #[async_trait(?Send)]
 impl Program for ModuleProgram {
     fn call_count(&self) -> usize {
-        self.calls.len()
+        self.calls.len() + usize::from(self.ruby.is_some())
     }
 
     fn is_command(&self) -> bool {
@@ -190,7 +199,7 @@ impl Program for ModuleProgram {
         let mut linked = self.link(store).map_err(linking_stop)?;
         // A run that succeeds with no work done would pass any limit on its cost. An Extism plugin's
         // start function only sets it up.
-        if self.calls.is_empty() && (!self.has_start_function || linked.extism.is_some()) {
+        if self.call_count() == 0 && (!self.has_start_function || linked.extism.is_some()) {
             let exports = exports(&self.module);
             return Err(Stop::Unlinked(anyhow!(
                 "the module has no `_start`; name a function with --invoke: {exports}"
@@ -230,7 +239,10 @@ impl Running for RunningModule<'_> {
         position: usize,
         store: &mut Store<Host>,
     ) -> wasmtime::Result<Returned<'_>> {
-        self.program.calls[position].call(self.instance, self.extism.as_ref(), store)
+        match &self.program.ruby {
+            Some(ruby) => ruby.run(self.instance, store).map(|()| Returned::default()),
+            None => self.program.calls[position].call(self.instance, self.extism.as_ref(), store),
+        }
     }
 
     fn end(&self, store: &mut Store<Host>) {

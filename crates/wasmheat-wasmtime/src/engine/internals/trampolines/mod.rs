@@ -74,7 +74,7 @@ fn for_x86_64(hook: Hook, target: u64) -> Vec<u8> {
     const CALL_AND_LEAVE: &[u8] = &[0xff, 0xd0, 0x5d, 0xc3];
     let target = &target.to_le_bytes()[..];
     match hook {
-        Hook::Allocated | Hook::Grown | Hook::Tripped | Hook::Entered => {
+        Hook::Allocated | Hook::Grown | Hook::Tripped | Hook::Entered | Hook::Constructed => {
             [ENTER, MOV_RAX, target, CALL_AND_LEAVE].concat()
         }
         Hook::Freed | Hook::MayBeTracked | Hook::Deepened => [MOV_RAX, target, JMP_RAX].concat(),

@@ -1,0 +1,119 @@
+//! Inferring the layout of QuickJS's structs from a running guest. Nothing here allocates or locks.
+//!
+//! Each offset is tried over the range that releases have had, and more. A layout is only taken if
+//! it closes this circle, which no chance values do:
+//!
+//! ```text
+//! runtime -> atoms -> "null", "false", "true"
+//! runtime -> frame -> function -> bytecode -> context -> the same runtime
+//! ```
+
+use super::capture::{OBJECT_TAG, Runtime};
+use super::layout::Layout;
+use super::lines::{Format, Lines};
+use crate::image::Read;
+
+/// So many frames are looked at.
+const DEPTH: usize = 16;
+/// The atoms before this one are built in, and are no file's name.
+const FIRST_FILE_ATOM: u64 = 200;
+
+fn words(offsets: std::ops::RangeInclusive<u64>) -> impl Iterator<Item = u64> {
+    offsets.step_by(4)
+}
+
+/// `None` unless `address` is that of a runtime which is running bytecode.
+pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
+    let check = |layout: &Layout, test: &dyn Fn(Runtime<'_, '_>) -> bool| {
+        test(Runtime {
+            layout,
+            memory,
+            address,
+        })
+    };
+    // Most values are no runtime, so the first atom's length is tested before anything is tried.
+    let has_null = |atoms: &u64| {
+        let null = memory.field(address, *atoms).and_then(|it| memory.field(it, 4));
+        null.is_some_and(|it| [0, 4].into_iter().any(|at| memory.field(it, at) == Some(4)))
+    };
+    let mut with_atoms = words(0..=2048).filter(has_null).flat_map(|runtime_atoms| {
+        let texts = [0, 4].into_iter().flat_map(|it| words(12..=32).map(move |at| (it, at)));
+        texts.map(move |(text_length, text_content)| Layout {
+            runtime_atoms,
+            text_length,
+            text_content,
+            ..Layout::default()
+        })
+    });
+    let known = with_atoms.find(|it| check(it, &|runtime| runtime.has_atoms()))?;
+
+    let frames = words(known.runtime_atoms..=known.runtime_atoms + 320);
+    let with_frames = frames.flat_map(|runtime_frame| {
+        [8, 16].map(|value_bytes| Layout {
+            value_bytes,
+            runtime_frame,
+            // After the function come two pointers, and then a third or a list.
+            frame_instruction: [20 + value_bytes, 24 + value_bytes],
+            ..known
+        })
+    });
+    let has_function = |runtime: Runtime<'_, '_>| functions(runtime).next().is_some();
+    let with_code = (with_frames.filter(|it| check(it, &has_function))).flat_map(with_code);
+    let has_code = |runtime: Runtime<'_, '_>| functions(runtime).any(|it| runtime.code(it).is_some());
+    let known = only(with_code.filter(|it| check(it, &has_code)))?;
+
+    let properties = words(8..=known.object_code - 4).map(|object_properties| Layout {
+        object_properties,
+        ..known
+    });
+    only(properties.filter(|it| check(it, &names_its_constructors)))
+}
+
+/// `None` unless the stack has code with debug information, and that fits one layout alone.
+pub(super) fn lines(runtime: &Runtime<'_, '_>) -> Option<Lines> {
+    let context = runtime.layout.code_context;
+    let all = words(context + 8..=context + 24).flat_map(|file| Format::ALL.map(|format| Lines { file, format }));
+    only(all.filter(|lines| {
+        let codes = functions(*runtime).filter_map(|it| runtime.code(it));
+        let verdicts = codes.filter_map(|code| {
+            let (file, table) = runtime.debug(*lines, &code)?;
+            let length = code.instructions.end - code.instructions.start;
+            Some(file >= FIRST_FILE_ATOM && runtime.atom(file).is_some() && table.fits(length))
+        });
+        verdicts.reduce(|all, one| all && one) == Some(true)
+    }))
+}
+
+/// Contexts and bytecode start with the same header.
+fn with_code(known: Layout) -> impl Iterator<Item = Layout> {
+    let starts = [8, 16].into_iter().flat_map(|it| words(16..=40).map(move |at| (it, at)));
+    starts.flat_map(move |(header, object_code)| {
+        words(header + 24..=header + 56).map(move |code_context| Layout {
+            context_runtime: header,
+            object_code,
+            code_instructions: header + 4,
+            code_context,
+            ..known
+        })
+    })
+}
+
+fn functions<'a>(runtime: Runtime<'a, 'a>) -> impl Iterator<Item = u64> + 'a {
+    (runtime.frames().take(DEPTH)).map_while(move |frame| runtime.function(frame?))
+}
+
+/// A context starts with some values, among which is the constructor of arrays.
+fn names_its_constructors(runtime: Runtime<'_, '_>) -> bool {
+    let Runtime { layout, memory, .. } = runtime;
+    let with_code = functions(runtime).find(|it| runtime.code(*it).is_some());
+    let code = with_code.and_then(|it| memory.field(it, layout.object_code));
+    let Some(context) = code.and_then(|it| memory.field(it, layout.code_context)) else {
+        return false;
+    };
+    let objects = words(0..=256).filter_map(|at| runtime.value(context + at, OBJECT_TAG));
+    objects.filter_map(|it| runtime.own_name(it)).any(|name| name.bytes == b"Array")
+}
+
+fn only<T>(mut candidates: impl Iterator<Item = T>) -> Option<T> {
+    candidates.next().filter(|_| candidates.next().is_none())
+}
