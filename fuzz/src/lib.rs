@@ -3,6 +3,7 @@
 mod patch;
 pub mod profiles;
 pub mod small_python;
+pub mod small_scripts;
 pub mod stacks;
 pub mod symbols;
 

@@ -116,7 +116,6 @@ function heap(rounds) {
  * @param {number} rounds
  * @param {"split" | "lines" | "stacks" | "heap"} mode
  */
-// eslint-disable-next-line no-unused-vars
 function main(rounds, mode) {
   ({ split, lines, stacks, heap })[mode](rounds);
   return "";

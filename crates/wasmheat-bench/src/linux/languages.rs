@@ -1,4 +1,4 @@
-//! What the stacks of Go and Python cost, and how often they cannot be followed.
+//! What the stacks of guests' languages cost, and how often they cannot be followed.
 
 use anyhow::Result;
 use wasmheat::{Event, Profiler};
@@ -7,10 +7,12 @@ use super::paired::compare;
 use super::programs::Program;
 use super::{Options, print_heading, print_row};
 
-const PROGRAMS: [Program; 3] = [
+const PROGRAMS: [Program; 5] = [
     Program::built("esbuild", None, 200),
     Program::built("cpython", Some("workload.py"), 60),
     Program::built("go-1.26", None, 40),
+    Program::built("quickjs", Some("workload.js"), 40),
+    Program::built("pgo/ruby", Some("known.rb"), 150),
 ];
 
 pub fn run(options: &Options) -> Result<()> {

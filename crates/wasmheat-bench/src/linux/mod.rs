@@ -63,7 +63,7 @@ enum Benchmark {
     Standalone,
     /// Run time and memory under heap profiles
     Heap,
-    /// Run time and failed walks with the stacks of Go and Python
+    /// Run time and failed walks with the stacks of Go, Python, JavaScript and Ruby
     Languages,
     /// Throughput and memory of `wasmheat serve`, under wrk
     Service,
@@ -71,6 +71,8 @@ enum Benchmark {
     Startup,
     /// The command's time and memory on Yosys, and on a far smaller module
     Scale,
+    /// The time and memory of `size`, beside twiggy
+    Size,
     /// The time to read a large profile and to write each format
     Convert,
     /// Run time on Pulley under the sampler, against a plain run there
@@ -108,6 +110,7 @@ pub fn main() -> Result<()> {
         Benchmark::Service,
         Benchmark::Startup,
         Benchmark::Scale,
+        Benchmark::Size,
         Benchmark::Convert,
         Benchmark::Pulley,
         Benchmark::Record,
@@ -123,6 +126,7 @@ pub fn main() -> Result<()> {
             Benchmark::Languages => languages::run(&options)?,
             Benchmark::Startup => commands::startup(&options)?,
             Benchmark::Scale => commands::scale()?,
+            Benchmark::Size => commands::size()?,
             Benchmark::Convert => reports::convert()?,
             Benchmark::Pulley => reports::pulley(&options)?,
             Benchmark::Record => record::run(&options)?,

@@ -169,6 +169,14 @@ impl Compiled {
         let mut linker = Linker::new(module.engine());
         wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |host: &mut Host| &mut host.wasi)?;
         linker.func_wrap("bench", "identity", |value: i32| value)?;
+        // Ruby imports functions of JavaScript.
+        for import in module.imports().filter(|it| it.module().contains("abi")) {
+            let ty = import.ty().unwrap_func().clone();
+            linker.func_new(import.module(), import.name(), ty, |_, _, results| {
+                results.fill(0_i32.into());
+                Ok(())
+            })?;
+        }
         Ok(Self {
             program,
             wasm,
@@ -203,6 +211,9 @@ impl Compiled {
         wasi.allow_blocking_current_thread(true)
             .inherit_stderr()
             .arg(name);
+        if name == "pgo/ruby" {
+            wasi.args(&["--disable-gems", "-e0"]);
+        }
         if let Some(script) = script {
             wasi.preopened_dir(root().join("guests/scripts"), "/scripts", FsPerms::ReadOnly)?;
             wasi.arg(format!("/scripts/{script}"));
@@ -221,6 +232,7 @@ impl Compiled {
                     .arg("--minify");
                 wasi.preopened_dir(root().join("guests/scripts"), "/", FsPerms::ReadOnly)?
             }
+            "pgo/ruby" => wasi.arg("split").arg((size * scale).to_string()),
             "go-1.26" => wasi.arg("runtime").arg((size * scale).to_string()),
             _ => wasi.arg((size * scale).to_string()),
         };
