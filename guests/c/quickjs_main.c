@@ -12,6 +12,7 @@ static char source[1 << 16];
 static JSValue print(JSContext *context, JSValueConst self, int count, JSValueConst *arguments) {
   const char *text = JS_ToCString(context, arguments[0]);
   puts(text);
+  fflush(stdout);
   JS_FreeCString(context, text);
   return JS_UNDEFINED;
 }
@@ -39,6 +40,11 @@ static JSValue load(JSContext *context, JSValueConst self, int count, JSValueCon
 
 static void define(JSContext *context, const char *name, JSCFunction *function) {
   JS_SetPropertyStr(context, JS_GetGlobalObject(context), name, JS_NewCFunction(context, function, name, 2));
+}
+
+// In a component, WASI's adapter would otherwise take pages that Debian's malloc takes too.
+__attribute__((export_name("cabi_realloc"))) void *resize(void *block, size_t old, size_t alignment, size_t size) {
+  return realloc(block, size);
 }
 
 __attribute__((export_name("engine_buffer"))) char *buffer(void) { return source; }

@@ -54,7 +54,9 @@ class Größe {
 
   /** @param {number} rounds */
   測る(rounds) {
-    const 𠮷 = () => 1 + witness(rounds);
+    const 𠮷 = () => {
+      return 1 + witness(rounds);
+    };
     return 1 + 𠮷();
   }
 }
@@ -88,7 +90,9 @@ function stacks(rounds) {
   const numbers = generate(rounds);
   numbers.next();
   numbers.next();
-  kept.push([rounds].map((turns) => 1 + witness(turns)));
+  [rounds].forEach((turns) => {
+    kept.push(witness(turns));
+  });
   later(rounds);
   reload(rounds);
 }

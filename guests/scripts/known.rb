@@ -59,7 +59,7 @@ end
 # Its lines lie beyond the first part of the index of its table. Each version is freed in turn.
 def reload(rounds)
   3.times do |version|
-    source = "def version\n#{"KEPT.size\n" * (300 * version)}witness(#{rounds})\nend\nversion"
+    source = "def again\n#{"KEPT.size\n" * (300 * version)}witness(#{rounds})\nend\nagain"
     eval(source, binding, "módulo-#{version}.rb")
     GC.start
   end

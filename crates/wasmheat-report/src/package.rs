@@ -130,7 +130,9 @@ pub(crate) fn package_of<'a>(profile: &'a Profile, frame: &Frame<'a>) -> Package
         Some(name) => foreign(name),
         None if is_interpreted && file.starts_with("node:") => foreign("node"),
         // Built-in functions, frozen modules, and the code that a library writes as it runs.
-        None if is_interpreted && (file.starts_with('<') && file != "<stdin>" || file == "eval") => {
+        None if is_interpreted
+            && (file.starts_with('<') && file != "<stdin>" || file == "eval") =>
+        {
             let mapping = frame.location.mapping.map(|id| profile.mapping(id));
             foreign(mapping.map_or("", |it| it.path.trim_matches(['[', ']'])))
         }
@@ -163,7 +165,9 @@ fn without_version(folder: &str) -> &str {
     };
     let mut dashes = folder.match_indices('-').map(|(at, _)| at).take(20);
     let end = dashes.find(|at| is_version(&folder[at + 1..]));
-    let stem = [".py", ".rb"].into_iter().find_map(|it| folder.strip_suffix(it));
+    let stem = [".py", ".rb"]
+        .into_iter()
+        .find_map(|it| folder.strip_suffix(it));
     end.map_or(stem.unwrap_or(folder), |end| &folder[..end])
 }
 

@@ -102,7 +102,9 @@ impl<'a> Summary<'a> {
         let types = by_label(profile, TYPE_LABEL);
         let top = Top::new(&types, types.sample_type("alloc_space")?, Grouping::Label);
         let table = top.table(FUNCTIONS[0], self.width, self.folder);
-        Some(format!("\nAll allocated, by type (top --by label:{TYPE_LABEL})\n{table}"))
+        Some(format!(
+            "\nAll allocated, by type (top --by label:{TYPE_LABEL})\n{table}"
+        ))
     }
 
     fn heap(&self, heap: &HeapSummary) -> String {

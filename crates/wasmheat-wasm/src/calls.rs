@@ -31,8 +31,13 @@ impl Binary {
     /// `None` where a function's body starts, and outside one.
     pub fn instruction_at(&self, site: FileOffset) -> Option<Operator<'_>> {
         let (_, body) = self.module_at(site)?.function_at(site)?;
-        let rest = self.bytes().get(site.index()..body.end).filter(|_| site.index() > body.start)?;
-        OperatorsReader::new(BinaryReader::new(rest, site.index())).read().ok()
+        let rest = self
+            .bytes()
+            .get(site.index()..body.end)
+            .filter(|_| site.index() > body.start)?;
+        OperatorsReader::new(BinaryReader::new(rest, site.index()))
+            .read()
+            .ok()
     }
 
     /// What the instruction at `site` called, given that it ended up in the host.

@@ -113,14 +113,24 @@ pub fn size() -> Result<()> {
     let folder = tempfile::tempdir()?;
     print_heading(
         "The time and peak memory to find where a file's bytes go",
-        &["Module", "File", "Code", "`size`", "`size --retained`", "`twiggy top`", "`twiggy dominators`"],
+        &[
+            "Module",
+            "File",
+            "Code",
+            "`size`",
+            "`size --retained`",
+            "`twiggy top`",
+            "`twiggy dominators`",
+        ],
     );
     for name in ["json", "sqlite", "cpython", "esbuild", "yosys"] {
         let file = cache().join(format!("{name}.wasm"));
         let twiggy = || Ok(Command::new(cache().join("twiggy")));
         let cell = |program: &dyn Fn() -> Result<Command>, words: &[&str]| {
             let run = || measure(program()?.args(words).arg(&file).current_dir(&folder));
-            typical(run).map_or("fails".to_owned(), |(seconds, memory)| format!("{seconds:.2} s, {memory:.0} MB"))
+            typical(run).map_or("fails".to_owned(), |(seconds, memory)| {
+                format!("{seconds:.2} s, {memory:.0} MB")
+            })
         };
         let lengths = [
             std::fs::metadata(&file)?.len() as f64 / 1e6,
@@ -132,7 +142,13 @@ pub fn size() -> Result<()> {
             cell(&twiggy, &["top", "-n", "10"]),
             cell(&twiggy, &["dominators", "-r", "10"]),
         ];
-        print_row(name, lengths.map(|it| format!("{it:.1} MB")).into_iter().chain(times));
+        print_row(
+            name,
+            lengths
+                .map(|it| format!("{it:.1} MB"))
+                .into_iter()
+                .chain(times),
+        );
     }
     Ok(())
 }

@@ -80,7 +80,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         let profile = Some(size::profile(&wasm, options)?);
         let (live, ownership) = (Live::default(), &arguments.ownership);
         let outcome = Outcome::deliver(profile, outputs, live, ownership, arguments.quiet);
-        anyhow::Ok((lengths.join().ok().context("cannot compress the module")?, outcome))
+        anyhow::Ok((
+            lengths.join().ok().context("cannot compress the module")?,
+            outcome,
+        ))
     })?;
     let figures = lengths.map(|[stripped, gzipped]| {
         let rows = [

@@ -189,7 +189,11 @@ impl Options {
         if self.event == [Event::Fuel]
             && !self.native
             && (is_interpreter(file)
-                || preloads.any(|it| self.guest.read_other(it).is_ok_and(|it| is_interpreter(&it))))
+                || preloads.any(|it| {
+                    self.guest
+                        .read_other(it)
+                        .is_ok_and(|it| is_interpreter(&it))
+                }))
         {
             self.sampler.get_or_insert(Sampler::Epoch);
         }

@@ -31,7 +31,10 @@ const OBJECTS: &str = r#"(module MEMORY
 fn rows(profile: &Profile) -> BTreeMap<String, [i64; 2]> {
     let mut rows = BTreeMap::<String, [i64; 2]>::new();
     for sample in profile.samples().filter(|it| it.values[0] != 0) {
-        let label = profile.labels(sample.labels).iter().find(|it| it.key == "gc_type");
+        let label = profile
+            .labels(sample.labels)
+            .iter()
+            .find(|it| it.key == "gc_type");
         let LabelValue::Text(ty) = &label.unwrap().value else {
             panic!("a type has a name");
         };
@@ -60,11 +63,23 @@ fn each_object_is_counted_by_stack_line_and_type_on_any_engine() {
     for memory in ["", r#"(memory (export "memory") 1)"#] {
         let sandbox = Sandbox::with("app.wat", OBJECTS.replace("MEMORY", memory));
         let summary = sandbox.succeed(&["run", "-e", "heap", "app.wat"]).stderr;
-        assert!(summary.contains("by type") && summary.contains("in use is left out"), "{summary}");
+        assert!(
+            summary.contains("by type") && summary.contains("in use is left out"),
+            "{summary}"
+        );
         assert_eq!(rows(&sandbox.profile()), expected);
         assert_eq!(sandbox.profile().sample_type("inuse_space"), None);
         if !memory.is_empty() {
-            let probes = ["instrument", "-e", "heap", "--dump-to", "/dump", "app.wat", "-o", "a.wasm"];
+            let probes = [
+                "instrument",
+                "-e",
+                "heap",
+                "--dump-to",
+                "/dump",
+                "app.wat",
+                "-o",
+                "a.wasm",
+            ];
             sandbox.succeed(&probes);
             sandbox.succeed(&["run", "--dir", ".::/", "a.wasm"]);
             sandbox.succeed(&["resolve", "dump", "--module", "app.wat"]);
@@ -88,7 +103,16 @@ const CHURN: &str = r#"(module
 #[test]
 fn sampled_objects_come_near_the_exact_count() {
     let sandbox = Sandbox::with("app.wat", CHURN);
-    let sampled = ["run", "-e", "heap", "--heap-rate", "1200", "--invoke", "churn(1, 1000000)", "app.wat"];
+    let sampled = [
+        "run",
+        "-e",
+        "heap",
+        "--heap-rate",
+        "1200",
+        "--invoke",
+        "churn(1, 1000000)",
+        "app.wat",
+    ];
     sandbox.succeed(&sampled);
     // Some 10,000 samples have a deviation of 1%.
     assert!((940_000..1_060_000).contains(&sandbox.profile().total(0)));
@@ -99,9 +123,24 @@ fn sampled_objects_come_near_the_exact_count() {
 fn collecting_is_told_from_allocating() {
     let sandbox = Sandbox::with("app.wat", CHURN);
     sandbox.succeed(&["run", "--invoke", "churn(20000, 500000)", "app.wat"]);
-    assert_share(&sandbox.profile(), &["churn", "[engine] garbage collection"], 0.5..=1.0);
-    let counting = ["run", "-C", "collector=drc", "--invoke", "churn(1, 50000)", "app.wat"];
+    assert_share(
+        &sandbox.profile(),
+        &["churn", "[engine] garbage collection"],
+        0.5..=1.0,
+    );
+    let counting = [
+        "run",
+        "-C",
+        "collector=drc",
+        "--invoke",
+        "churn(1, 50000)",
+        "app.wat",
+    ];
     let summary = sandbox.succeed(&counting).stderr;
     assert!(summary.contains("both allocates and collects"), "{summary}");
-    assert_share(&sandbox.profile(), &["[engine] garbage collection"], 0.0..=0.0);
+    assert_share(
+        &sandbox.profile(),
+        &["[engine] garbage collection"],
+        0.0..=0.0,
+    );
 }

@@ -61,7 +61,11 @@ fn run(program: &str, options: &[&str], mode: &str, rounds: u32) -> (String, Pro
 }
 
 /// Each frame's name, file and line, innermost first. With an interpreted `language`, only its own.
-pub fn frames(profile: &Profile, sample: &Sample<'_>, language: Option<&str>) -> Vec<(String, String, u32)> {
+pub fn frames(
+    profile: &Profile,
+    sample: &Sample<'_>,
+    language: Option<&str>,
+) -> Vec<(String, String, u32)> {
     let locations = profile
         .stack_locations(sample.stack)
         .map(|id| profile.location(id));
@@ -222,7 +226,7 @@ fn go_works_as_a_reactor_and_in_a_component() {
 fn exact_fuel_names_stripped_go_s_functions_and_lines() {
     let (_, profile) = run("go-stripped", &["-e", "fuel"], "split", 20);
     let in_spin = profile.samples().filter_map(|sample| {
-        let (name, file, line) = frames(&profile, &sample, false).swap_remove(0);
+        let (name, file, line) = frames(&profile, &sample, None).swap_remove(0);
         (name == "main.spin" && file.ends_with("main.go") && (22..=23).contains(&line))
             .then_some(sample.values[1])
     });
@@ -303,7 +307,7 @@ fn python_s_blocks_in_use_are_those_that_tracemalloc_counts() {
         let (output, profile) = run(program, &["-e", "heap"], "heap", 500);
         let mut ours = BTreeMap::<u32, (i64, i64)>::new();
         for sample in profile.samples().filter(|sample| sample.values[2] > 0) {
-            if let Some((name, _, line)) = frames(&profile, &sample, true).first()
+            if let Some((name, _, line)) = frames(&profile, &sample, Some("python")).first()
                 && name == "allocate"
             {
                 let sums = ours.entry(*line).or_default();

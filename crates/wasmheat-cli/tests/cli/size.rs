@@ -21,9 +21,12 @@ const FUNCTIONS: [(&str, &str); 10] = [
 ];
 
 fn program() -> Vec<u8> {
-    let functions = FUNCTIONS.iter().enumerate().map(|(position, (name, code))| {
-        format!("(func ${name} {code} {})", "nop ".repeat(7 * position))
-    });
+    let functions = FUNCTIONS
+        .iter()
+        .enumerate()
+        .map(|(position, (name, code))| {
+            format!("(func ${name} {code} {})", "nop ".repeat(7 * position))
+        });
     let text = format!(
         r#"(module (memory 1) (data $greeting (i32.const 0) "hello") (data (i32.const 9) "abc")
           (table funcref (elem $callback)) (global $methods funcref (ref.func $method))
@@ -85,7 +88,10 @@ fn components_and_empty_files_add_up_too() {
     assert_eq!(size(&nested(&long), &[]).1[1], nested("").len());
     assert_eq!(size(b"\0asm\x01\0\0\0", &["--retained"]).1[..2], [8, 8]);
     let command = r#"(module (memory (export "memory") 1) (func (export "_start")))"#;
-    size(&as_component(&wat::parse_str(command).unwrap()), &["--retained"]);
+    size(
+        &as_component(&wat::parse_str(command).unwrap()),
+        &["--retained"],
+    );
 }
 
 #[test]
@@ -113,7 +119,10 @@ fn a_function_retains_what_only_it_leads_to() {
 #[test]
 fn a_long_chain_of_retainers_is_cut_and_keeps_its_bytes() {
     let calls = (1..20_000).map(|next| format!("(func (call {next}))"));
-    let text = format!(r#"(module (export "run" (func 0)) {} (func))"#, String::from_iter(calls));
+    let text = format!(
+        r#"(module (export "run" (func 0)) {} (func))"#,
+        String::from_iter(calls)
+    );
     let module = wat::parse_str(text).unwrap();
     let (profile, _) = size(&module, &["--retained"]);
     let code = body_lengths(&module).iter().sum::<i64>();
@@ -123,7 +132,8 @@ fn a_long_chain_of_retainers_is_cut_and_keeps_its_bytes() {
 
 #[test]
 fn copies_of_a_generic_can_be_one_row() {
-    let text = r#"(module (func (@name "sort<int>(int*)") nop) (func (@name "sort<char>(char*)")))"#;
+    let text =
+        r#"(module (func (@name "sort<int>(int*)") nop) (func (@name "sort<char>(char*)")))"#;
     let (profile, _) = size(&wat::parse_str(text).unwrap(), &["--group-generics"]);
     assert_eq!(under(&profile, 0, &["sort"]), 3 + 2);
 }
@@ -143,12 +153,19 @@ fn coverage_shows_the_bytes_that_never_ran() {
     assert!(summary.stderr.contains("never_ran: "), "{}", summary.stderr);
     let profile = sandbox.profile();
     assert_eq!(under(&profile, 1, &["unused"]), 1 + 9 + 1 + 1);
-    // The line of the call also has the end of the function, which has run.
-    assert_eq!(profile.total(1) - 12, 5 + 1);
+    // The two lines, of which the second also has two of `end`.
+    assert_eq!(profile.total(1) - 12, (5 + 1) + (2 + 2));
 
     let other = ["size", "--coverage", "ran.pb.gz", "other.wat"];
     sandbox.fail(&other, 1, "the coverage was not recorded from other.wat");
-    let no_coverage = ["size", "--coverage", "wasmheat.pb.gz", "-o", "a.pb.gz", "app.wat"];
+    let no_coverage = [
+        "size",
+        "--coverage",
+        "wasmheat.pb.gz",
+        "-o",
+        "a.pb.gz",
+        "app.wat",
+    ];
     sandbox.fail(&no_coverage, 1, "not one of coverage");
 }
 
@@ -158,7 +175,14 @@ fn the_other_commands_take_a_size() {
     let [small, large] = ["(module (func $work))", &grown].map(|it| wat::parse_str(it).unwrap());
     let sandbox = Sandbox::with("small.wasm", small).and("large.wasm", large);
     sandbox.succeed(&["size", "small.wasm", "-o", "small.pb.gz"]);
-    sandbox.succeed(&["size", "large.wasm", "-o", "large.pb.gz", "-o", "large.html"]);
+    sandbox.succeed(&[
+        "size",
+        "large.wasm",
+        "-o",
+        "large.pb.gz",
+        "-o",
+        "large.html",
+    ]);
     let diff = sandbox.run(&["diff", "--fail-above", "10%", "small.pb.gz", "large.pb.gz"]);
     assert_eq!(diff.status, Some(1), "{}", diff.stderr);
     assert!(diff.stdout.contains("+200 B"), "{}", diff.stdout);
@@ -174,14 +198,30 @@ fn real_programs_add_up_and_strip_as_llvm_strips_them() {
     for program in ["planted-rust", "planted-cpp", "planted-go", "primes-as"] {
         let module = std::fs::read(built(&format!("{program}.wasm"))).unwrap();
         let (profile, figures) = size(&module, &["--retained"]);
-        let bodies = under(&profile, 0, &["[code]"]) - under(&profile, 0, &["[lengths of functions]"]);
+        let bodies =
+            under(&profile, 0, &["[code]"]) - under(&profile, 0, &["[lengths of functions]"]);
         assert_eq!(bodies, body_lengths(&module).iter().sum::<i64>());
 
         let sandbox = Sandbox::with("app.wasm", &module);
-        let strip = ["--strip-all", "--remove-section=*.*", "app.wasm", "bare.wasm"];
-        assert!(sandbox.program("llvm-objcopy-19", &strip).status().unwrap().success());
+        let strip = [
+            "--strip-all",
+            "--remove-section=*.*",
+            "app.wasm",
+            "bare.wasm",
+        ];
+        assert!(
+            sandbox
+                .program("llvm-objcopy-19", &strip)
+                .status()
+                .unwrap()
+                .success()
+        );
         let bare = std::fs::read(sandbox.path("bare.wasm")).unwrap();
-        let gzipped = sandbox.program("gzip", &["-c", "bare.wasm"]).output().unwrap().stdout;
+        let gzipped = sandbox
+            .program("gzip", &["-c", "bare.wasm"])
+            .output()
+            .unwrap()
+            .stdout;
         assert_eq!(size(&bare, &[]).1[1], figures[1], "{program}");
         let ratio = figures[2] as f64 / gzipped.len() as f64;
         assert!((0.95..1.05).contains(&ratio), "{program}: {ratio}");

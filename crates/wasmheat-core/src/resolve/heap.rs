@@ -27,7 +27,11 @@ pub(super) fn add_samples(
     let mut types = HashMap::new();
     for node in raw.samples.iter().map(|sample| sample.stack) {
         if let Position::Guest(Some(site)) = nodes[node.index()].position {
-            types.extend(locations.type_made_at(site).map(|name| (node.index(), name)));
+            types.extend(
+                locations
+                    .type_made_at(site)
+                    .map(|name| (node.index(), name)),
+            );
         }
     }
     let blocks = |node: NodeId, size_limit| Blocks {
@@ -45,7 +49,11 @@ pub(super) fn add_samples(
         let node = &nodes[sample.stack.index()];
         let whole = node.stack_in(profile);
         let stack = trimmer.trim(profile, whole);
-        let labels = labels.add(profile, node.labels, blocks(sample.stack, sample.size_limit));
+        let labels = labels.add(
+            profile,
+            node.labels,
+            blocks(sample.stack, sample.size_limit),
+        );
         fill(&mut row, sample.values);
         profile.add_sample(stack, labels, &row);
         node.count_markers(&mut marked, sample.objects);

@@ -33,20 +33,29 @@ impl<'a> Labeller<'a> {
     }
 
     /// `blocks` is for a sample of allocations.
-    pub fn add(&mut self, profile: &mut Profile, set: Option<LabelSet>, blocks: Blocks) -> LabelsId {
-        *self.added.entry((set, blocks)).or_insert_with_key(|(_, blocks)| {
-            let mut pairs = self.fixed.clone();
-            pairs.extend(self.sets.pairs(set));
-            pairs.extend(blocks.ty.clone().map(|name| (TYPE_LABEL.to_owned(), name)));
-            let texts = pairs
-                .into_iter()
-                .map(|(key, value)| Label::new(key, LabelValue::Text(value)));
-            let size = (blocks.size_limit).map(|it| LabelValue::Number(it as i64, "bytes".to_owned()));
-            profile.add_labels(
-                texts
-                    .chain(size.map(|size| Label::new(SIZE_LABEL, size)))
-                    .collect(),
-            )
-        })
+    pub fn add(
+        &mut self,
+        profile: &mut Profile,
+        set: Option<LabelSet>,
+        blocks: Blocks,
+    ) -> LabelsId {
+        *self
+            .added
+            .entry((set, blocks))
+            .or_insert_with_key(|(_, blocks)| {
+                let mut pairs = self.fixed.clone();
+                pairs.extend(self.sets.pairs(set));
+                pairs.extend(blocks.ty.clone().map(|name| (TYPE_LABEL.to_owned(), name)));
+                let texts = pairs
+                    .into_iter()
+                    .map(|(key, value)| Label::new(key, LabelValue::Text(value)));
+                let size =
+                    (blocks.size_limit).map(|it| LabelValue::Number(it as i64, "bytes".to_owned()));
+                profile.add_labels(
+                    texts
+                        .chain(size.map(|size| Label::new(SIZE_LABEL, size)))
+                        .collect(),
+                )
+            })
     }
 }

@@ -119,7 +119,10 @@ impl<'a> Locations<'a> {
     pub fn type_made_at(&self, (guest, offset): Instruction) -> Option<String> {
         let wasm = &self.guests[&guest].wasm;
         let made = Construction::of(&wasm.binary.instruction_at(offset)?)?;
-        Some(wasm.symbolizer().type_name(wasm.binary.module_at(offset)?.position, made.ty))
+        Some(
+            wasm.symbolizer()
+                .type_name(wasm.binary.module_at(offset)?.position, made.ty),
+        )
     }
 
     pub fn is_import_shim(&mut self, site: Instruction) -> bool {

@@ -91,7 +91,9 @@ pub(super) fn about_language(
             language.name()
         ));
     }
-    let notes = notes.into_iter().map(|it| format!("{} {it}", guest.wasm.name));
+    let notes = notes
+        .into_iter()
+        .map(|it| format!("{} {it}", guest.wasm.name));
     notes.chain(about_fuel(guest, options)).collect()
 }
 

@@ -43,7 +43,9 @@ pub struct Options<'a> {
 pub fn profile(wasm: &Wasm, options: Options<'_>) -> Result<Profile, Error> {
     let never_ran = options.coverage.map(|it| NeverRan::new(wasm, it));
     let never_ran = never_ran.transpose()?;
-    let names = [SIZE].into_iter().chain(never_ran.as_ref().map(|_| NEVER_RAN));
+    let names = [SIZE]
+        .into_iter()
+        .chain(never_ran.as_ref().map(|_| NEVER_RAN));
     let symbolizer = &mut *wasm.symbolizer();
     let mut builder = Builder {
         profile: Profile::new(names.map(|name| ValueType::new(name, "bytes")).collect()),
@@ -102,7 +104,9 @@ impl Builder<'_> {
         caller: StackId,
     ) {
         let starts = self.symbolizer.row_starts(module.position, body);
-        let rows = starts.into_iter().map(|at| (at, self.symbolizer.line_key(at)));
+        let rows = starts
+            .into_iter()
+            .map(|at| (at, self.symbolizer.line_key(at)));
         let mut rows = Vec::from_iter(rows);
         rows.dedup_by_key(|(_, key)| *key);
         let ends = rows.iter().skip(1).map(|(start, _)| start.index());

@@ -45,7 +45,10 @@ impl<'a> NeverRan<'a> {
             let key = (name, function.declaring_file.as_str(), function.start_line);
             let lines = functions.entry(key).or_default();
             lines.has_any_run |= has_run;
-            *lines.has_run.entry((&function.file, line.line)).or_default() |= has_run;
+            *lines
+                .has_run
+                .entry((&function.file, line.line))
+                .or_default() |= has_run;
         }
         if functions.is_empty() {
             return refuse(format!("the coverage was not recorded from {}", wasm.name));

@@ -11,7 +11,12 @@ use wasmheat_wasm::{CoreModule, Holder, Referent, read_body};
 use wasmparser::ExternalKind;
 
 /// The first nodes. The others are the functions with a body, and then the globals.
-const ROOTS: [&str; 4] = ["[kept by several]", "[exported]", "[in a table]", "[start function]"];
+const ROOTS: [&str; 4] = [
+    "[kept by several]",
+    "[exported]",
+    "[in a table]",
+    "[start function]",
+];
 const ALL: usize = 0;
 const EXPORTS: usize = 1;
 const TABLES: usize = 2;

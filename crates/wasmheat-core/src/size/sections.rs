@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wasm_encoder::{Encode, ComponentSectionId};
+use wasm_encoder::{ComponentSectionId, Encode};
 use wasmheat_profile::size::Part;
 use wasmheat_wasm::{Binary, CoreModule, Part as FilePart, Section};
 use wasmparser::{BinaryReader, DataSectionReader, Name, NameSectionReader};
@@ -12,12 +12,35 @@ const CODE_SECTION: u8 = 10;
 const DATA_SECTION: u8 = 11;
 /// By their ids. The first is that of a custom section.
 const CORE_SECTIONS: [&str; 14] = [
-    "", "types", "imports", "function types", "tables", "memories", "globals", "exports", "start",
-    "elements", "code", "data", "data count", "tags",
+    "",
+    "types",
+    "imports",
+    "function types",
+    "tables",
+    "memories",
+    "globals",
+    "exports",
+    "start",
+    "elements",
+    "code",
+    "data",
+    "data count",
+    "tags",
 ];
 const COMPONENT_SECTIONS: [&str; 13] = [
-    "", "modules", "core instances", "core types", "components", "instances", "aliases", "types",
-    "canonical functions", "start", "imports", "exports", "values",
+    "",
+    "modules",
+    "core instances",
+    "core types",
+    "components",
+    "instances",
+    "aliases",
+    "types",
+    "canonical functions",
+    "start",
+    "imports",
+    "exports",
+    "values",
 ];
 
 /// Some bytes: what they are for, their name, and how many they are.
@@ -41,7 +64,13 @@ pub(super) fn outside_bodies(binary: &Binary) -> Vec<Row> {
                 let module = &binary.modules()[*module];
                 rows.push(headers(up_to(module.range.start + HEADER_BYTES)));
                 for section in &module.sections {
-                    add_section(&mut rows, binary, module, section, up_to(section.content.end));
+                    add_section(
+                        &mut rows,
+                        binary,
+                        module,
+                        section,
+                        up_to(section.content.end),
+                    );
                 }
             }
         }
@@ -59,7 +88,11 @@ fn add_section(
     match section.id {
         CODE_SECTION => {
             let bodies = module.bodies.iter().map(|body| body.len()).sum::<usize>();
-            rows.push((Part::Code, "lengths of functions".to_owned(), bytes - bodies));
+            rows.push((
+                Part::Code,
+                "lengths of functions".to_owned(),
+                bytes - bodies,
+            ));
         }
         DATA_SECTION => {
             for (name, length) in named_segments(binary, module) {
@@ -122,7 +155,10 @@ pub(super) fn stripped(binary: &Binary) -> Vec<u8> {
                 continue;
             }
             FilePart::Section(section) => (section.id, file[section.content.clone()].to_vec()),
-            FilePart::ComponentEnd => (ComponentSectionId::Component as u8, open.pop().unwrap_or_default()),
+            FilePart::ComponentEnd => (
+                ComponentSectionId::Component as u8,
+                open.pop().unwrap_or_default(),
+            ),
             FilePart::Module(module) => {
                 let module = &binary.modules()[*module];
                 let mut bytes = file[module.range.start..][..HEADER_BYTES].to_vec();

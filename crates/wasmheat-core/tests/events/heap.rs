@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use wasmheat_core::event::Event;
 use wasmheat_core::heap::{
-    AllocatorList, Coverage, HeapAnalysis, HeapState, LastStack, MemoryKey, Rate, RawHeap,
-    TrackedBlocks,
+    Accounts, AllocatorList, Coverage, HeapAnalysis, HeapState, LastStack, MemoryKey, Rate,
+    RawHeap, TrackedBlocks,
 };
 use wasmheat_core::raw::{LabelSets, PackedFrame, RawFrame};
 use wasmheat_core::resolve::{Options, Recorded, resolve};
@@ -48,7 +48,7 @@ impl Heap {
     fn profile(&self) -> Profile {
         let (guests, allocators) = (guests(), Arc::new(AllocatorList::new(&[])));
         let wasm = &guests[&ID].wasm;
-        let (analysis, _) = HeapAnalysis::of(wasm, &allocators, true).unwrap();
+        let (analysis, _) = HeapAnalysis::of(wasm, &allocators, Accounts::Exact).unwrap();
         let coverage = Coverage::of(&[(ID, wasm, &analysis)], None, &allocators);
         let totals = self.state.totals.clone();
         let recorded = Recorded {

@@ -29,9 +29,13 @@ pub(super) fn may_take_block(operator: &Operator<'_>) -> bool {
 
 /// Gives `take` the address of the store at `offset`. `spare` are two locals, once there are some.
 pub(super) fn probe(edits: &mut Edits<'_>, offset: usize, take: u32, spare: &mut Option<[u32; 2]>) {
-    let [arena, value] = *spare.get_or_insert_with(|| [ValType::I32; 2].map(|ty| edits.add_local(ty)));
+    let [arena, value] =
+        *spare.get_or_insert_with(|| [ValType::I32; 2].map(|ty| edits.add_local(ty)));
     edits.insert(offset, |code| {
-        code.local_set(value).local_tee(arena).local_get(value).local_get(arena);
+        code.local_set(value)
+            .local_tee(arena)
+            .local_get(value)
+            .local_get(arena);
     });
     edits.substitute(offset..offset, |code| _ = code.call(take));
 }
@@ -42,25 +46,47 @@ pub(super) fn append_take(editor: &mut ModuleEditor<'_>, runtime: &Runtime) -> u
     let [arena, class, bytes, size, cost] = [0, 1, 2, 3, 4];
     let mut function = Function::new([(2, ValType::I32), (2, ValType::I64)]);
     let code = &mut function.instructions();
-    code.local_get(arena).i32_load8_u(at(CLASS)).local_set(class);
+    code.local_get(arena)
+        .i32_load8_u(at(CLASS))
+        .local_set(class);
     code.i32_const(SMALLEST_BYTES);
     for (from, step) in STEPS {
-        code.local_get(class).i32_const(from).i32_sub().i32_const(step).i32_mul();
-        code.i32_const(0).local_get(class).i32_const(from).i32_gt_u().select();
+        code.local_get(class)
+            .i32_const(from)
+            .i32_sub()
+            .i32_const(step)
+            .i32_mul();
+        code.i32_const(0)
+            .local_get(class)
+            .i32_const(from)
+            .i32_gt_u()
+            .select();
         code.i32_add();
     }
     code.local_set(bytes);
-    code.i32_const(ARENA_BYTES - BLOCKS).local_get(bytes).i32_div_u();
+    code.i32_const(ARENA_BYTES - BLOCKS)
+        .local_get(bytes)
+        .i32_div_u();
     code.local_get(arena).i32_load16_u(at(BLOCK_COUNT)).i32_ne();
     code.local_get(arena).i32_load16_u(at(FIRST_FREE));
-    code.local_get(arena).i32_load16_u(at(BLOCK_COUNT)).i32_ge_u();
+    code.local_get(arena)
+        .i32_load16_u(at(BLOCK_COUNT))
+        .i32_ge_u();
     code.i32_or().if_(BlockType::Empty).return_().end();
 
-    code.local_get(bytes).i32_const(BLOCK_HEADER_BYTES).i32_sub();
+    code.local_get(bytes)
+        .i32_const(BLOCK_HEADER_BYTES)
+        .i32_sub();
     code.i64_extend_i32_u().local_tee(size);
     runtime.count_down_or(code, cost, |code| {
-        code.local_get(arena).i32_load16_u(at(FIRST_FREE)).local_get(bytes).i32_mul();
-        code.local_get(arena).i32_add().i32_const(BLOCKS + BLOCK_HEADER_BYTES).i32_add();
+        code.local_get(arena)
+            .i32_load16_u(at(FIRST_FREE))
+            .local_get(bytes)
+            .i32_mul();
+        code.local_get(arena)
+            .i32_add()
+            .i32_const(BLOCKS + BLOCK_HEADER_BYTES)
+            .i32_add();
         code.i64_extend_i32_u().local_get(size).i64_const(0);
         code.call(runtime.hook(Hook::Allocated));
     });

@@ -9,7 +9,9 @@ use wasmparser::{FuncType, Operator, WasmModuleResources};
 use super::allocator::MEMORY_STACK_POINTER;
 use super::runtime::{Runtime, ShadowStack, at, integer, push_role, push_size, widen};
 use super::tripwires::Tripwires;
-use super::{Allocator, Construction, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK, arenas};
+use super::{
+    Allocator, Construction, Convention, Hook, Parameter, ProbedAllocator, UNKNOWN_BLOCK, arenas,
+};
 use crate::edit::body::Body;
 use crate::edit::editor::{ModuleEditor, NewBody};
 use crate::edit::edits::{Edits, Prologue};
@@ -60,7 +62,8 @@ impl Probes<'_> {
         // What has just been subtracted, if that was a constant.
         let (mut last_constant, mut subtracted, mut pointer_local) = (None, None, None);
         let mut tripwires = self.tripwires.placer(&body.range);
-        let take_block = (self.arenas).and_then(|(take, users)| users.contains(&index).then_some(take));
+        let take_block =
+            (self.arenas).and_then(|(take, users)| users.contains(&index).then_some(take));
         let (mut length_local, mut store_locals) = (None, None);
         loop {
             if probed.is_none() && tripwires.is_none() && take_block.is_none() {
@@ -104,7 +107,9 @@ impl Probes<'_> {
                         .get_or_insert_with(|| edits.add_local(integer(stack.is_64_bit)));
                     check_depth(edits, offset, stack, local);
                 }
-                _ if let Some((made, count)) = Construction::of(&operator).zip(self.count_object) => {
+                _ if let Some((made, count)) =
+                    Construction::of(&operator).zip(self.count_object) =>
+                {
                     let ty = body.validator.resources().sub_type_at(made.ty);
                     let ty = &ty.expect("it has been validated").composite_type.inner;
                     made.probe(ty, edits, offset, (count, &mut length_local));

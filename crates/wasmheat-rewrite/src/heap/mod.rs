@@ -201,7 +201,9 @@ pub(crate) fn prepare<'a, 'm: 'a>(
     let has_arenas = !plan.arena_users.is_empty();
     Probes {
         arenas: has_arenas.then(|| (arenas::append_take(editor, &runtime), &plan.arena_users)),
-        count_object: module.has_gc_types().then(|| runtime.append_count_object(editor)),
+        count_object: module
+            .has_gc_types()
+            .then(|| runtime.append_count_object(editor)),
         entries: exports.map(|export| export.index).collect(),
         tripwires: Tripwires::append(editor, &plan.tripwires, runtime.hook(Hook::Tripped)),
         file: module.file,

@@ -36,11 +36,18 @@ impl Construction {
             StructNew { struct_type_index } | StructNewDefault { struct_type_index } => {
                 (struct_type_index, Length::Fixed(1))
             }
-            ArrayNewFixed { array_type_index, array_size } => (array_type_index, Length::Fixed(array_size)),
+            ArrayNewFixed {
+                array_type_index,
+                array_size,
+            } => (array_type_index, Length::Fixed(array_size)),
             ArrayNew { array_type_index }
             | ArrayNewDefault { array_type_index }
-            | ArrayNewData { array_type_index, .. }
-            | ArrayNewElem { array_type_index, .. } => (array_type_index, Length::LastOperand),
+            | ArrayNewData {
+                array_type_index, ..
+            }
+            | ArrayNewElem {
+                array_type_index, ..
+            } => (array_type_index, Length::LastOperand),
             _ => return None,
         };
         Some(Self { ty, length })

@@ -176,7 +176,9 @@ impl<'a> Planner<'a> {
             Operator::Call { function_index } => Some((direct(function_index), false)),
             Operator::ReturnCall { function_index } => Some((direct(function_index), true)),
             Operator::MemoryGrow { .. } if self.is_for_heap => Some((Target::HeapProbe, false)),
-            _ if self.is_for_heap && Construction::of(operator).is_some() => Some((Target::HeapProbe, false)),
+            _ if self.is_for_heap && Construction::of(operator).is_some() => {
+                Some((Target::HeapProbe, false))
+            }
             Operator::CallIndirect { .. } | Operator::CallRef { .. } => {
                 Some((Target::Dynamic, false))
             }

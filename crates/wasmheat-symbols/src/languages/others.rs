@@ -5,7 +5,7 @@ use super::{Detected, Language, Symbols, module_with_data};
 /// Each with a text in its data, which a stripped build has too.
 const INTERPRETERS: [(&str, &str); 3] = [
     ("SpiderMonkey", "JSMSG_OVER_RECURSED"),
-    ("Lua", "'for' initial value"),
+    ("Lua", "attempt to compare two %s values"),
     (".NET", "MONO_LOG_LEVEL"),
 ];
 

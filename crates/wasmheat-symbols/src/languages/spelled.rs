@@ -117,7 +117,8 @@ impl Spelled {
     pub fn new(symbols: &mut dyn Symbols, module: usize, collectors: &[&str]) -> Self {
         let found = symbols.functions(module, &|name| collectors.contains(&name));
         let found = HashSet::<u32>::from_iter(found.into_iter().map(|it| it.index));
-        let bodies = (found.into_iter()).filter_map(|it| symbols.binary().function_range(module, it));
+        let bodies =
+            (found.into_iter()).filter_map(|it| symbols.binary().function_range(module, it));
         Self {
             collectors: bodies.collect(),
             frames: Mutex::default(),
@@ -161,7 +162,11 @@ impl Spelled {
             (stack.function)(*position)
                 .is_some_and(|at| self.collectors.iter().any(|body| body.contains(&at)))
         };
-        let depth = if self.collectors.is_empty() { 0 } else { stack.depth };
+        let depth = if self.collectors.is_empty() {
+            0
+        } else {
+            stack.depth
+        };
         (0..way_out).chain((way_out..depth.min(COLLECTOR_DEPTH)).rfind(is_collector))
     }
 

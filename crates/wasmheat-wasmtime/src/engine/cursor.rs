@@ -35,7 +35,11 @@ impl Default for CursorPlaces {
 impl CursorPlaces {
     /// The pointer's value, of those that the numbered places have now. `None` if only places that
     /// tend to be stale have one. It neither allocates nor locks.
-    pub fn choose(&self, cursor: &Cursor, values: impl Iterator<Item = (usize, u32)>) -> Option<u32> {
+    pub fn choose(
+        &self,
+        cursor: &Cursor,
+        values: impl Iterator<Item = (usize, u32)>,
+    ) -> Option<u32> {
         let candidates = values.filter(|(_, value)| cursor.range.contains(value));
         let scored = candidates.filter_map(|(number, value)| {
             let Place { last, score } = self.places.get(number)?;

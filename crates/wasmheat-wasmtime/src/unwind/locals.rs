@@ -93,10 +93,16 @@ impl<'a, Read: FnMut(usize) -> Option<usize>> Locals<'a, Read> {
     pub fn by_place(&mut self, wanted: &Range<u32>) -> impl Iterator<Item = (usize, u32)> {
         let (thread, read) = (self.thread, &mut self.read);
         let callee = self.frame.start.wrapping_sub(2 * WORD);
-        let saved = (thread.guest.sp..callee).step_by(WORD).rev().take(SAVED_REGISTERS);
+        let saved = (thread.guest.sp..callee)
+            .step_by(WORD)
+            .rev()
+            .take(SAVED_REGISTERS);
         let saved = (saved.map_while(&mut *read)).find(|word| wanted.contains(&(*word as u32)));
         // The registers are the guest's only while its own code runs.
-        let registers = thread.registers.iter().filter(|_| thread.sp == thread.guest.sp);
+        let registers = thread
+            .registers
+            .iter()
+            .filter(|_| thread.sp == thread.guest.sp);
         let slots = self.frame.clone().step_by(WORD).rev().take(MAX_WORDS);
         ((0..REGISTERS).zip(registers.copied()))
             .chain(saved.map(|word| (REGISTERS, word)))

@@ -236,7 +236,8 @@ pub(super) fn allocators() -> Vec<KnownAllocator> {
             AllocatorKind::Wrapper | AllocatorKind::Objects => OverC,
         };
         let adjust = |allocator: &mut Allocator| {
-            allocator.convention = (it.parameters).map_or(Convention::MemoryStack, |_| Convention::C);
+            allocator.convention =
+                (it.parameters).map_or(Convention::MemoryStack, |_| Convention::C);
             allocator.passes_its_block_on &= it.kind == AllocatorKind::Wrapper;
         };
         known(family, "", (it.name, it.parameters.unwrap_or("")), adjust)

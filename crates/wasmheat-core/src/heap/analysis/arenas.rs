@@ -24,8 +24,14 @@ const FUNCTIONS: [(&str, &str); 9] = [
 
 /// Whether the module has the table of the sizes of an arena's blocks, in a QuickJS.
 pub(super) fn are_in(module: &ScannedModule<'_>) -> bool {
-    let sizes = Vec::from_iter((2..=16_u16).chain([18]).flat_map(|words| (8 * words).to_le_bytes()));
-    [&sizes[..], b"<class_fields_init>"].iter().all(|it| memmem::find(module.data(), it).is_some())
+    let sizes = Vec::from_iter(
+        (2..=16_u16)
+            .chain([18])
+            .flat_map(|words| (8 * words).to_le_bytes()),
+    );
+    [&sizes[..], b"<class_fields_init>"]
+        .iter()
+        .all(|it| memmem::find(module.data(), it).is_some())
 }
 
 /// The probes that see each block. `None` if the code is not as they need it.
@@ -42,12 +48,16 @@ pub(super) fn plan(survey: &Survey<'_>, module: &ScannedModule<'_>) -> Option<Pl
                 unit: 0,
                 ..allocator
             };
-            plan.arena_users.extend(survey.graph.callers(function.index));
+            plan.arena_users
+                .extend(survey.graph.callers(function.index));
         }
         module.fits(function.index, &allocator).then_some(())?;
         plan.allocators.insert(function.index, allocator);
     }
-    let mut users = survey.graph.iter().filter(|(index, _)| plan.arena_users.contains(index));
+    let mut users = survey
+        .graph
+        .iter()
+        .filter(|(index, _)| plan.arena_users.contains(index));
     let is_whole = users.all(|(_, function)| function.may_take_arena_block)
         && named.iter().any(|function| function.name == FREE);
     (is_whole && !plan.arena_users.is_empty()).then_some(plan)

@@ -128,8 +128,7 @@ impl Coverage {
         self.misses_frees |= !self.sees_allocations;
         self.sees_allocations = true;
         self.notes.push(format!(
-            "the engine frees the structs and arrays of {} unseen, {result}; their bytes are \
-             reckoned from their fields",
+            "the engine frees the structs and arrays of {} unseen, {result}",
             wasm.name
         ));
     }

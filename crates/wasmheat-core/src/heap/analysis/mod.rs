@@ -51,7 +51,10 @@ impl HeapAnalysis {
         let surveys = heap::scan(wasm.bytes(), |module| {
             has_gc_types |= module.has_gc_types();
             analysis.has_probes |= module.has_memory();
-            let (survey, has_arenas) = (Survey::of(wasm, module, allocators)?, arenas::are_in(module));
+            let (survey, has_arenas) = (
+                Survey::of(wasm, module, allocators)?,
+                arenas::are_in(module),
+            );
             let is_wanted = has_arenas && accounts != Accounts::Standalone;
             let plan = is_wanted.then(|| arenas::plan(&survey, module)).flatten();
             has_unseen_arenas |= has_arenas && plan.is_none();
@@ -82,7 +85,8 @@ impl HeapAnalysis {
         }
         for (plan, survey) in plans.iter_mut().zip(&surveys) {
             let found = survey.found.iter();
-            (plan.allocators).extend(found.filter_map(|(index, it)| Some((*index, it.signature?.clone()))));
+            (plan.allocators)
+                .extend(found.filter_map(|(index, it)| Some((*index, it.signature?.clone()))));
             if !is_in_doubt {
                 plan.tripwires = analysis.suspects.find(survey);
             }

@@ -21,8 +21,8 @@ use self::moved::{Moved, Records};
 use self::tables::{Function, Tables};
 use self::unwind::Caller;
 use super::{
-    Allocator, AllocatorKind, Captured, Definition, Detected, Language, Machine, Outcome, Piece, Root, Sections,
-    Step, SymbolTables, Symbols,
+    Allocator, AllocatorKind, Captured, Definition, Detected, Language, Machine, Outcome, Piece,
+    Root, Sections, Step, SymbolTables, Symbols,
 };
 use crate::frame::Frame;
 use crate::image::initial_memory;

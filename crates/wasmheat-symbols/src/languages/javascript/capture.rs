@@ -43,12 +43,16 @@ impl<'a, 'm> Runtime<'a, 'm> {
     }
 
     pub fn has_atoms(&self) -> bool {
-        ((1..).zip(FIRST_ATOMS)).all(|(atom, text)| self.atom(atom).is_some_and(|it| it.bytes == text))
+        ((1..).zip(FIRST_ATOMS))
+            .all(|(atom, text)| self.atom(atom).is_some_and(|it| it.bytes == text))
     }
 
     /// Innermost first. It ends with `None` where a frame cannot be read, and never in a cycle.
     pub fn frames(&self) -> impl Iterator<Item = Option<u64>> + use<'m> {
-        let (memory, first) = (self.memory, self.memory.field(self.address, self.layout.runtime_frame));
+        let (memory, first) = (
+            self.memory,
+            self.memory.field(self.address, self.layout.runtime_frame),
+        );
         let frames = std::iter::successors(Some(first), move |it| it.map(|it| memory.field(it, 0)));
         frames.take_while(|frame| *frame != Some(0))
     }
@@ -58,7 +62,8 @@ impl<'a, 'm> Runtime<'a, 'm> {
         let code = self.code(self.function(frame)?)?;
         Some(Cursor {
             // The interpreter has always read an opcode. The start may be a local of its own.
-            range: code.instructions.start as u32 + 1..u32::try_from(code.instructions.end + 1).ok()?,
+            range: code.instructions.start as u32 + 1
+                ..u32::try_from(code.instructions.end + 1).ok()?,
             saved: self.saved_instruction(frame, &code).unwrap_or(0) as u32,
         })
     }
@@ -73,12 +78,18 @@ impl<'a, 'm> Runtime<'a, 'm> {
         let mut landmark = 0;
         for (turn, frame) in (1_u64..).zip(self.frames()) {
             let frame = frame.filter(|frame| *frame != landmark)?;
-            landmark = if turn.is_power_of_two() { frame } else { landmark };
+            landmark = if turn.is_power_of_two() {
+                frame
+            } else {
+                landmark
+            };
             let function = self.function(frame)?;
             let (mut name, cursor) = (self.own_name(function), std::mem::take(&mut cursor));
             let (mut file, mut first_line, mut line) = (BUILT_IN, 0, None);
             if let Some(code) = self.code(function) {
-                let atom = self.memory.field(code.address, self.layout.code_instructions + 8)?;
+                let atom = self
+                    .memory
+                    .field(code.address, self.layout.code_instructions + 8)?;
                 (name, file) = (name.or_else(|| self.atom(atom)), Text::utf8(b""));
                 if let Some((atom, table)) = lines.and_then(|lines| self.debug(*lines, &code)) {
                     (file, first_line) = (self.atom(atom)?, table.line);
@@ -108,7 +119,9 @@ impl<'a, 'm> Runtime<'a, 'm> {
         let length = memory.field(address, layout.code_instructions + 4)?;
         let is_code = memory.field(context, layout.context_runtime)? == self.address
             && memory.field(address, layout.context_runtime)? != self.address
-            && memory.bytes_at(start, length).is_some_and(|it| !it.is_empty());
+            && memory
+                .bytes_at(start, length)
+                .is_some_and(|it| !it.is_empty());
         is_code.then_some(Code {
             address,
             instructions: start..start + length,
@@ -131,18 +144,30 @@ impl<'a, 'm> Runtime<'a, 'm> {
     pub fn atom(&self, atom: u64) -> Option<Text<'m>> {
         let atoms = self.memory.field(self.address, self.layout.runtime_atoms)?;
         // An unused entry has its lowest bit set.
-        self.text(self.memory.field(atoms, 4 * atom).filter(|it| it % 4 == 0)?)
+        self.text(
+            self.memory
+                .field(atoms, 4 * atom)
+                .filter(|it| it % 4 == 0)?,
+        )
     }
 
     /// The first half of the `JSValue` at `address`, if it has this tag.
     pub fn value(&self, address: u64, tag: i32) -> Option<u64> {
         let found = self.memory.field(address, self.layout.value_bytes / 2)?;
-        self.memory.field(address, 0).filter(|_| found as i32 == tag)
+        self.memory
+            .field(address, 0)
+            .filter(|_| found as i32 == tag)
     }
 
     fn saved_instruction(&self, frame: u64, code: &Code) -> Option<u64> {
-        let saved = self.layout.frame_instruction.map(|at| self.memory.field(frame, at));
-        saved.into_iter().flatten().find(|it| code.is_after_an_opcode(*it))
+        let saved = self
+            .layout
+            .frame_instruction
+            .map(|at| self.memory.field(frame, at));
+        saved
+            .into_iter()
+            .flatten()
+            .find(|it| code.is_after_an_opcode(*it))
     }
 
     fn text(&self, string: u64) -> Option<Text<'m>> {
@@ -153,7 +178,9 @@ impl<'a, 'm> Runtime<'a, 'm> {
             _ => (Encoding::Utf16, 2),
         };
         let length = (word % IS_WIDE).min(MAX_TEXT_UNITS) * width;
-        let bytes = self.memory.bytes_at(string.checked_add(self.layout.text_content)?, length)?;
+        let bytes = self
+            .memory
+            .bytes_at(string.checked_add(self.layout.text_content)?, length)?;
         Some(Text { bytes, encoding })
     }
 }

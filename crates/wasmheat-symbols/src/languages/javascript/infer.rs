@@ -33,11 +33,15 @@ pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
     };
     // Most values are no runtime, so the first atom's length is tested before anything is tried.
     let has_null = |atoms: &u64| {
-        let null = memory.field(address, *atoms).and_then(|it| memory.field(it, 4));
+        let null = memory
+            .field(address, *atoms)
+            .and_then(|it| memory.field(it, 4));
         null.is_some_and(|it| [0, 4].into_iter().any(|at| memory.field(it, at) == Some(4)))
     };
     let mut with_atoms = words(0..=2048).filter(has_null).flat_map(|runtime_atoms| {
-        let texts = [0, 4].into_iter().flat_map(|it| words(12..=32).map(move |at| (it, at)));
+        let texts = [0, 4]
+            .into_iter()
+            .flat_map(|it| words(12..=32).map(move |at| (it, at)));
         texts.map(move |(text_length, text_content)| Layout {
             runtime_atoms,
             text_length,
@@ -59,7 +63,8 @@ pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
     });
     let has_function = |runtime: Runtime<'_, '_>| functions(runtime).next().is_some();
     let with_code = (with_frames.filter(|it| check(it, &has_function))).flat_map(with_code);
-    let has_code = |runtime: Runtime<'_, '_>| functions(runtime).any(|it| runtime.code(it).is_some());
+    let has_code =
+        |runtime: Runtime<'_, '_>| functions(runtime).any(|it| runtime.code(it).is_some());
     let known = only(with_code.filter(|it| check(it, &has_code)))?;
 
     let properties = words(8..=known.object_code - 4).map(|object_properties| Layout {
@@ -72,7 +77,8 @@ pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
 /// `None` unless the stack has code with debug information, and that fits one layout alone.
 pub(super) fn lines(runtime: &Runtime<'_, '_>) -> Option<Lines> {
     let context = runtime.layout.code_context;
-    let all = words(context + 8..=context + 24).flat_map(|file| Format::ALL.map(|format| Lines { file, format }));
+    let all = words(context + 8..=context + 24)
+        .flat_map(|file| Format::ALL.map(|format| Lines { file, format }));
     only(all.filter(|lines| {
         let codes = functions(*runtime).filter_map(|it| runtime.code(it));
         let verdicts = codes.filter_map(|code| {
@@ -86,7 +92,9 @@ pub(super) fn lines(runtime: &Runtime<'_, '_>) -> Option<Lines> {
 
 /// Contexts and bytecode start with the same header.
 fn with_code(known: Layout) -> impl Iterator<Item = Layout> {
-    let starts = [8, 16].into_iter().flat_map(|it| words(16..=40).map(move |at| (it, at)));
+    let starts = [8, 16]
+        .into_iter()
+        .flat_map(|it| words(16..=40).map(move |at| (it, at)));
     starts.flat_map(move |(header, object_code)| {
         words(header + 24..=header + 56).map(move |code_context| Layout {
             context_runtime: header,
@@ -111,7 +119,9 @@ fn names_its_constructors(runtime: Runtime<'_, '_>) -> bool {
         return false;
     };
     let objects = words(0..=256).filter_map(|at| runtime.value(context + at, OBJECT_TAG));
-    objects.filter_map(|it| runtime.own_name(it)).any(|name| name.bytes == b"Array")
+    objects
+        .filter_map(|it| runtime.own_name(it))
+        .any(|name| name.bytes == b"Array")
 }
 
 fn only<T>(mut candidates: impl Iterator<Item = T>) -> Option<T> {

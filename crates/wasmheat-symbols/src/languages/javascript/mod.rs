@@ -20,8 +20,7 @@ use self::layout::Layout;
 use self::lines::Lines;
 use super::spelled::{Spelled, Speller};
 use super::{
-    Captured, Cursor, Definition, Detected, Language, Machine, Outcome, Piece, Root,
-    Step, Symbols,
+    Captured, Cursor, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step, Symbols,
 };
 use crate::frame::Frame;
 
@@ -95,7 +94,9 @@ impl QuickJs {
     fn runtime<'m>(&self, memory: &'m [u8], root: u32) -> Option<Runtime<'_, 'm>> {
         let layout = self.layout.get_or_infer(|| {
             let counted = |count| (count < MAX_INFERENCES).then_some(count + 1);
-            self.inferences.fetch_update(Relaxed, Relaxed, counted).ok()?;
+            self.inferences
+                .fetch_update(Relaxed, Relaxed, counted)
+                .ok()?;
             infer::layout(memory, root.into())
         })?;
         Runtime::behind(layout, memory, root.into())
@@ -152,7 +153,8 @@ impl Language for QuickJs {
     }
 
     fn notes(&self, has_heap: bool) -> Vec<String> {
-        const HELP: &str = "build it with DWARF, or give such a build as its symbols (--symbols FILE)";
+        const HELP: &str =
+            "build it with DWARF, or give such a build as its symbols (--symbols FILE)";
         if self.layout.value.get().is_none() {
             let has_run = self.inferences.load(Relaxed) > 0;
             return Vec::from_iter(has_run.then(|| {
@@ -170,8 +172,8 @@ impl Language for QuickJs {
         }
         if has_heap {
             notes.push(
-                "counts JavaScript objects that refer to each other as in use until QuickJS's \
-                 collector has freed them; all others are freed at once"
+                "counts garbage in a cycle of references as in use until QuickJS's collector has \
+                 freed it"
                     .to_owned(),
             );
         }

@@ -153,7 +153,8 @@ impl<'m> Capture<'_, 'm> {
                 recent[depth % RECENT] = (code, name);
                 // A frame that has not started points just before its code.
                 let before = code.checked_add(layout.code_instructions)?.checked_sub(2)?;
-                let bytes = self.memory
+                let bytes = self
+                    .memory
                     .field(frame, layout.frame_instruction)?
                     .checked_sub(before)?;
                 let instruction = (bytes / 2) as u32;
@@ -174,7 +175,8 @@ impl<'m> Capture<'_, 'm> {
         let (name_width, name) = self.text(self.memory.field(code, layout.code_name)?)?;
         let (file_width, file) = self.text(self.memory.field(code, layout.code_file)?)?;
         let table = self.memory.field(code, layout.code_lines)?;
-        let length = self.memory
+        let length = self
+            .memory
             .field(table, layout.bytes_length)?
             .min(MAX_TABLE_BYTES);
         let lines = self
@@ -206,7 +208,8 @@ impl<'m> Capture<'_, 'm> {
             (true, false) => object.checked_add(layout.compact_content)?,
             (false, _) => self.memory.field(object, layout.compact_content)?,
         };
-        let length = self.memory
+        let length = self
+            .memory
             .field(object, layout.text_length)?
             .min(MAX_TEXT_CHARACTERS);
         Some((width as u8, self.memory.bytes_at(content, length * width)?))

@@ -136,15 +136,23 @@ impl<'m> Thread<'m> {
         let (label, base) = (text(named, BODY_LABEL)?, text(named, BODY_BASE_LABEL)?);
         let method = self.body(field(named, BODY_METHOD)?)?;
         let entry = (field(method, BODY_TYPE)? == METHOD).then(|| self.method_entry(environment));
-        let name = match (label.strip_suffix(base), entry.flatten().and_then(|it| self.owner(it))) {
+        let name = match (
+            label.strip_suffix(base),
+            entry.flatten().and_then(|it| self.owner(it)),
+        ) {
             (Some(prefix), Some([owner, separator])) => [prefix, owner, separator, base],
             _ => [label, b"", b"", b""],
         };
         // A path is a string, or an array of that and the real path.
         let path = field(body, BODY_PATH)?;
-        let file = self.objects.string(self.objects.element(path, 0).unwrap_or(path))?;
-        let [first_line, line] = [field(declared, BODY_FIRST_LINE)?, self.line(body, instruction)?]
-            .map(|line| (line as i32).max(0) as u32);
+        let file = self
+            .objects
+            .string(self.objects.element(path, 0).unwrap_or(path))?;
+        let [first_line, line] = [
+            field(declared, BODY_FIRST_LINE)?,
+            self.line(body, instruction)?,
+        ]
+        .map(|line| (line as i32).max(0) as u32);
         Some(speller.add(&name.map(Text::utf8), Text::utf8(file), first_line, line))
     }
 
@@ -210,7 +218,10 @@ fn rank(memory: &[u8], index: u64, position: u64) -> Option<u64> {
     let Some(rest) = position.checked_sub(DIRECT) else {
         return Some(memory.u64_at(index + position / 9 * 8)? >> (position % 9 * 7) & 0x7f);
     };
-    let (block, word) = (index + DIRECT / 9 * 8 + rest / 512 * BLOCK_BYTES, rest % 512 / 64);
+    let (block, word) = (
+        index + DIRECT / 9 * 8 + rest / 512 * BLOCK_BYTES,
+        rest % 512 / 64,
+    );
     let before_word = match word.checked_sub(1) {
         Some(field) => memory.u64_at(block + 8)? >> (9 * field) & 0x1ff,
         None => 0,

@@ -37,7 +37,8 @@ pub(super) struct Objects<'m>(pub &'m [u8]);
 
 impl<'m> Objects<'m> {
     pub fn is(self, object: u64, kind: Internal) -> bool {
-        self.flags(object, INTERNAL).is_some_and(|flags| flags >> 12 & 15 == kind as u64)
+        self.flags(object, INTERNAL)
+            .is_some_and(|flags| flags >> 12 & 15 == kind as u64)
     }
 
     pub fn string(self, object: u64) -> Option<&'m [u8]> {
@@ -45,13 +46,19 @@ impl<'m> Objects<'m> {
             0 => object + STRING_CONTENT,
             _ => self.0.field(object, STRING_CONTENT)?,
         };
-        (self.0).bytes_at(content, self.0.field(object, STRING_LENGTH)?.min(MAX_TEXT_UNITS))
+        (self.0).bytes_at(
+            content,
+            self.0.field(object, STRING_LENGTH)?.min(MAX_TEXT_UNITS),
+        )
     }
 
     pub fn element(self, array: u64, index: u64) -> Option<u64> {
         let flags = self.flags(array, ARRAY)?;
         let (content, length) = match flags & FIRST_USER_FLAG {
-            0 => (self.0.field(array, ARRAY_POINTER)?, self.0.field(array, ARRAY_CONTENT)?),
+            0 => (
+                self.0.field(array, ARRAY_POINTER)?,
+                self.0.field(array, ARRAY_CONTENT)?,
+            ),
             _ => (array + ARRAY_CONTENT, flags >> 15 & 0x7f),
         };
         self.0.field(content, 4 * index).filter(|_| index < length)

@@ -32,12 +32,15 @@ impl Variables {
     pub fn of(binary: &Binary, module: &CoreModule) -> Self {
         let mut loads = HashMap::<u32, u32, RandomState>::default();
         for body in &module.bodies {
-            let (operators, mut constant) = (read_body(binary.bytes(), body).get_operators_reader(), None);
+            let (operators, mut constant) =
+                (read_body(binary.bytes(), body).get_operators_reader(), None);
             for operator in operators.into_iter().flatten().map_while(Result::ok) {
                 constant = match (operator, constant) {
                     (Operator::I32Const { value }, _) => Some(value as u32),
                     (Operator::I32Load { memarg }, Some(base)) => {
-                        *loads.entry(base.wrapping_add(memarg.offset as u32)).or_default() += 1;
+                        *loads
+                            .entry(base.wrapping_add(memarg.offset as u32))
+                            .or_default() += 1;
                         None
                     }
                     _ => None,
@@ -65,12 +68,17 @@ impl Variables {
             if found.load(Relaxed) == 0 {
                 self.searches.fetch_add(1, Relaxed);
                 let mut candidates = self.candidates.iter().take(most);
-                found.store(*candidates.find(|it| value(**it).is_some_and(is_it))?, Relaxed);
+                found.store(
+                    *candidates.find(|it| value(**it).is_some_and(is_it))?,
+                    Relaxed,
+                );
             }
             value(found.load(Relaxed)).filter(|it| *it != 0)
         };
         let [context, symbols] = &self.found;
-        let context = find(context, MAX_CONTEXT_CANDIDATES, &|it| is_context(memory, it))?;
+        let context = find(context, MAX_CONTEXT_CANDIDATES, &|it| {
+            is_context(memory, it)
+        })?;
         let has_plus = |symbols| Objects(memory).symbol(symbols, b'+'.into()) == Some(b"+");
         Some((context, find(symbols, MAX_CANDIDATES, &has_plus)?))
     }

@@ -85,7 +85,8 @@ impl HeapFactory {
             0 => Accounts::Exact,
             _ => Accounts::Sampled,
         };
-        let (analysis, plans) = HeapAnalysis::of(wasm, self.allocators(), accounts).map_err(invalid)?;
+        let (analysis, plans) =
+            HeapAnalysis::of(wasm, self.allocators(), accounts).map_err(invalid)?;
         let (rewritten, modules) = heap::instrument(wasm.bytes(), &plans).map_err(invalid)?;
         let compiled = Compiled::new(engine, &rewritten.bytes)
             // SAFETY: The hooks are targets of trampolines, and `check_engine` has tried one.

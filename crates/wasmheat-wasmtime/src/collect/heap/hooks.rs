@@ -160,7 +160,8 @@ trampoline_targets! {
     unsafe fn constructed(_context: usize, frame: usize, countdown: u64, size: u64) -> u64 {
         with_observation(|observation, anchor| {
             // SAFETY: The trampoline has made this record.
-            observation.constructed(unsafe { &Call::new(frame, anchor) }, countdown, size)
+            let call = unsafe { Call::new(frame, anchor) };
+            observation.constructed(&call, countdown, size)
         })
     }
 

@@ -99,7 +99,12 @@ impl HeapObservation {
         let max_depth = collector.factory.common.max_depth;
         let is_counted = is_picked
             && has_succeeded
-            && !(scratch.walker).walk(&caller.call, &collector.factory, max_depth, AtAllocator::GiveUp)
+            && !(scratch.walker).walk(
+                &caller.call,
+                &collector.factory,
+                max_depth,
+                AtAllocator::GiveUp,
+            )
             && scratch
                 .walker
                 .restack(caller, Trigger::Allocation, max_depth)

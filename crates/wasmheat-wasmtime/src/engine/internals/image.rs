@@ -86,7 +86,10 @@ fn name_garbage_collection(compiled: &Compiled, builtins: &mut [(Range<TextOffse
         Some(Collector::Auto) => builtins.iter().all(|(_, name)| name != "drop_gc_ref"),
         _ => false,
     };
-    for (_, name) in builtins.iter_mut().filter(|it| is_copying && it.1 == GC_ALLOCATION) {
+    for (_, name) in builtins
+        .iter_mut()
+        .filter(|it| is_copying && it.1 == GC_ALLOCATION)
+    {
         "garbage collection".clone_into(name);
     }
 }

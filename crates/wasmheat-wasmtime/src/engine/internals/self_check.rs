@@ -55,7 +55,11 @@ pub fn notes_on_code(compiled: &Compiled, code: &CodeMap) -> Vec<String> {
         let starts = by_wasmtime.map(|function| function.text.start);
         notes.extend(prologues::note_on_unknown(code.text(), starts));
     }
-    if code.builtins.iter().any(|(_, name)| name == image::GC_ALLOCATION) {
+    if code
+        .builtins
+        .iter()
+        .any(|(_, name)| name == image::GC_ALLOCATION)
+    {
         notes.push(format!(
             "with this engine's collector, [engine] {} both allocates and collects; the copying \
              collector tells the two apart (-C collector=copying)",

@@ -38,12 +38,18 @@ fn a_known_name_with_other_parameters_always_warns() {
 #[test]
 fn an_interpreter_that_is_not_followed_is_named() {
     for (text, note) in [
-        ("<class_fields_init>", "the loop of its QuickJS was not found"),
+        (
+            "<class_fields_init>",
+            "the loop of its QuickJS was not found",
+        ),
         ("JSMSG_OVER_RECURSED", "it holds SpiderMonkey"),
         ("RUBY_GC_HEAP_FREE_SLOTS", "only version 3.4 is known"),
         ("MONO_LOG_LEVEL", "it holds .NET"),
     ] {
-        assert_note(&profile(heap(), &format!(r#"(data "{text}") {LEAK}"#), 5), note);
+        assert_note(
+            &profile(heap(), &format!(r#"(data "{text}") {LEAK}"#), 5),
+            note,
+        );
     }
 }
 

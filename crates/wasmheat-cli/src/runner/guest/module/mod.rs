@@ -111,7 +111,11 @@ impl ModuleProgram {
         let stubs = (arguments.has_stubs()).then(|| Stubs::new(&arguments.stub, &modules, remarks));
         let stubs = stubs.transpose()?;
         let calls = calls(&module, is_extism, arguments)?;
-        let ruby = if calls.is_empty() { Ruby::new(&module, arguments)? } else { None };
+        let ruby = if calls.is_empty() {
+            Ruby::new(&module, arguments)?
+        } else {
+            None
+        };
         if ruby.is_some() {
             Ruby::link(&mut linker, &module)?;
         }

@@ -1,7 +1,7 @@
 //! Running a script on ruby.wasm's builds, which are made for a JavaScript host and have no `_start`.
 
 use anyhow::{Result, ensure};
-use wasmtime::{Instance, Linker, Module, Store, bail};
+use wasmtime::{Instance, Linker, Module, Store, bail, format_err};
 
 use super::buffers::Buffers;
 use crate::runner::guest::arguments::Arguments;
@@ -9,30 +9,34 @@ use crate::runner::guest::wasi::Host;
 
 const INIT: &str = "ruby-init: func(args: list<string>) -> ()";
 const EVAL: &str = "rb-eval-string-protect: func(str: string) -> tuple<handle<rb-abi-value>, s32>";
+const INTERN: &str = "rb-intern: func(name: string) -> u32";
+const CALL: &str = "rb-funcallv-protect: func(recv: handle<rb-abi-value>, mid: u32, args: \
+    list<handle<rb-abi-value>>) -> tuple<handle<rb-abi-value>, s32>";
 /// The modules of the imports that lead to JavaScript, and of those that keep handles.
 const JAVASCRIPT: &str = "rb-js-abi-host";
 const HANDLES: &str = "canonical_abi";
 
-/// [`INIT`] takes Ruby's options and sets `$0`, but runs nothing. No export ends Ruby, so this also
-/// does what `ruby` does last: report an error, run the blocks of `at_exit`, and flush.
-const MAIN: &str = r#"
-  ->(last) {
-    Kernel.define_method(:at_exit) { |&block| last.push(block).last }
-    Kernel.module_eval { module_function :at_exit }
-    status = 0
-    run = ->(work) do
-      work.call
-    rescue SystemExit => error
-      status = error.status
+/// [`INIT`] takes Ruby's options and sets `$0`, but runs nothing. This compiles the script. It is
+/// called from the host, so that no frame of ours lies under it.
+const PROLOGUE: &str = "
+  $wasmheat_at_exit = []
+  Kernel.define_method(:at_exit) { |&block| $wasmheat_at_exit.push(block).last }
+  Kernel.module_eval { module_function :at_exit }
+  RubyVM::InstructionSequence.compile_file($0)";
+
+/// No export ends Ruby, so this does what `ruby` does last.
+const EPILOGUE: &str = "
+  errors = [$!]
+  until $wasmheat_at_exit.empty?
+    begin
+      $wasmheat_at_exit.pop.call
     rescue Exception => error
-      $stderr.write(error.full_message)
-      status = 1
+      errors << error
     end
-    run.(-> { RubyVM::InstructionSequence.compile_file($0).eval })
-    run.(last.pop) until last.empty?
-    [$stdout, $stderr, STDOUT].each(&:flush)
-    exit!(status)
-  }.([])"#;
+  end
+  last = errors.compact.each { $stderr.write(_1.full_message) unless SystemExit === _1 }.last
+  [$stdout, $stderr, STDOUT].each(&:flush)
+  exit!(SystemExit === last ? last.status : !last)";
 
 /// One run of a script.
 pub struct Ruby {
@@ -44,7 +48,9 @@ pub struct Ruby {
 impl Ruby {
     /// `None` for any other module, and for one whose exports the user calls.
     pub fn new(module: &Module, arguments: &Arguments) -> Result<Option<Self>> {
-        let is_ruby = [INIT, EVAL].iter().all(|it| module.get_export(it).is_some());
+        let is_ruby = [INIT, EVAL]
+            .iter()
+            .all(|it| module.get_export(it).is_some());
         if !is_ruby || !arguments.invoke.is_empty() {
             return Ok(None);
         }
@@ -84,7 +90,9 @@ impl Ruby {
     pub fn run(&self, instance: Instance, store: &mut Store<Host>) -> wasmtime::Result<()> {
         // Ruby takes strings with their final zeros, and frees them.
         let put = |text: &str, store: &mut Store<Host>| {
-            let address = self.buffers.put(format!("{text}\0").as_bytes(), instance, store)?;
+            let address = self
+                .buffers
+                .put(format!("{text}\0").as_bytes(), instance, store)?;
             wasmtime::error::Ok((address as u32, text.len() as u32 + 1))
         };
         let mut list = Vec::new();
@@ -95,8 +103,20 @@ impl Ruby {
         let list = self.buffers.put(&list, instance, store)? as u32;
         let init = instance.get_typed_func::<(u32, u32), ()>(&mut *store, INIT)?;
         init.call(&mut *store, (list, self.words.len() as u32))?;
-        let main = put(MAIN, store)?;
-        (instance.get_typed_func::<(u32, u32), u32>(&mut *store, EVAL)?).call(store, main)?;
-        bail!("Ruby could not run the script")
+        let eval = instance.get_typed_func::<(u32, u32), u32>(&mut *store, EVAL)?;
+        let prologue = put(PROLOGUE, store)?;
+        let result = eval.call(&mut *store, prologue)?;
+        let (mut value_and_state, memory) = ([[0; 4]; 2], instance.get_memory(&mut *store, "memory"));
+        let memory = memory.ok_or_else(|| format_err!("this Ruby exports no memory"))?;
+        memory.read(&*store, result as usize, value_and_state.as_flattened_mut())?;
+        if let [script, 0] = value_and_state.map(u32::from_le_bytes) {
+            let name = put("eval", store)?;
+            let method: u32 = (instance.get_typed_func(&mut *store, INTERN)?).call(&mut *store, name)?;
+            let call = instance.get_typed_func::<_, u32>(&mut *store, CALL)?;
+            call.call(&mut *store, (script, method, 0_u32, 0_u32))?;
+        }
+        let epilogue = put(EPILOGUE, store)?;
+        eval.call(store, epilogue)?;
+        bail!("Ruby could not end the script")
     }
 }
