@@ -36,7 +36,7 @@ pub fn quickjs() -> (Vec<u8>, Vec<u8>) {
     memory.words(array + 16, &[520, 0, context]);
     memory.words(520, &[1, 0, 560 + 3 * 32, STRING]);
     memory.words(function + 16, &[536, 0, code]);
-    memory.words(code + 12, &[480, 16, 201]);
+    memory.words(code, &[code, code, 0, 480, 16, 201]);
     memory.words(code + 48, &[context, 0, 200, 10, 1, 0, 6, table]);
     memory.bytes(table, &[13, 2, 0, 8, 4, 2]);
     let text = format!(

@@ -108,6 +108,7 @@ fn witnessed(profile: &Profile, language: &str) -> BTreeSet<String> {
         let callers = callers
             .iter()
             .map(|(name, file, line)| match file.as_str() {
+                "<built-in>" if language == RUBY => format!("{name} :0"),
                 "<built-in>" => format!("{name} native"),
                 _ => format!("{name} {file}:{line}"),
             });

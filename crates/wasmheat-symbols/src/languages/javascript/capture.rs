@@ -26,7 +26,7 @@ pub(super) struct Runtime<'a, 'm> {
 
 /// A function's bytecode.
 pub(super) struct Code {
-    address: u64,
+    pub address: u64,
     pub instructions: Range<u64>,
 }
 

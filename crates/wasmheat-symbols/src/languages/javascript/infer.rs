@@ -1,7 +1,7 @@
 //! Inferring the layout of QuickJS's structs from a running guest. Nothing here allocates or locks.
 //!
 //! Each offset is tried over the range that releases have had, and more. A layout is only taken if
-//! it closes this circle, which no chance values do:
+//! it closes this circle, and no other does:
 //!
 //! ```text
 //! runtime -> atoms -> "null", "false", "true"
@@ -63,9 +63,7 @@ pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
     });
     let has_function = |runtime: Runtime<'_, '_>| functions(runtime).next().is_some();
     let with_code = (with_frames.filter(|it| check(it, &has_function))).flat_map(with_code);
-    let has_code =
-        |runtime: Runtime<'_, '_>| functions(runtime).any(|it| runtime.code(it).is_some());
-    let known = only(with_code.filter(|it| check(it, &has_code)))?;
+    let known = only(with_code.filter(|it| check(it, &runs_bytecode)))?;
 
     let properties = words(8..=known.object_code - 4).map(|object_properties| Layout {
         object_properties,
@@ -110,12 +108,26 @@ fn functions<'a>(runtime: Runtime<'a, 'a>) -> impl Iterator<Item = u64> + 'a {
     (runtime.frames().take(DEPTH)).map_while(move |frame| runtime.function(frame?))
 }
 
+/// A neighbour in memory can pass for bytecode in a walk. The real one is also in the list of all that
+/// the collector knows, and has its instructions right behind its constants.
+fn runs_bytecode(runtime: Runtime<'_, '_>) -> bool {
+    const MAX_DISTANCE: u64 = 1 << 20;
+    let (layout, memory) = (runtime.layout, runtime.memory);
+    functions(runtime)
+        .filter_map(|it| runtime.code(it))
+        .any(|code| {
+            let link = code.address + layout.context_runtime - 8;
+            let back = memory.field(link, 4).and_then(|next| memory.field(next, 0));
+            let behind = code.address + layout.code_context..code.address + MAX_DISTANCE;
+            back == Some(link) && behind.contains(&code.instructions.start)
+        })
+}
+
 /// A context starts with some values, among which is the constructor of arrays.
 fn names_its_constructors(runtime: Runtime<'_, '_>) -> bool {
     let Runtime { layout, memory, .. } = runtime;
-    let with_code = functions(runtime).find(|it| runtime.code(*it).is_some());
-    let code = with_code.and_then(|it| memory.field(it, layout.object_code));
-    let Some(context) = code.and_then(|it| memory.field(it, layout.code_context)) else {
+    let code = functions(runtime).find_map(|it| runtime.code(it));
+    let Some(context) = code.and_then(|it| memory.field(it.address, layout.code_context)) else {
         return false;
     };
     let objects = words(0..=256).filter_map(|at| runtime.value(context + at, OBJECT_TAG));

@@ -106,12 +106,14 @@ impl Ruby {
         let eval = instance.get_typed_func::<(u32, u32), u32>(&mut *store, EVAL)?;
         let prologue = put(PROLOGUE, store)?;
         let result = eval.call(&mut *store, prologue)?;
-        let (mut value_and_state, memory) = ([[0; 4]; 2], instance.get_memory(&mut *store, "memory"));
+        let (mut value_and_state, memory) =
+            ([[0; 4]; 2], instance.get_memory(&mut *store, "memory"));
         let memory = memory.ok_or_else(|| format_err!("this Ruby exports no memory"))?;
         memory.read(&*store, result as usize, value_and_state.as_flattened_mut())?;
         if let [script, 0] = value_and_state.map(u32::from_le_bytes) {
             let name = put("eval", store)?;
-            let method: u32 = (instance.get_typed_func(&mut *store, INTERN)?).call(&mut *store, name)?;
+            let method: u32 =
+                (instance.get_typed_func(&mut *store, INTERN)?).call(&mut *store, name)?;
             let call = instance.get_typed_func::<_, u32>(&mut *store, CALL)?;
             call.call(&mut *store, (script, method, 0_u32, 0_u32))?;
         }
