@@ -22,7 +22,6 @@ pub struct Frame {
 
 /// One name of a function that has a body.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct NamedFunction {
     /// The function's index, with the imports counted.
     pub index: u32,

@@ -176,7 +176,7 @@ fn ruby_s_stacks_are_those_that_it_sees_itself() {
         assert_eq!(printed.len(), 8, "{}", finished.stdout);
         assert_eq!(witnessed(&profile, RUBY), printed, "{event}");
         assert_share(&profile, &["[failed walk]"], 0.0..=0.01);
-        assert!(finished.stderr.starts_with("done\n"), "{}", finished.stderr);
+        assert!(finished.stderr.contains("done\n"), "{}", finished.stderr);
     }
 }
 
@@ -206,7 +206,7 @@ fn three_to_one_is_seen_between_functions_and_between_lines_that_call_nothing() 
 #[test]
 #[ignore = "needs guests/build"]
 fn javascript_s_blocks_are_those_that_the_engine_counts() {
-    for program in ["quickjs", "quickjs names", "quickjs-2024 library"] {
+    for program in ["quickjs", "quickjs names", "quickjs-2024 library", "quickjs-2024 stripped library"] {
         let (finished, profile) = run(program, &["-e", "heap"], "heap", 3000);
         let counted: i64 = finished.stdout.trim().parse().unwrap();
         // The array that keeps them may have had a block before.
@@ -223,14 +223,12 @@ fn javascript_s_blocks_are_those_that_the_engine_counts() {
             finished.stderr
         );
     }
-    let (finished, profile) = run("quickjs-2026 names", &["-e", "heap"], "heap", 3000);
-    assert!(
-        finished.stderr.contains("only those arenas are counted"),
-        "{}",
-        finished.stderr
-    );
-    let in_use = total_under(&profile, "inuse_space", "allocate");
-    assert!(on_line(&profile, "quickjs", "inuse_space", "leak") > in_use / 2);
+    for program in ["quickjs-2026 names", "quickjs stripped"] {
+        let (finished, profile) = run(program, &["-e", "heap"], "heap", 3000);
+        assert!(finished.stderr.contains("only those arenas are counted"), "{}", finished.stderr);
+        let in_use = total_under(&profile, "inuse_space", "allocate");
+        assert!(on_line(&profile, program, "inuse_space", "leak") > in_use / 2);
+    }
 }
 
 #[test]

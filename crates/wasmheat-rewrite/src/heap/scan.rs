@@ -8,7 +8,8 @@
 
 use std::collections::HashMap;
 
-use wasmparser::{FuncType, MemArg, Operator};
+use wasmheat_wasm::constant;
+use wasmparser::{ElementItems, ElementKind, FuncType, MemArg, Operator};
 
 use super::{Allocator, arenas};
 use crate::Error;
@@ -125,9 +126,26 @@ impl ScannedModule<'_> {
         (self.type_of(function)).is_some_and(|ty| allocator.fits(ty, self.module))
     }
 
-    /// How many parameters a function with a body has.
-    pub fn parameter_count(&self, function: u32) -> usize {
-        self.type_of(function).map_or(0, |ty| ty.params().len())
+    /// How many parameters and results a function has. `None` for an import.
+    pub fn arity(&self, function: u32) -> Option<[usize; 2]> {
+        (self.type_of(function)).map(|ty| [ty.params().len(), ty.results().len()])
+    }
+
+    /// The functions that its segments put at fixed places in its first table.
+    pub fn first_table(&self) -> HashMap<u32, u32> {
+        let mut table = HashMap::new();
+        for segment in &self.module.elements {
+            if let ElementKind::Active {
+                table_index: None | Some(0),
+                offset_expr,
+            } = &segment.kind
+                && let ElementItems::Functions(items) = segment.items.clone()
+                && let Some(start) = constant(offset_expr)
+            {
+                table.extend((start as u32..=u32::MAX).zip(items.into_iter().map_while(Result::ok)));
+            }
+        }
+        table
     }
 
     /// Whether it defines or imports a memory.

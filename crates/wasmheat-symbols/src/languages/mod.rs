@@ -3,7 +3,7 @@
 //! Another language is a folder here with a [`Definition`], and its place in [`ALL`].
 
 mod go;
-mod javascript;
+pub mod javascript;
 mod known_frames;
 mod others;
 mod python;

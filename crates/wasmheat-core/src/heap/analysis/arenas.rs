@@ -2,6 +2,7 @@
 
 use memchr::memmem;
 use wasmheat_rewrite::heap::{Allocator, Convention, Plan, ScannedModule};
+use wasmheat_symbols::languages::javascript::ATOM;
 
 use super::survey::Survey;
 use crate::heap::allocators::signature;
@@ -29,7 +30,7 @@ pub(super) fn are_in(module: &ScannedModule<'_>) -> bool {
             .chain([18])
             .flat_map(|words| (8 * words).to_le_bytes()),
     );
-    [&sizes[..], b"<class_fields_init>"]
+    [&sizes[..], ATOM.as_bytes()]
         .iter()
         .all(|it| memmem::find(module.data(), it).is_some())
 }

@@ -108,6 +108,11 @@ impl Coverage {
                 ),
             });
         }
+        if modules.iter().any(|survey| survey.has_inferred_allocators) {
+            coverage.notes.push(format!(
+                "{name} names no allocator, so only the blocks of its QuickJS are counted"
+            ));
+        }
         let mut allocating = probed.iter().filter(|found| found.known.allocates());
         if allocating.all(|found| found.function.is_export_alone) {
             coverage.may_miss_all = true;

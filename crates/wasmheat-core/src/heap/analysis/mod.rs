@@ -4,6 +4,7 @@ mod arenas;
 mod call_graph;
 mod coverage;
 mod inlining;
+mod stripped_quickjs;
 mod survey;
 
 use std::collections::{HashMap, HashSet};

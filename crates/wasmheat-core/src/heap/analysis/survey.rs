@@ -8,6 +8,7 @@ use wasmheat_rewrite::heap::{Allocator, Constants, Convention, ScannedModule};
 use wasmheat_symbols::{NamedFunction, demangle};
 
 use super::call_graph::{CallGraph, Functions};
+use super::stripped_quickjs;
 use crate::heap::allocators::{self, AllocatorList, Family, KnownAllocator};
 use crate::wasm::Wasm;
 
@@ -20,6 +21,8 @@ pub(super) struct Survey<'a> {
     /// Where DWARF says that an allocator was inlined, in the order of the file.
     pub inlined: Vec<InlinedCopy<'a>>,
     pub graph: CallGraph,
+    /// Whether some of `found` have no names, and are known only as those that QuickJS calls.
+    pub has_inferred_allocators: bool,
     /// The other functions whose names have passed [`AllocatorList::may_know`].
     others: Vec<NamedFunction>,
 }
@@ -54,6 +57,7 @@ impl<'a> Survey<'a> {
             found: BTreeMap::new(),
             inlined: Vec::new(),
             graph: CallGraph::default(),
+            has_inferred_allocators: false,
             others: Vec::new(),
         };
         if !module.has_memory() {
@@ -84,6 +88,14 @@ impl<'a> Survey<'a> {
                 survey.consider(module, &function, constants, known);
             }
             survey.others.extend(known.is_empty().then_some(function));
+        }
+        if survey.probed().all(|it| it.function.is_export_alone && it.known.family != Family::C) {
+            for function in stripped_quickjs::allocators(module, &survey.graph) {
+                survey.has_inferred_allocators = true;
+                for known in list.find(&function.name) {
+                    survey.consider(module, &function, Constants::default(), known);
+                }
+            }
         }
         if !is_never_inlined
             && (list.described().next().is_some() || !survey.has_only_libc_s_heap())
@@ -133,7 +145,7 @@ impl<'a> Survey<'a> {
                 function: function.clone(),
                 known,
                 signature,
-                parameter_count: module.parameter_count(function.index),
+                parameter_count: module.arity(function.index).map_or(0, |[count, _]| count),
             };
             self.found.insert(function.index, found);
         }

@@ -5,10 +5,9 @@ use std::ops::Range;
 use wasmheat_wasm::{Binary, CoreModule, FileOffset, read_body};
 use wasmparser::Operator;
 
+use super::ATOM;
 use crate::languages::module_with_data;
 
-/// The name of an atom that every release has.
-const ATOM: &str = "<class_fields_init>";
 /// The interpreter's loop is far longer, and has a case for each of about 250 opcodes.
 const MIN_BYTES: usize = 10_000;
 const MIN_CASES: u32 = 200;

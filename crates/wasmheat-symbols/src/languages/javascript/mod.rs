@@ -20,17 +20,32 @@ use self::layout::Layout;
 use self::lines::Lines;
 use super::spelled::{Spelled, Speller};
 use super::{
-    Captured, Cursor, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step, Symbols,
+    Allocator, Captured, Cursor, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step, Symbols,
 };
 use crate::frame::Frame;
+
+/// The name of an atom, which is in the data of every release.
+pub const ATOM: &str = "<class_fields_init>";
+/// What the functions of a `JSMallocFunctions` are called, in their order, if they have no names.
+pub const MALLOC_FUNCTIONS: [&str; 4] = [
+    "QuickJS's calloc",
+    "QuickJS's malloc",
+    "QuickJS's free",
+    "QuickJS's realloc",
+];
 
 /// So many values are tried as the runtime of an unknown layout. One sample offers a few hundred.
 const MAX_INFERENCES: u32 = 200_000;
 
 pub(super) const DEFINITION: Definition = Definition {
     landmark: ("javascript", "JS_CallInternal"),
-    allocators: &[],
-    allocator_fragments: &[],
+    allocators: &[
+        Allocator::of_objects(MALLOC_FUNCTIONS[0], "_, count, size"),
+        Allocator::of_objects(MALLOC_FUNCTIONS[1], "_, size"),
+        Allocator::of_objects(MALLOC_FUNCTIONS[2], "_, ptr"),
+        Allocator::of_objects(MALLOC_FUNCTIONS[3], "_, ptr, size"),
+    ],
+    allocator_fragments: &["alloc", "free"],
     plumbing: &[],
     tables: None,
     dwarf_files: &layout::FILES,

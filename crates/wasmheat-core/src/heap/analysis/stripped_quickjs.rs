@@ -1,0 +1,60 @@
+//! Finding the allocator of a QuickJS that has no names.
+//!
+//! A runtime calls it through a struct of pointers to functions, which lies in the module's data.
+
+use wasmheat_rewrite::heap::ScannedModule;
+use wasmheat_symbols::NamedFunction;
+use wasmheat_symbols::languages::javascript::{ATOM, MALLOC_FUNCTIONS};
+
+use super::call_graph::{CallGraph, Functions};
+
+/// For each pointer of the struct: how many parameters and results its function has, and whether
+/// that leads to a `memory.grow`. Bellard's releases lack the first, and the last gives a block's size.
+const SHAPES: [(usize, usize, bool); 5] =
+    [(3, 1, true), (2, 1, true), (2, 0, false), (3, 1, true), (1, 1, false)];
+
+/// The functions of each such struct, under the names of [`MALLOC_FUNCTIONS`].
+pub(super) fn allocators(module: &ScannedModule<'_>, graph: &CallGraph) -> Vec<NamedFunction> {
+    let data = module.data();
+    if memchr::memmem::find(data, ATOM.as_bytes()).is_none() {
+        return Vec::new();
+    }
+    let table = module.first_table();
+    let growers = graph.iter().filter(|(_, it)| it.grows_memory);
+    let growing = graph.leading_to(&growers.map(|(index, _)| index).collect(), |_| true);
+    let function_at = |start: usize, position: usize| {
+        // The struct starts with the second pointer.
+        let word = data.get((start + 4 * position).checked_sub(4)?..)?.first_chunk()?;
+        let function = *table.get(&u32::from_le_bytes(*word))?;
+        let (parameters, results, grows) = SHAPES[position];
+        let fits = module.arity(function)? == [parameters, results]
+            && growing.contains(&function) == grows;
+        fits.then_some(function)
+    };
+    // Numbers that only happen to be such pointers would not lead to one allocator.
+    let helpers = |function| graph.reachable(&Functions::from([function]), |it| growing.contains(&it));
+    let share_an_allocator = |malloc, other| {
+        let (own, others) = (helpers(malloc), helpers(other));
+        other != malloc && graph.callees(malloc).any(|it| own.contains(&it) && others.contains(&it))
+    };
+    let mut found = Vec::new();
+    for start in 0..data.len() {
+        let Some(malloc) = function_at(start, 1) else {
+            continue;
+        };
+        if let [Some(free), Some(realloc), Some(_)] = [2, 3, 4].map(|it| function_at(start, it))
+            && share_an_allocator(malloc, realloc)
+        {
+            let calloc = function_at(start, 0).filter(|it| *it != realloc && share_an_allocator(malloc, *it));
+            let functions = [calloc, Some(malloc), Some(free), Some(realloc)];
+            found.extend(functions.into_iter().zip(MALLOC_FUNCTIONS).filter_map(|(index, name)| {
+                Some(NamedFunction {
+                    index: index?,
+                    name: name.to_owned(),
+                    is_export_alone: false,
+                })
+            }));
+        }
+    }
+    found
+}
