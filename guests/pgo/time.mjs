@@ -30,11 +30,14 @@ function time(module) {
   const wasi = new WASI({ version: "preview1", args, env, preopens, stdout, returnOnExit: true });
   // Ruby and Dart import from JavaScript, and use none of that here.
   const stubs = new Proxy({}, { get: () => () => 0 });
-  const imports = new Proxy({}, { get: (_, name) => (name === "wasi_snapshot_preview1" ? wasi.wasiImport : stubs) });
+  /** @type {Record<string | symbol, object>} */
+  const real = { wasi_snapshot_preview1: wasi.wasiImport, WebAssembly };
+  const imports = new Proxy({}, { get: (_, name) => real[name] ?? stubs });
   const instance = new WebAssembly.Instance(module, imports);
   const before = process.hrtime.bigint();
-  const { run } = instance.exports;
-  const status = typeof run === "function" ? 0 : wasi.start(instance);
+  // Ruby's `_start` calls its `_initialize`, and Node refuses a module that exports both.
+  const { run, _start, memory } = instance.exports;
+  const status = typeof run === "function" ? 0 : wasi.start({ exports: { _start, memory } });
   if (typeof run === "function") writeSync(stdout, String(run(...args.slice(1).map(Number))));
   const elapsed = process.hrtime.bigint() - before;
   closeSync(stdout);

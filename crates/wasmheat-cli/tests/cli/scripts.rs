@@ -206,7 +206,12 @@ fn three_to_one_is_seen_between_functions_and_between_lines_that_call_nothing() 
 #[test]
 #[ignore = "needs guests/build"]
 fn javascript_s_blocks_are_those_that_the_engine_counts() {
-    for program in ["quickjs", "quickjs names", "quickjs-2024 library", "quickjs-2024 stripped library"] {
+    for program in [
+        "quickjs",
+        "quickjs names",
+        "quickjs-2024 library",
+        "quickjs-2024 stripped library",
+    ] {
         let (finished, profile) = run(program, &["-e", "heap"], "heap", 3000);
         let counted: i64 = finished.stdout.trim().parse().unwrap();
         // The array that keeps them may have had a block before.
@@ -225,7 +230,11 @@ fn javascript_s_blocks_are_those_that_the_engine_counts() {
     }
     for program in ["quickjs-2026 names", "quickjs stripped"] {
         let (finished, profile) = run(program, &["-e", "heap"], "heap", 3000);
-        assert!(finished.stderr.contains("only those arenas are counted"), "{}", finished.stderr);
+        assert!(
+            finished.stderr.contains("only those arenas are counted"),
+            "{}",
+            finished.stderr
+        );
         let in_use = total_under(&profile, "inuse_space", "allocate");
         assert!(on_line(&profile, program, "inuse_space", "leak") > in_use / 2);
     }

@@ -142,7 +142,8 @@ impl ScannedModule<'_> {
                 && let ElementItems::Functions(items) = segment.items.clone()
                 && let Some(start) = constant(offset_expr)
             {
-                table.extend((start as u32..=u32::MAX).zip(items.into_iter().map_while(Result::ok)));
+                table
+                    .extend((start as u32..=u32::MAX).zip(items.into_iter().map_while(Result::ok)));
             }
         }
         table

@@ -10,8 +10,16 @@ use super::call_graph::{CallGraph, Functions};
 
 /// For each pointer of the struct: how many parameters and results its function has, and whether
 /// that leads to a `memory.grow`. Bellard's releases lack the first, and the last gives a block's size.
-const SHAPES: [(usize, usize, bool); 5] =
-    [(3, 1, true), (2, 1, true), (2, 0, false), (3, 1, true), (1, 1, false)];
+const SHAPES: [(usize, usize, bool); 5] = [
+    (3, 1, true),
+    (2, 1, true),
+    (2, 0, false),
+    (3, 1, true),
+    (1, 1, false),
+];
+
+/// No allocator has more functions on its ways to a `memory.grow`.
+const MAX_HELPERS: usize = 32;
 
 /// The functions of each such struct, under the names of [`MALLOC_FUNCTIONS`].
 pub(super) fn allocators(module: &ScannedModule<'_>, graph: &CallGraph) -> Vec<NamedFunction> {
@@ -24,36 +32,37 @@ pub(super) fn allocators(module: &ScannedModule<'_>, graph: &CallGraph) -> Vec<N
     let growing = graph.leading_to(&growers.map(|(index, _)| index).collect(), |_| true);
     let function_at = |start: usize, position: usize| {
         // The struct starts with the second pointer.
-        let word = data.get((start + 4 * position).checked_sub(4)?..)?.first_chunk()?;
+        let word = data
+            .get((start + 4 * position).checked_sub(4)?..)?
+            .first_chunk()?;
         let function = *table.get(&u32::from_le_bytes(*word))?;
         let (parameters, results, grows) = SHAPES[position];
         let fits = module.arity(function)? == [parameters, results]
             && growing.contains(&function) == grows;
         fits.then_some(function)
     };
-    // Numbers that only happen to be such pointers would not lead to one allocator.
-    let helpers = |function| graph.reachable(&Functions::from([function]), |it| growing.contains(&it));
-    let share_an_allocator = |malloc, other| {
-        let (own, others) = (helpers(malloc), helpers(other));
-        other != malloc && graph.callees(malloc).any(|it| own.contains(&it) && others.contains(&it))
+    // Numbers that only happen to be such pointers would lead to much else.
+    let only_allocates = |function: &u32| {
+        let helpers = graph.reachable(&Functions::from([*function]), |it| growing.contains(&it));
+        helpers.len() <= MAX_HELPERS
     };
     let mut found = Vec::new();
     for start in 0..data.len() {
-        let Some(malloc) = function_at(start, 1) else {
-            continue;
-        };
-        if let [Some(free), Some(realloc), Some(_)] = [2, 3, 4].map(|it| function_at(start, it))
-            && share_an_allocator(malloc, realloc)
+        if let Some(malloc) = function_at(start, 1)
+            && let [Some(free), Some(realloc), Some(_)] = [2, 3, 4].map(|it| function_at(start, it))
+            && [malloc, realloc].iter().all(only_allocates)
         {
-            let calloc = function_at(start, 0).filter(|it| *it != realloc && share_an_allocator(malloc, *it));
+            let calloc = function_at(start, 0).filter(|it| *it != realloc && only_allocates(it));
             let functions = [calloc, Some(malloc), Some(free), Some(realloc)];
-            found.extend(functions.into_iter().zip(MALLOC_FUNCTIONS).filter_map(|(index, name)| {
-                Some(NamedFunction {
-                    index: index?,
-                    name: name.to_owned(),
-                    is_export_alone: false,
-                })
-            }));
+            found.extend(functions.into_iter().zip(MALLOC_FUNCTIONS).filter_map(
+                |(index, name)| {
+                    Some(NamedFunction {
+                        index: index?,
+                        name: name.to_owned(),
+                        is_export_alone: false,
+                    })
+                },
+            ));
         }
     }
     found

@@ -89,7 +89,10 @@ impl<'a> Survey<'a> {
             }
             survey.others.extend(known.is_empty().then_some(function));
         }
-        if survey.probed().all(|it| it.function.is_export_alone && it.known.family != Family::C) {
+        if survey
+            .probed()
+            .all(|it| it.function.is_export_alone && it.known.family != Family::C)
+        {
             for function in stripped_quickjs::allocators(module, &survey.graph) {
                 survey.has_inferred_allocators = true;
                 for known in list.find(&function.name) {

@@ -20,7 +20,8 @@ use self::layout::Layout;
 use self::lines::Lines;
 use super::spelled::{Spelled, Speller};
 use super::{
-    Allocator, Captured, Cursor, Definition, Detected, Language, Machine, Outcome, Piece, Root, Step, Symbols,
+    Allocator, Captured, Cursor, Definition, Detected, Language, Machine, Outcome, Piece, Root,
+    Step, Symbols,
 };
 use crate::frame::Frame;
 
