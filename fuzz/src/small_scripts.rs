@@ -23,7 +23,14 @@ pub fn quickjs() -> (Vec<u8>, Vec<u8>) {
     let [context, native, caller, array, function, code, table, atoms] =
         [128, 192, 240, 288, 336, 400, 500, 800];
     let mut memory = Memory(vec![0; 1700]);
-    let texts = [(1, "null"), (2, "false"), (3, "true"), (4, "Array"), (200, "app.js"), (201, "main")];
+    let texts = [
+        (1, "null"),
+        (2, "false"),
+        (3, "true"),
+        (4, "Array"),
+        (200, "app.js"),
+        (201, "main"),
+    ];
     for ((atom, text), address) in texts.into_iter().zip((560..).step_by(32)) {
         memory.words(atoms + 4 * atom, &[address]);
         memory.words(address, &[text.len() as u32]);
@@ -52,11 +59,25 @@ pub fn quickjs() -> (Vec<u8>, Vec<u8>) {
 pub fn ruby() -> (Vec<u8>, Vec<u8>) {
     const EMBEDDED_ARRAY: u32 = 7 | 1 << 13;
     const METHOD_ENTRY: u32 = 26 | 6 << 12;
-    let [context, thread, stack, class, code, body, entry, symbols, names] =
-        [64, 112, 200, 400, 480, 500, 640, 720, 736];
+    let [
+        context,
+        thread,
+        stack,
+        class,
+        code,
+        body,
+        entry,
+        symbols,
+        names,
+    ] = [64, 112, 200, 400, 480, 500, 640, 720, 736];
     let mut memory = Memory(vec![0; 1600]);
     let [plus, array, main, file] = [1100, 1124, 1148, 1172];
-    for (address, text) in [(plus, "+"), (array, "Array"), (main, "main"), (file, "app.rb")] {
+    for (address, text) in [
+        (plus, "+"),
+        (array, "Array"),
+        (main, "main"),
+        (file, "app.rb"),
+    ] {
         memory.words(address, &[5, 0, text.len() as u32]);
         memory.bytes(address + 12, text.as_bytes());
     }

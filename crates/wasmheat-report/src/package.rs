@@ -41,6 +41,9 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("zig-pkg/$", ""),
     // AssemblyScript
     ("~lib", "std"),
+    // Dart
+    ("/org-dartlang-sdk:", "dart"),
+    (".pub-cache/hosted/*/$", ""),
     // Any language
     ("node_modules/$", ""),
     ("vendor/$", ""),

@@ -27,6 +27,7 @@ pub(crate) struct Sources {
     pub function_names: HashMap<u32, String>,
     pub global_names: HashMap<u32, String>,
     pub type_names: HashMap<u32, String>,
+    pub data_names: HashMap<u32, String>,
 }
 
 impl Sources {
@@ -112,6 +113,7 @@ impl Sources {
                 }
                 Name::Function(names) => add_new(&mut self.function_names, names)?,
                 Name::Global(names) => add_new(&mut self.global_names, names)?,
+                Name::Data(names) => add_new(&mut self.data_names, names)?,
                 Name::Type(names) => add_new(&mut self.type_names, names)?,
                 _ => {}
             }

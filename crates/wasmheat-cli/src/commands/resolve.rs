@@ -10,7 +10,7 @@ use wasmheat::standalone::Resolver;
 use wasmheat_wasm::input::Input;
 
 use crate::input::DEFAULT_PROFILE;
-use crate::input::sources::{self, Sources, file};
+use crate::input::sources::{self, file};
 use crate::output::{self, Report};
 use crate::runner::live::Live;
 use crate::runner::options::Shown;
@@ -49,15 +49,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let report = Report {
-        sources: Sources {
-            folders: arguments.folders.clone(),
-            module: arguments.module.clone(),
-            symbols: arguments.symbols.clone(),
-        },
-        corrections: arguments.shown.ownership.corrections(),
-        keeps_sample_type: false,
-    };
+    let (symbols, ownership) = (arguments.symbols.as_deref(), &arguments.shown.ownership);
+    let report = Report::of_modules(&arguments.module, symbols, &arguments.folders, ownership);
     let outputs = output::check(&arguments.output, &arguments.dumps, &report)?;
     let mut modules =
         (arguments.module.iter().map(Wasm::from_file)).collect::<Result<Vec<_>, _>>()?;

@@ -10,7 +10,7 @@ use wasmheat_core::size::{self, Options};
 use wasmheat_report::{format_value, short_name};
 
 use crate::input::ownership::Ownership;
-use crate::input::sources::{self, Sources, file};
+use crate::input::sources::{self, file};
 use crate::input::{DEFAULT_PROFILE, stored};
 use crate::output::{self, Report};
 use crate::runner::live::Live;
@@ -53,15 +53,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let report = Report {
-        sources: Sources {
-            folders: arguments.folders.clone(),
-            module: vec![arguments.module.clone()],
-            symbols: arguments.symbols.clone(),
-        },
-        corrections: arguments.ownership.corrections(),
-        keeps_sample_type: false,
-    };
+    let (modules, symbols) = (
+        std::slice::from_ref(&arguments.module),
+        arguments.symbols.as_deref(),
+    );
+    let report = Report::of_modules(modules, symbols, &arguments.folders, &arguments.ownership);
     let outputs = output::check(&arguments.output, arguments.coverage.as_slice(), &report)?;
     let mut wasm = Wasm::from_file(&arguments.module)?;
     if let Some(symbols) = &arguments.symbols {
@@ -71,7 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let options = Options {
         by_retainer: arguments.retained,
         coverage: coverage.as_ref(),
-        rename: arguments.group_generics.then_some(short_name),
+        rename: arguments.group_generics.then_some(generic_name),
     };
     // Compressing takes about as long as all the rest.
     let (lengths, outcome) = std::thread::scope(|scope| {
@@ -97,4 +93,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         })) + "\n"
     });
     Ok(outcome.with_figures(figures).exit_code())
+}
+
+/// LLVM numbers the copies that have one name, as in `drop_in_place::<Error>.573`.
+fn generic_name(name: &str) -> String {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+    let numbered = name
+        .rsplit_once('.')
+        .filter(|(rest, end)| rest.contains("::") && is_number(end));
+    short_name(numbered.map_or(name, |(rest, _)| rest))
 }

@@ -237,9 +237,12 @@ pub fn column(profile: &Profile, name: &str, path: &Path) -> Result<usize> {
             "{} has no sample type `{name}`, only: {}{}",
             path.display(),
             known.join(", "),
-            event_of(name).map_or(String::new(), |event| format!(
-                "; record it with -e {event}"
-            ))
+            match event_of(name) {
+                Some("heap") if known.contains(&"grown_space") =>
+                    "; `wasmheat top` says why it was left out".to_owned(),
+                Some(event) => format!("; record it with -e {event}"),
+                None => String::new(),
+            }
         )
     })
 }

@@ -8,8 +8,9 @@ use wasmheat::Profile;
 use wasmheat::profile::{Destination, Error, Format, ValueType, printable};
 use wasmheat_report::{Corrections, Coverage, MyCode, Page};
 
+use crate::input::ownership::Ownership;
 use crate::input::selection::Selection;
-use crate::input::sources::Sources;
+use crate::input::sources::{Folders, Sources};
 
 /// The help of an option that takes an output.
 pub const HELP: &str = "Where to write, in the format that the ending picks: .pb.gz or .pprof, \
@@ -32,6 +33,24 @@ impl Report {
             sources: sources.clone(),
             corrections: selection.ownership.corrections(),
             keeps_sample_type: selection.sample_type.is_some(),
+        }
+    }
+
+    /// For a profile that has just been made from these modules.
+    pub fn of_modules(
+        modules: &[PathBuf],
+        symbols: Option<&Path>,
+        folders: &Folders,
+        ownership: &Ownership,
+    ) -> Self {
+        Self {
+            sources: Sources {
+                folders: folders.clone(),
+                module: modules.to_vec(),
+                symbols: symbols.map(Path::to_owned),
+            },
+            corrections: ownership.corrections(),
+            keeps_sample_type: false,
         }
     }
 

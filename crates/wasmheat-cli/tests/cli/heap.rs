@@ -304,18 +304,6 @@ fn an_allocator_that_is_inlined_is_noticed_with_and_without_dwarf() {
 
 #[test]
 #[ignore = "needs guests/build"]
-fn a_javascript_engine_s_own_heap_is_named() {
-    let sandbox = Sandbox::new();
-    finish((sandbox.command(&["run", "-e", "heap"])).args(command_line("quickjs", 1)));
-    let notes = sandbox.profile().notes;
-    assert!(
-        matches!(&notes[..], [note] if note.contains("QuickJS")),
-        "{notes:?}"
-    );
-}
-
-#[test]
-#[ignore = "needs guests/build"]
 fn a_component_has_the_figures_of_its_module() {
     let module = std::fs::read(built("heap-c.wasm")).unwrap();
     let sandbox = Sandbox::with("c.wasm", as_component(&module));

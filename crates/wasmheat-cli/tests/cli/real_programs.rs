@@ -51,7 +51,7 @@ fn profile(sandbox: &Sandbox, name: &str) -> Profile {
 fn real_programs_have_whole_stacks_with_their_own_names_and_files() {
     for (name, function, file) in [
         ("sqlite", "sqlite3VdbeExec", "sqlite3.c"),
-        ("quickjs", "JS_CallInternal", "quickjs.c"),
+        ("quickjs", "main", "workload.js"),
         ("lua", "luaV_execute", "lvm.c"),
         ("cpython", "main", "workload.py"),
         ("cpython-3.12-component", "main", "workload.py"),

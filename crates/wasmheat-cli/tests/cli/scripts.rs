@@ -260,19 +260,38 @@ fn ruby_s_objects_are_those_that_it_counts() {
 #[ignore = "needs guests/build"]
 fn a_ruby_script_ends_as_it_would_under_ruby() {
     run(RUBY, &[], "split", 0);
-    let sandbox = Sandbox::with("exits.rb", "print ARGV if $0 == __FILE__; exit 3")
-        .and("raises.rb", "raise 'no luck'");
+    let sandbox = Sandbox::with(
+        "exits.rb",
+        "print ARGV, DATA.read if $0 == __FILE__; exit 3\n__END__\n!",
+    )
+    .and("broken.rb", "\ndef (")
+    .and("raises.rb", "raise 'no luck'");
     let ruby = built("ruby.wasm");
     let start = ["run", "--dir", ".", &ruby, "--disable-gems"];
     let finished = sandbox.run(&[&start[..], &["exits.rb", "-e", "ü"]].concat());
     assert_eq!(
         (finished.status, &*finished.stdout),
-        (Some(3), r#"["-e", "ü"]"#)
+        (Some(3), r#"["-e", "ü"]!"#)
     );
     sandbox.fail(
         &[&start[..], &["raises.rb"]].concat(),
         1,
         "raises.rb:1:in '<main>': no luck",
+    );
+    sandbox.fail(
+        &[&start[..4], &["broken.rb"]].concat(),
+        1,
+        "broken.rb:2: syntax error",
+    );
+    sandbox.fail(
+        &[&start[..], &["absent.rb"]].concat(),
+        1,
+        "No such file or directory",
+    );
+    sandbox.fail(
+        &[&start[..], &["--no-such", "exits.rb"]].concat(),
+        1,
+        "invalid option",
     );
     sandbox.fail(&start, 1, "needs the file of a script");
 }

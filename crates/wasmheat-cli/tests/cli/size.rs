@@ -132,10 +132,10 @@ fn a_long_chain_of_retainers_is_cut_and_keeps_its_bytes() {
 
 #[test]
 fn copies_of_a_generic_can_be_one_row() {
-    let text =
-        r#"(module (func (@name "sort<int>(int*)") nop) (func (@name "sort<char>(char*)")))"#;
+    let text = r#"(module (func (@name "sort<int>(int*)") nop) (func (@name "sort<char>(char*)")) (func (@name "a::drop::<u8>")) (func (@name "a::drop::<u16>.573")))"#;
     let (profile, _) = size(&wat::parse_str(text).unwrap(), &["--group-generics"]);
     assert_eq!(under(&profile, 0, &["sort"]), 3 + 2);
+    assert_eq!(under(&profile, 0, &["a::drop"]), 2 + 2);
 }
 
 #[test]
@@ -186,7 +186,14 @@ fn the_other_commands_take_a_size() {
     let diff = sandbox.run(&["diff", "--fail-above", "10%", "small.pb.gz", "large.pb.gz"]);
     assert_eq!(diff.status, Some(1), "{}", diff.stderr);
     assert!(diff.stdout.contains("+200 B"), "{}", diff.stdout);
-    sandbox.succeed(&["check", "large.pb.gz", "--max", "size=202@work"]);
+    sandbox.succeed(&[
+        "check",
+        "large.pb.gz",
+        "--max",
+        "size=202@work",
+        "--max",
+        "size=0@[DWARF]",
+    ]);
     let check = sandbox.run(&["check", "large.pb.gz", "--max", "size=201@[code]"]);
     assert_eq!(check.status, Some(1), "{}", check.stderr);
     sandbox.fail(&["size", "large.pb.gz"], 1, "it is compressed");

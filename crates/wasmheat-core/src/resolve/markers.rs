@@ -1,8 +1,9 @@
 //! How a profile shows what was lost, cut or unknown.
 
-use wasmheat_profile::InstructionSet;
+use wasmheat_profile::{InstructionSet, Profile};
 
 use super::Options;
+use super::locations::mapping_of_language;
 use crate::event::Event;
 use crate::guest::Guest;
 use crate::raw::Marker;
@@ -69,22 +70,18 @@ pub(super) fn too_few_samples(total: u64, options: &Options) -> Option<String> {
     ))
 }
 
-/// What a reader must know of the stacks of a guest's language. `is_shown` tells whether the
-/// profile has frames of the language of that name.
-pub(super) fn about_language(
-    guest: &Guest,
-    options: &Options,
-    has_heap: bool,
-    is_shown: impl Fn(&str) -> bool,
-) -> Vec<String> {
+/// What a reader of `profile` must know of the stacks of a guest's language.
+pub(super) fn about_language(guest: &Guest, options: &Options, profile: &Profile) -> Vec<String> {
     let is_wanted = !options.native && !guest.wasm.binary.is_outline();
     let language = is_wanted.then(|| guest.wasm.symbolizer().language());
     let Some(language) = language.flatten() else {
         return Vec::new();
     };
-    let is_shown = is_shown(language.name());
-    let mut notes = language.notes(has_heap && is_shown);
-    if has_heap && !is_shown && language.is_interpreted() && notes.is_empty() {
+    let mapping = mapping_of_language(language.name());
+    let is_shown = profile.mappings().any(|(_, it)| it.path == mapping);
+    let has = |sample_type| profile.sample_type(sample_type).is_some();
+    let mut notes = language.notes(is_shown && has("inuse_space"));
+    if has("alloc_space") && !is_shown && language.is_interpreted() && notes.is_empty() {
         notes.push(format!(
             "holds an interpreter of {}, and this profile shows what that allocates for itself, \
              not the lines of the code that it runs",

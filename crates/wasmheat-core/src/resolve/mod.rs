@@ -122,11 +122,7 @@ pub fn resolve(raw: &Recorded, guests: &GuestMap, sets: &LabelSets, options: &Op
     let shown = stacks.flat_map(RawProfile::guests);
     let shown = BTreeSet::from_iter(shown.chain(covered().map(|(id, _)| *id)));
     for guest in shown.into_iter().filter_map(|id| guests.get(&id)) {
-        let is_shown = |language: &str| {
-            let name = locations::mapping_of_language(language);
-            profile.mappings().any(|(_, mapping)| mapping.path == name)
-        };
-        let of_language = markers::about_language(guest, options, raw.heap.is_some(), is_shown);
+        let of_language = markers::about_language(guest, options, &profile);
         let warnings = guest.wasm.symbolizer().warnings();
         for warning in (warnings.into_iter())
             .chain(guest.notes.iter().cloned())

@@ -14,8 +14,9 @@ use std::ops::Range;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use wasmheat_profile::size::{NEVER_RAN, Part, SIZE};
-use wasmheat_profile::{LabelsId, Line, Location, MappingId, Profile, StackId, ValueType};
+use wasmheat_profile::{LabelsId, Location, MappingId, Profile, StackId, ValueType};
 use wasmheat_symbols::{Frame, Symbolizer};
 use wasmheat_wasm::{CoreModule, FileOffset};
 
@@ -68,7 +69,14 @@ pub fn profile(wasm: &Wasm, options: Options<'_>) -> Result<Profile, Error> {
             builder.add_function(module, mapping, body, caller);
         }
     }
-    for (part, name, bytes) in sections::outside_bodies(&wasm.binary) {
+    // A limit on a part that the file lacks must find that part.
+    for part in Part::ALL {
+        let (stack, columns) = (builder.part(part), builder.profile.sample_types().len());
+        builder
+            .profile
+            .add_sample(stack, LabelsId::NONE, &[0; 2][..columns]);
+    }
+    for (part, name, bytes) in sections::outside_bodies(&wasm.binary, builder.symbolizer) {
         let part = builder.part(part);
         let stack = builder.marker(Some(part), &format!("[{name}]"));
         builder.add(stack, bytes, false);
@@ -95,7 +103,7 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// One sample for each stretch of the body that has frames of its own.
+    /// The instructions that have the same frames make one sample, at the first of them.
     fn add_function(
         &mut self,
         module: &CoreModule,
@@ -104,23 +112,17 @@ impl Builder<'_> {
         caller: StackId,
     ) {
         let starts = self.symbolizer.row_starts(module.position, body);
-        let rows = starts
-            .into_iter()
-            .map(|at| (at, self.symbolizer.line_key(at)));
-        let mut rows = Vec::from_iter(rows);
-        rows.dedup_by_key(|(_, key)| *key);
-        let ends = rows.iter().skip(1).map(|(start, _)| start.index());
-        let mut known = HashMap::<_, _, RandomState>::default();
-        for (&(start, key), end) in rows.iter().zip(ends.chain([body.end])) {
-            let (lines, never_ran) = known.entry(key).or_insert_with(|| {
-                let frames = self.symbolizer.frames(start);
-                let never_ran = self.never_ran.as_ref().is_some_and(|it| it.has(&frames));
-                (self.lines(frames), never_ran)
-            });
-            let location = Location::new(Some(mapping), start.0.into(), lines.clone());
-            let location = self.profile.add_location(location);
-            let stack = self.profile.add_stack(Some(caller), location);
-            self.add(stack, end - start.index(), *never_ran);
+        let ends = starts.iter().skip(1).map(|start| start.index());
+        let mut rows = IndexMap::<_, _, RandomState>::default();
+        for (&start, end) in starts.iter().zip(ends.chain([body.end])) {
+            let row = rows.entry(self.symbolizer.line_key(start));
+            row.or_insert((start, 0)).1 += end - start.index();
+        }
+        for (first, bytes) in rows.into_values() {
+            let frames = self.symbolizer.frames(first);
+            let never_ran = self.never_ran.as_ref().is_some_and(|it| it.has(&frames));
+            let stack = self.add_stack(caller, mapping, first, frames);
+            self.add(stack, bytes, never_ran);
         }
     }
 
@@ -147,16 +149,20 @@ impl Builder<'_> {
                     }
                     let entry = FileOffset(module.bodies[other].start as u32);
                     let frames = self.symbolizer.frames(entry);
-                    let location = Location::new(Some(mapping), entry.0.into(), self.lines(frames));
-                    let location = self.profile.add_location(location);
-                    (self.profile.add_stack(Some(caller), location), depth + 1)
+                    (self.add_stack(caller, mapping, entry, frames), depth + 1)
                 }),
             };
         }
         callers.into_iter().map(|(stack, _)| stack).collect()
     }
 
-    fn lines(&mut self, frames: Vec<Frame>) -> Vec<Line> {
+    fn add_stack(
+        &mut self,
+        caller: StackId,
+        mapping: MappingId,
+        offset: FileOffset,
+        frames: Vec<Frame>,
+    ) -> StackId {
         let line = |mut frame: Frame| {
             if let Some(rename) = self.rename {
                 let name = self.new_names.entry(frame.name);
@@ -165,7 +171,10 @@ impl Builder<'_> {
             }
             add_line(&mut self.profile, frame)
         };
-        frames.into_iter().map(line).collect()
+        let lines = frames.into_iter().map(line).collect();
+        let location = Location::new(Some(mapping), offset.0.into(), lines);
+        let location = self.profile.add_location(location);
+        self.profile.add_stack(Some(caller), location)
     }
 
     fn part(&mut self, part: Part) -> StackId {

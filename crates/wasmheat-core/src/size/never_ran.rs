@@ -51,7 +51,10 @@ impl<'a> NeverRan<'a> {
                 .or_default() |= has_run;
         }
         if functions.is_empty() {
-            return refuse(format!("the coverage was not recorded from {}", wasm.name));
+            return refuse(format!(
+                "the coverage was not recorded from {}; record it from this very file, with the same --symbols",
+                wasm.name
+            ));
         }
         Ok(Self(functions))
     }

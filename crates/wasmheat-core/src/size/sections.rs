@@ -1,11 +1,10 @@
 //! The bytes of a file that lie in no function's body.
 
-use std::collections::HashMap;
-
 use wasm_encoder::{ComponentSectionId, Encode};
 use wasmheat_profile::size::Part;
+use wasmheat_symbols::Symbolizer;
 use wasmheat_wasm::{Binary, CoreModule, Part as FilePart, Section};
-use wasmparser::{BinaryReader, DataSectionReader, Name, NameSectionReader};
+use wasmparser::{BinaryReader, DataSectionReader};
 
 const HEADER_BYTES: usize = 8;
 const CODE_SECTION: u8 = 10;
@@ -47,7 +46,7 @@ const COMPONENT_SECTIONS: [&str; 13] = [
 type Row = (Part, String, usize);
 
 /// A section's id and length count as its own.
-pub(super) fn outside_bodies(binary: &Binary) -> Vec<Row> {
+pub(super) fn outside_bodies(binary: &Binary, symbolizer: &mut Symbolizer) -> Vec<Row> {
     let (mut rows, mut position) = (Vec::new(), 0);
     let mut up_to = |end: usize| end - std::mem::replace(&mut position, end);
     let headers = |bytes| (Part::Structure, "headers".to_owned(), bytes);
@@ -63,10 +62,11 @@ pub(super) fn outside_bodies(binary: &Binary) -> Vec<Row> {
             FilePart::Module(module) => {
                 let module = &binary.modules()[*module];
                 rows.push(headers(up_to(module.range.start + HEADER_BYTES)));
+                let segments = named_segments(binary, module, symbolizer);
                 for section in &module.sections {
                     add_section(
                         &mut rows,
-                        binary,
+                        &segments,
                         module,
                         section,
                         up_to(section.content.end),
@@ -80,13 +80,13 @@ pub(super) fn outside_bodies(binary: &Binary) -> Vec<Row> {
 
 fn add_section(
     rows: &mut Vec<Row>,
-    binary: &Binary,
+    segments: &[(String, usize)],
     module: &CoreModule,
     section: &Section,
     mut bytes: usize,
 ) {
     match section.id {
-        CODE_SECTION => {
+        CODE_SECTION if section.content == module.code => {
             let bodies = module.bodies.iter().map(|body| body.len()).sum::<usize>();
             rows.push((
                 Part::Code,
@@ -94,9 +94,9 @@ fn add_section(
                 bytes - bodies,
             ));
         }
-        DATA_SECTION => {
-            for (name, length) in named_segments(binary, module) {
-                rows.push((Part::Data, format!("data {name}"), length));
+        DATA_SECTION if section.content == module.data => {
+            for (name, length) in segments {
+                rows.push((Part::Data, format!("data {name}"), *length));
                 bytes -= length;
             }
             rows.push((Part::Data, "unnamed data".to_owned(), bytes));
@@ -121,20 +121,22 @@ fn row(section: &Section, name: String, bytes: usize) -> Row {
     (part, format!("section {custom}"), bytes)
 }
 
-/// Up to the first segment or name that cannot be read.
-fn named_segments<'a>(binary: &'a Binary, module: &CoreModule) -> Vec<(&'a str, usize)> {
-    let section = binary.custom_section(module.position, "name");
-    let subsections = NameSectionReader::new(BinaryReader::new(section.unwrap_or_default(), 0));
-    let mut names = HashMap::new();
-    for subsection in subsections.map_while(Result::ok) {
-        if let Name::Data(map) = subsection {
-            names.extend((map.into_iter().map_while(Result::ok)).map(|it| (it.index, it.name)));
-        }
-    }
+/// With their lengths, up to the first segment that cannot be read.
+fn named_segments(
+    binary: &Binary,
+    module: &CoreModule,
+    symbolizer: &mut Symbolizer,
+) -> Vec<(String, usize)> {
     let reader = BinaryReader::new(&binary.bytes()[module.data.clone()], module.data.start);
     let segments = DataSectionReader::new(reader).into_iter().flatten();
     let segments = (0..).zip(segments.map_while(Result::ok));
-    (segments.filter_map(|(index, it)| Some((*names.get(&index)?, it.range.len())))).collect()
+    (segments.filter_map(|(index, it)| {
+        Some((
+            symbolizer.data_name(module.position, index)?,
+            it.range.len(),
+        ))
+    }))
+    .collect()
 }
 
 /// The file without any custom section.

@@ -25,6 +25,8 @@ const FRAMES: &[(&str, &str, bool)] = &[
     ("gopkg.in/yaml%2ev3.Unmarshal @/go/pkg/mod/gopkg.in/yaml.v3@v3.0.1/yaml.go", "gopkg.in/yaml%2ev3", false),
     ("main.sieve @/home/u/primes/src/main.zig", "primes", true),
     ("mem.sort @/opt/zig-0.15/lib/std/mem.zig", "std", false),
+    ("List.add @org-dartlang-sdk:///lib/collection/list.dart", "dart", false),
+    ("parse @/home/u/.pub-cache/hosted/pub.dev/yaml-3.1.2/lib/yaml.dart", "yaml", false),
     ("no_file", "[unknown]", false),
     ("handle @/app/shop.py", "app", true),
     ("loads @/python/lib/python3.11/json/__init__.py", "json", false),

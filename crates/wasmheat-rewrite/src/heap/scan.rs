@@ -131,8 +131,9 @@ impl ScannedModule<'_> {
         (self.type_of(function)).map(|ty| [ty.params().len(), ty.results().len()])
     }
 
-    /// The functions that its segments put at fixed places in its first table.
-    pub fn first_table(&self) -> HashMap<u32, u32> {
+    /// The functions that its segments put in its first table. `base` is the offset of a segment
+    /// that has no constant one, as in a shared library.
+    pub fn first_table(&self, base: u32) -> HashMap<u32, u32> {
         let mut table = HashMap::new();
         for segment in &self.module.elements {
             if let ElementKind::Active {
@@ -140,10 +141,9 @@ impl ScannedModule<'_> {
                 offset_expr,
             } = &segment.kind
                 && let ElementItems::Functions(items) = segment.items.clone()
-                && let Some(start) = constant(offset_expr)
             {
-                table
-                    .extend((start as u32..=u32::MAX).zip(items.into_iter().map_while(Result::ok)));
+                let start = constant(offset_expr).map_or(base, |start| start as u32);
+                table.extend((start..=u32::MAX).zip(items.into_iter().map_while(Result::ok)));
             }
         }
         table

@@ -122,6 +122,9 @@ pub(crate) trait SymbolTables: Any + Send + Sync {
     /// A number for the innermost inlined call, and the file and line in it.
     fn innermost(&self, offset: FileOffset) -> Option<(usize, Cow<'_, str>, u32)>;
 
+    /// Drops each of a function's instructions whose frames are sure to be those of the one before.
+    fn drop_repeats(&self, instructions: &mut Vec<FileOffset>);
+
     /// The custom section with which they also describe `new`, whose functions in `origins` have
     /// new bodies.
     fn carry_over(

@@ -51,9 +51,9 @@ pub trait Language: Send + Sync {
     /// The frame behind a [`Step::Own`] that `unwind` has given. It may panic on another id.
     fn describe(&self, id: u32) -> Frame;
 
-    /// What a reader must know of the stacks so far, and of a heap if the profile has one. Each is
-    /// said of the guest, whose name goes before it.
-    fn notes(&self, _has_heap: bool) -> Vec<String> {
+    /// What a reader must know of the stacks so far, and of blocks in use if the profile has those.
+    /// Each is said of the guest, whose name goes before it.
+    fn notes(&self, _shows_in_use: bool) -> Vec<String> {
         Vec::new()
     }
 }

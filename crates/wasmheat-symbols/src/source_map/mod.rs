@@ -130,13 +130,23 @@ impl SourceMap {
     /// The text of the source that frames call `file`.
     pub fn content(&self, file: &str) -> Option<&str> {
         let source = file.strip_prefix(&self.rooted("")).unwrap_or(file);
-        let mut names = [source, file]
+        let url = format!("file://{file}");
+        let mut names = [source, file, &url]
             .into_iter()
             .filter(|name| self.rooted(name) == file);
         names.find_map(|name| Some(&**self.contents.get(name)?))
     }
 
     fn rooted(&self, source: &str) -> String {
+        // Dart names its sources by URLs.
+        if let Some(path) = source
+            .strip_prefix("file://")
+            .filter(|it| it.starts_with('/'))
+        {
+            return percent_encoding::percent_decode_str(path)
+                .decode_utf8_lossy()
+                .into_owned();
+        }
         let root = text::cut(&self.root);
         if root.is_empty() || source.starts_with('/') || source.contains("://") {
             return source.to_owned();

@@ -192,22 +192,17 @@ impl Symbolizer {
         ];
         starts.extend((sources.dwarf.iter()).flat_map(|dwarf| dwarf.row_starts(body)));
         starts.extend((sources.source_map.iter()).flat_map(|map| map.row_starts(core, body)));
-        if sources.tables.is_some()
+        if let Some(tables) = &sources.tables
             && let Ok(operators) = read_body(file, body).get_operators_reader()
         {
             let instructions = operators.into_iter_with_offsets().map_while(Result::ok);
-            starts.extend(instructions.map(|(_, offset)| FileOffset(offset as u32)));
+            let mut instructions = instructions.map(|(_, at)| FileOffset(at as u32)).collect();
+            tables.drop_repeats(&mut instructions);
+            starts.append(&mut instructions);
         }
         starts.sort_unstable();
         starts.dedup();
         starts
-    }
-
-    /// What a core module's type is called.
-    pub fn type_name(&mut self, module: usize, index: u32) -> String {
-        self.open_sources(module);
-        let name = self.sources[&module].type_names.get(&index);
-        name.map_or_else(|| format!("type[{index}]"), String::clone)
     }
 
     /// The text of a source `file` of the core module around `offset`, if its source map holds it.

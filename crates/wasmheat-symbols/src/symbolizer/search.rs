@@ -1,4 +1,4 @@
-//! Finding functions and globals by name.
+//! The names of functions, globals, types and data.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -85,6 +85,19 @@ impl Symbolizer {
         let dwarf = self.sources[&module].dwarf.iter();
         let calls = dwarf.flat_map(|dwarf| dwarf.inlined_calls(may_matter));
         (calls.map(|(code, name)| (code, demangle(&name)))).collect()
+    }
+
+    /// What a core module's type is called.
+    pub fn type_name(&mut self, module: usize, index: u32) -> String {
+        self.open_sources(module);
+        let name = self.sources[&module].type_names.get(&index);
+        name.map_or_else(|| format!("type[{index}]"), String::clone)
+    }
+
+    /// What a core module's data segment is called, if it has a name.
+    pub fn data_name(&mut self, module: usize, index: u32) -> Option<String> {
+        self.open_sources(module);
+        self.sources[&module].data_names.get(&index).cloned()
     }
 
     /// The global that points into the stack that a compiler keeps in linear memory.

@@ -148,6 +148,11 @@ fn a_source_map_has_a_root_and_is_checked_throughout() {
     };
     assert_eq!(place("uBAEAA;").unwrap(), "f src/a.ts:3");
     assert_eq!(place("uBCAA").unwrap(), "func[0] /b.ts:1");
+    let url = br#"{"sources":["file:///my%20app/a.dart"],"mappings":"uBAAA"}"#;
+    assert_eq!(
+        with_symbols(&module, url).unwrap()[0][0].file,
+        "/my app/a.dart"
+    );
     // Of the mappings at one offset, the last holds.
     assert_eq!(place("uB,ACAA").unwrap(), "func[0] /b.ts:1");
     for (mappings, cause) in [

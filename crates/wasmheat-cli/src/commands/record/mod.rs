@@ -16,7 +16,7 @@ use wasmheat::profile::Format;
 
 use super::instrument::ProbeOptions;
 use crate::input::DEFAULT_PROFILE;
-use crate::input::sources::{self, Sources};
+use crate::input::sources::{self};
 use crate::input::values::{bytes, duration};
 use crate::output::{self, Output, Report};
 use crate::runner::options::{LiveOptions, Shown};
@@ -156,15 +156,7 @@ impl Arguments {
             .output
             .iter()
             .map(|it| output::fill_in(it, program, self.pid.unwrap_or_else(std::process::id)));
-        let report = Report {
-            sources: Sources {
-                folders: self.folders.clone(),
-                module: self.module.clone(),
-                symbols: None,
-            },
-            corrections: self.shown.ownership.corrections(),
-            keeps_sample_type: false,
-        };
+        let report = Report::of_modules(&self.module, None, &self.folders, &self.shown.ownership);
         let named = Vec::from_iter(self.command.iter().map(PathBuf::from));
         let outputs = output::check(&Vec::from_iter(paths), &named, &report)?;
         ensure!(

@@ -67,6 +67,6 @@ pub(super) fn plan(survey: &Survey<'_>, module: &ScannedModule<'_>) -> Option<Pl
 pub(super) fn note(name: &str) -> String {
     format!(
         "the QuickJS in {name} carves blocks of up to 512 bytes from arenas of 4 KiB, and only those \
-         arenas are counted, each on the line that needed a new one"
+         arenas are counted, each where a new one was needed"
     )
 }

@@ -67,8 +67,13 @@ impl Coverage {
     /// What the code of one guest shows. `modules` are its core modules.
     pub(super) fn before_running(wasm: &Wasm, modules: &[Survey<'_>], has_gc_types: bool) -> Self {
         let probed = Vec::from_iter(modules.iter().flat_map(Survey::probed));
+        // What a host passes to an interpreter would pass for all that its script allocates.
+        let counts = |found: &&Found<'_>| {
+            found.known.allocates()
+                && (found.known.family != Family::CanonicalAbi || !wasm.is_interpreted())
+        };
         let mut coverage = Self {
-            sees_allocations: probed.iter().any(|found| found.known.allocates()),
+            sees_allocations: probed.iter().any(counts),
             ..Self::default()
         };
         coverage.note_misfits(modules);
@@ -308,7 +313,8 @@ fn unfreed<'s>(modules: &[Survey<'_>], probed: &[&'s Found<'s>]) -> Option<&'s F
 fn why_nothing_was_found(wasm: &Wasm, modules: &[Survey<'_>]) -> String {
     let name = &wasm.name;
     let start = format!("no allocator was found in {name}, so only memory.grow is shown");
-    if (modules.iter().flat_map(|it| it.found.values())).any(|it| it.known.allocates()) {
+    let mut found = modules.iter().flat_map(|it| it.found.values());
+    if found.any(|it| it.known.allocates() && it.known.family != Family::CanonicalAbi) {
         return start;
     }
     let mut inlined = modules.iter().flat_map(|it| &it.inlined);

@@ -2,9 +2,13 @@
 //!
 //! A runtime calls it through a struct of pointers to functions, which lies in the module's data.
 
+use std::collections::HashMap;
+
+use memchr::memmem;
 use wasmheat_rewrite::heap::ScannedModule;
 use wasmheat_symbols::NamedFunction;
 use wasmheat_symbols::languages::javascript::{ATOM, MALLOC_FUNCTIONS};
+use wasmheat_wasm::Binary;
 
 use super::call_graph::{CallGraph, Functions};
 
@@ -20,14 +24,44 @@ const SHAPES: [(usize, usize, bool); 5] = [
 
 /// No allocator has more functions on its ways to a `memory.grow`.
 const MAX_HELPERS: usize = 32;
+const MAX_LIBRARIES: usize = 16;
 
 /// The functions of each such struct, under the names of [`MALLOC_FUNCTIONS`].
-pub(super) fn allocators(module: &ScannedModule<'_>, graph: &CallGraph) -> Vec<NamedFunction> {
-    let data = module.data();
-    if memchr::memmem::find(data, ATOM.as_bytes()).is_none() {
+pub(super) fn allocators(
+    binary: &Binary,
+    module: &ScannedModule<'_>,
+    graph: &CallGraph,
+) -> Vec<NamedFunction> {
+    // A component's linker keeps the data of its libraries in a module of its own, which also says
+    // where each one's functions lie in the table.
+    let modules = binary.modules().iter();
+    let mut sections = modules.clone().map(|it| &binary.bytes()[it.data.clone()]);
+    let Some(data) = sections.find(|it| memmem::find(it, ATOM.as_bytes()).is_some()) else {
+        return Vec::new();
+    };
+    let bases = modules.flat_map(|it| {
+        let bases = it
+            .linked_globals()
+            .filter(|(_, name)| name.ends_with(":table_base"));
+        bases.filter_map(|(index, _)| it.globals.get(index as usize)?.initial)
+    });
+    let mut tables = bases
+        .take(MAX_LIBRARIES)
+        .chain([0])
+        .map(|base| module.first_table(base as u32));
+    (tables.find_map(|table| Some(search(data, &table, module, graph)).filter(|it| !it.is_empty())))
+        .unwrap_or_default()
+}
+
+fn search(
+    data: &[u8],
+    table: &HashMap<u32, u32>,
+    module: &ScannedModule<'_>,
+    graph: &CallGraph,
+) -> Vec<NamedFunction> {
+    if table.len() < SHAPES.len() - 1 {
         return Vec::new();
     }
-    let table = module.first_table();
     let growers = graph.iter().filter(|(_, it)| it.grows_memory);
     let growing = graph.leading_to(&growers.map(|(index, _)| index).collect(), |_| true);
     let function_at = |start: usize, position: usize| {

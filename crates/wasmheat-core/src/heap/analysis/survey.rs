@@ -93,7 +93,7 @@ impl<'a> Survey<'a> {
             .probed()
             .all(|it| it.function.is_export_alone && it.known.family != Family::C)
         {
-            for function in stripped_quickjs::allocators(module, &survey.graph) {
+            for function in stripped_quickjs::allocators(&wasm.binary, module, &survey.graph) {
                 survey.has_inferred_allocators = true;
                 for known in list.find(&function.name) {
                     survey.consider(module, &function, Constants::default(), known);

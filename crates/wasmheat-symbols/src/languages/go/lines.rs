@@ -54,6 +54,13 @@ impl SymbolTables for Go {
         Some((call as usize, function.file(place), function.line(place)))
     }
 
+    fn drop_repeats(&self, instructions: &mut Vec<FileOffset>) {
+        if let Some(body) = instructions.first().and_then(|first| self.body_at(*first)) {
+            let mut last = None;
+            instructions.retain(|at| last.replace(body.spots(*at)) != last);
+        }
+    }
+
     fn carry_over(
         &self,
         new: &Binary,

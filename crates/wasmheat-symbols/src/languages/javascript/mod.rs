@@ -35,8 +35,11 @@ pub const MALLOC_FUNCTIONS: [&str; 4] = [
     "QuickJS's realloc",
 ];
 
-/// So many values are tried as the runtime of an unknown layout. One sample offers a few hundred.
-const MAX_INFERENCES: u32 = 200_000;
+/// Values are tried as the runtime of an unknown layout in rounds of this many. One sample offers
+/// a few hundred.
+const TRIALS_PER_ROUND: u32 = 4096;
+/// After so many rounds, only one in as many is made, as the layout may never be found.
+const EAGER_ROUNDS: u32 = 64;
 
 pub(super) const DEFINITION: Definition = Definition {
     landmark: ("javascript", "JS_CallInternal"),
@@ -109,10 +112,8 @@ fn detect(symbols: &mut dyn Symbols) -> Detected<dyn Language> {
 impl QuickJs {
     fn runtime<'m>(&self, memory: &'m [u8], root: u32) -> Option<Runtime<'_, 'm>> {
         let layout = self.layout.get_or_infer(|| {
-            let counted = |count| (count < MAX_INFERENCES).then_some(count + 1);
-            self.inferences
-                .fetch_update(Relaxed, Relaxed, counted)
-                .ok()?;
+            let round = self.inferences.fetch_add(1, Relaxed) / TRIALS_PER_ROUND;
+            (round < EAGER_ROUNDS || round.is_multiple_of(EAGER_ROUNDS)).then_some(())?;
             infer::layout(memory, root.into())
         })?;
         Runtime::behind(layout, memory, root.into())
@@ -168,7 +169,7 @@ impl Language for QuickJs {
         self.spelled.describe(id)
     }
 
-    fn notes(&self, has_heap: bool) -> Vec<String> {
+    fn notes(&self, shows_in_use: bool) -> Vec<String> {
         const HELP: &str =
             "build it with DWARF, or give such a build as its symbols (--symbols FILE)";
         if self.layout.value.get().is_none() {
@@ -186,7 +187,7 @@ impl Language for QuickJs {
                 "shows JavaScript without files and lines; if its bytecode is not stripped, {HELP}"
             ));
         }
-        if has_heap {
+        if shows_in_use {
             notes.push(
                 "counts garbage in a cycle of references as in use until QuickJS's collector has \
                  freed it"

@@ -103,13 +103,13 @@ impl Language for Ruby {
         self.spelled.describe(id)
     }
 
-    fn notes(&self, has_heap: bool) -> Vec<String> {
+    fn notes(&self, shows_in_use: bool) -> Vec<String> {
         let note = match self.variables.are_missed() {
             true => Some(
                 "shows its wasm stacks and not its language's: no running Ruby was found in it, as \
                  ruby.wasm's builds of 3.4 have one",
             ),
-            false => has_heap.then_some(
+            false => shows_in_use.then_some(
                 "counts Ruby's garbage as in use until the collector has swept it; to see only \
                  what is kept alive, end the script with GC.start",
             ),

@@ -16,13 +16,19 @@ const CALL: &str = "rb-funcallv-protect: func(recv: handle<rb-abi-value>, mid: u
 const JAVASCRIPT: &str = "rb-js-abi-host";
 const HANDLES: &str = "canonical_abi";
 
-/// [`INIT`] takes Ruby's options and sets `$0`, but runs nothing. This compiles the script. It is
-/// called from the host, so that no frame of ours lies under it.
-const PROLOGUE: &str = "
+/// [`INIT`] takes Ruby's options but runs nothing, so it is given an empty `-e`, and leaves the script's
+/// name in `ARGV`. This compiles the script. The host calls that, so that no frame of ours lies under it.
+const PROLOGUE: &str = r#"
+  exit!(false) unless $0 == "-e"
   $wasmheat_at_exit = []
+  $VERBOSE, verbose = nil, $VERBOSE
   Kernel.define_method(:at_exit) { |&block| $wasmheat_at_exit.push(block).last }
   Kernel.module_eval { module_function :at_exit }
-  RubyVM::InstructionSequence.compile_file($0)";
+  $VERBOSE = verbose
+  $0 = ARGV.shift
+  data = File.binread($0).match(/^__END__\r?\n/)
+  DATA = File.open($0).tap { _1.seek(data.end(0)) } if data
+  RubyVM::InstructionSequence.compile_file($0)"#;
 
 /// No export ends Ruby, so this does what `ruby` does last.
 const EPILOGUE: &str = "
@@ -34,7 +40,10 @@ const EPILOGUE: &str = "
       errors << error
     end
   end
-  last = errors.compact.each { $stderr.write(_1.full_message) unless SystemExit === _1 }.last
+  errors.compact.grep_v(SystemExit) do |error|
+    $stderr.write(SyntaxError === error ? error.message : error.full_message)
+  end
+  last = errors.compact.last
   [$stdout, $stderr, STDOUT].each(&:flush)
   exit!(SystemExit === last ? last.status : !last)";
 
@@ -55,12 +64,18 @@ impl Ruby {
             return Ok(None);
         }
         let given = &arguments.command[1..];
-        let mut options = given.iter().take_while(|word| word.starts_with('-'));
+        let options = Vec::from_iter(given.iter().take_while(|word| word.starts_with('-')));
+        let is_refused = |word: &&String| {
+            ["-e", "-c", "-n", "-p"]
+                .iter()
+                .any(|it| word.starts_with(it))
+        };
         ensure!(
-            options.clone().count() < given.len() && !options.any(|it| it.starts_with("-e")),
-            "this is Ruby, and needs the file of a script, as in `--dir . ruby.wasm script.rb`"
+            options.len() < given.len() && !options.iter().any(is_refused),
+            "this is Ruby, and needs the file of a script, without -e, -c, -n or -p; write \
+             `--dir . ruby.wasm script.rb`"
         );
-        let words = ["ruby", "-EUTF-8"].map(str::to_owned).into_iter();
+        let words = ["ruby", "-EUTF-8", "-e_=0"].map(str::to_owned).into_iter();
         Ok(Some(Self {
             buffers: Buffers::new(module, arguments)?,
             words: words.chain(given.iter().cloned()).collect(),
@@ -73,12 +88,17 @@ impl Ruby {
             let (from, name) = (import.module(), import.name());
             match import.ty().func().cloned() {
                 // A handle can be the value itself, as none is kept.
-                Some(ty) if from == HANDLES => linker.func_new(from, name, ty, |_, given, results| {
-                    results.iter_mut().zip(given).for_each(|(result, it)| *result = *it);
-                    Ok(())
-                })?,
+                Some(ty) if from == HANDLES => {
+                    linker.func_new(from, name, ty, |_, given, results| {
+                        results
+                            .iter_mut()
+                            .zip(given)
+                            .for_each(|(result, it)| *result = *it);
+                        Ok(())
+                    })?
+                }
                 Some(ty) if from == JAVASCRIPT => linker.func_new(from, name, ty, |_, _, _| {
-                    bail!("the script has called JavaScript, which only its own host has; profile it there with `wasmheat record`")
+                    bail!("the script has called JavaScript, which only its own host has")
                 })?,
                 _ => continue,
             };
