@@ -23,7 +23,7 @@ fn assert_exact(sandbox: &Sandbox, guest: &[String]) {
     };
     let (expected, metered) = run(&["-e", "fuel", "--sampler", "epoch"]);
     let (timed_output, timed) = run(&["-e", "calls"]);
-    let (output, exact) = run(&["-e", "fuel"]);
+    let (output, exact) = run(&["-e", "fuel", "--native"]);
     assert_eq!([&output, &timed_output], [&expected; 2]);
     assert_eq!(exact.total(0), timed.total(0), "{guest:?}");
     // Elsewhere, Wasmtime copies the data that it maps on Linux, and charges for that.

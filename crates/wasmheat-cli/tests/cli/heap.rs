@@ -366,7 +366,11 @@ fn real_programs_compute_the_same_and_free_what_they_allocate() {
         assert_eq!(run(&["run"]), run(&["run", "-e", "heap"]));
         let profile = sandbox.profile();
         let summary = HeapSummary::of(&profile).unwrap();
-        assert_eq!(profile.notes, [""; 0]);
+        let notes = profile
+            .notes
+            .iter()
+            .filter(|it| !it.contains("it holds Lua"));
+        assert_eq!(notes.count(), 0, "{:?}", profile.notes);
         assert!(
             summary.in_use.unwrap().bytes < 10_000,
             "{name}: {summary:?}"

@@ -97,7 +97,7 @@ fn run(program: &str, options: &[&str], mode: &str, rounds: u32) -> (Finished, P
 fn witnessed(profile: &Profile, language: &str) -> BTreeSet<String> {
     let callers = profile.samples().filter_map(|sample| {
         let mut frames = frames(profile, &sample, Some(language));
-        let position = frames.iter().position(|it| it.0.ends_with("witness"))?;
+        let position = frames.iter().rposition(|it| it.0.ends_with("witness"))?;
         let mut callers = frames.split_off(position + 1);
         // Ruby gives a built-in the place of its caller.
         for position in (1..callers.len()).rev().filter(|_| language == RUBY) {

@@ -208,6 +208,10 @@ fn real_programs_add_up_and_strip_as_llvm_strips_them() {
         let bodies =
             under(&profile, 0, &["[code]"]) - under(&profile, 0, &["[lengths of functions]"]);
         assert_eq!(bodies, body_lengths(&module).iter().sum::<i64>());
+        // LLVM cannot read Go's modules.
+        if program == "planted-go" {
+            continue;
+        }
 
         let sandbox = Sandbox::with("app.wasm", &module);
         let strip = [

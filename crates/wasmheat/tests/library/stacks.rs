@@ -98,7 +98,7 @@ fn garbage_collection_lies_under_the_function_that_allocates() {
     assert!(
         by_stack(&profile, 0)
             .keys()
-            .any(|stack| stack.starts_with("run;allocate;[engine] gc"))
+            .any(|stack| stack.starts_with("run;allocate;[engine] garbage collection"))
     );
 }
 

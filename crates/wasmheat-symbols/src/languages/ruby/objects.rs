@@ -87,7 +87,10 @@ impl<'m> Objects<'m> {
 
     /// `None` unless it is an object of this type.
     fn flags(self, object: u64, ty: u64) -> Option<u64> {
-        let flags = self.0.field(object, 0).filter(|_| object % 4 == 0)?;
+        let flags = self
+            .0
+            .field(object, 0)
+            .filter(|_| object.is_multiple_of(4))?;
         (flags & TYPE_MASK == ty).then_some(flags)
     }
 }
