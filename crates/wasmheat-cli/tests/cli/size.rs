@@ -118,7 +118,7 @@ fn a_function_retains_what_only_it_leads_to() {
 
 #[test]
 fn a_long_chain_of_retainers_is_cut_and_keeps_its_bytes() {
-    let calls = (1..20_000).map(|next| format!("(func (call {next}))"));
+    let calls = (1..20_000).map(|next| format!("(func (call {next}) (call 19999))"));
     let text = format!(
         r#"(module (export "run" (func 0)) {} (func))"#,
         String::from_iter(calls)

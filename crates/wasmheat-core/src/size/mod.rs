@@ -3,6 +3,7 @@
 //! Every byte of the file is in exactly one sample. A section's is named for that section, and one
 //! of code for its function, inlined frames and line.
 
+mod dominators;
 mod never_ran;
 mod retainers;
 mod sections;

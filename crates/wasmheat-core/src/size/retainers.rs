@@ -4,11 +4,10 @@
 //! references. A function's retainer is its immediate dominator: the nearest node that lies on every
 //! way to it. Without that node, a linker would drop the function too.
 
-use petgraph::algo::dominators::simple_fast;
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::Bfs;
 use wasmheat_wasm::{CoreModule, Holder, Referent, read_body};
 use wasmparser::ExternalKind;
+
+use super::dominators;
 
 /// The first nodes. The others are the functions with a body, and then the globals.
 const ROOTS: [&str; 4] = [
@@ -36,17 +35,14 @@ pub(super) fn retainers(
     module: &CoreModule,
 ) -> wasmparser::Result<Vec<(usize, Retainer)>> {
     let graph = graph(file, module)?;
-    let root = NodeIndex::new(ALL);
-    let dominators = simple_fast(&graph, root);
     let mut list = Vec::with_capacity(module.bodies.len());
     // For each node, what retains the nodes that it dominates. A global passes its own retainer on.
-    let mut passed = vec![None; graph.node_count()];
-    // A dominator lies on every way to a node, the shortest too, so this search finds it first.
-    let mut search = Bfs::new(&graph, root);
-    while let Some(node) = search.next(&graph) {
-        let own = (dominators.immediate_dominator(node)).and_then(|it| passed[it.index()]);
-        passed[node.index()] = match node.index().checked_sub(ROOTS.len()) {
-            None => Some(Retainer::Root(ROOTS[node.index()])),
+    let mut passed = vec![None; graph.len()];
+    passed[ALL] = Some(Retainer::Root(ROOTS[ALL]));
+    for (node, dominator) in dominators::immediate(&graph) {
+        let own = passed[dominator];
+        passed[node] = match node.checked_sub(ROOTS.len()) {
+            None => Some(Retainer::Root(ROOTS[node])),
             Some(body) if body < module.bodies.len() => {
                 list.extend(own.map(|retainer| (body, retainer)));
                 Some(Retainer::Function(body))
@@ -59,7 +55,8 @@ pub(super) fn retainers(
     Ok(list)
 }
 
-fn graph(file: &[u8], module: &CoreModule) -> wasmparser::Result<DiGraph<(), ()>> {
+/// The successors of each node.
+fn graph(file: &[u8], module: &CoreModule) -> wasmparser::Result<Vec<Vec<usize>>> {
     let first_global = ROOTS.len() + module.bodies.len();
     let node = |referent| match referent {
         Referent::Function(index) => {
@@ -69,8 +66,9 @@ fn graph(file: &[u8], module: &CoreModule) -> wasmparser::Result<DiGraph<(), ()>
             (module.globals.get(index as usize)).map(|_| first_global + index as usize)
         }
     };
-    let mut edges = Vec::from([EXPORTS, TABLES, START].map(|root| (ALL, root)));
-    let mut add = |from, to| edges.extend(node(to).map(|to| (from, to)));
+    let mut graph = vec![Vec::new(); first_global + module.globals.len()];
+    graph[ALL] = vec![EXPORTS, TABLES, START];
+    let mut add = |from: usize, to| graph[from].extend(node(to));
     for export in &module.exports {
         match export.kind {
             ExternalKind::Func => add(EXPORTS, Referent::Function(export.index)),
@@ -95,12 +93,5 @@ fn graph(file: &[u8], module: &CoreModule) -> wasmparser::Result<DiGraph<(), ()>
             }
         }
     }
-    edges.sort_unstable();
-    edges.dedup();
-    let mut graph = DiGraph::new();
-    for _ in 0..first_global + module.globals.len() {
-        graph.add_node(());
-    }
-    graph.extend_with_edges(edges.into_iter().map(|(from, to)| (from as u32, to as u32)));
     Ok(graph)
 }
