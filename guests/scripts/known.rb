@@ -8,9 +8,13 @@ def spin(turns)
   total
 end
 
-def heavy = spin(3000)
+def heavy
+  spin(3000)
+end
 
-def light = spin(1000)
+def light
+  spin(1000)
+end
 
 def split(rounds)
   rounds.times do
@@ -68,7 +72,12 @@ end
 def stacks(rounds)
   Outer::Größe.new(rounds).defined(rounds)
   Outer::Größe.recover(rounds)
-  Class.new { def unnamed(rounds) = witness(rounds) }.new.unnamed(rounds)
+  unnamed = Class.new do
+    def call(rounds)
+      witness(rounds)
+    end
+  end
+  unnamed.new.call(rounds)
   fiber = Fiber.new do
     Fiber.yield
     witness(rounds)
@@ -93,7 +102,7 @@ def heap(rounds)
     GC.start
     keys.map { |key| GC.stat(key) }
   end
-  puts after.zip(before).map { |now, earlier| now - earlier }
+  puts(after.zip(before).map { |now, earlier| now - earlier })
 end
 
 at_exit { warn "done" }
