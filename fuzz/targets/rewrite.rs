@@ -148,6 +148,7 @@ fn plan(input: &mut Unstructured<'_>) -> Result<Plan> {
         }
     });
     Ok(Plan {
+        arena_users: Default::default(),
         allocators,
         tripwires: tripwires.collect(),
         reports_entries: input.arbitrary()?,
