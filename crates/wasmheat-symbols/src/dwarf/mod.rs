@@ -16,6 +16,7 @@ mod types;
 mod units;
 mod write;
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use addr2line::{LookupContinuation, LookupResult};
@@ -36,6 +37,8 @@ pub(crate) struct Dwarf {
     context: addr2line::Context<Reader>,
     units: Units,
     declarations: Declarations,
+    /// Of the rows of all tables of lines, in order.
+    row_starts: OnceCell<Vec<FileOffset>>,
 }
 
 impl Dwarf {
@@ -54,6 +57,7 @@ impl Dwarf {
             context: addr2line::Context::from_arc_dwarf(units.sections.clone())?,
             units,
             declarations: Declarations::default(),
+            row_starts: OnceCell::new(),
         })
     }
 
@@ -107,17 +111,26 @@ impl Dwarf {
 
     /// Where the frames can change within a body.
     pub fn row_starts(&self, body: &Range<usize>) -> Vec<FileOffset> {
-        let bodies = &self.units.bodies;
-        let [start, end] = [body.start, body.end].map(|at| bodies.address(FileOffset(at as u32)));
-        let rows = self
-            .context
-            .find_location_range(start, end)
-            .into_iter()
-            .flatten();
-        let starts = rows.filter_map(|(address, ..)| bodies.offset(address));
-        starts
-            .filter(|offset| body.contains(&offset.index()))
-            .collect()
+        // addr2line's own list of rows overflows where a damaged table goes backwards.
+        let all = self.row_starts.get_or_init(|| {
+            let mut starts = Vec::new();
+            for program in self
+                .units
+                .open_all()
+                .filter_map(|unit| unit.main.line_program)
+            {
+                let mut rows = program.rows();
+                while let Ok(Some((_, row))) = rows.next_row() {
+                    let address = Some(row.address()).filter(|_| !row.end_sequence());
+                    starts.extend(address.and_then(|it| self.units.bodies.offset(it)));
+                }
+            }
+            starts.sort_unstable();
+            starts
+        });
+        let [start, end] =
+            [body.start, body.end].map(|at| all.partition_point(|it| it.index() < at));
+        all[start..end].to_vec()
     }
 
     /// The frames at `offset`, innermost first, with their names still mangled in `system_name`.

@@ -62,8 +62,9 @@ pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
         })
     });
     let has_function = |runtime: Runtime<'_, '_>| functions(runtime).next().is_some();
-    let with_code = (with_frames.filter(|it| check(it, &has_function))).flat_map(with_code);
-    let known = only(with_code.filter(|it| check(it, &runs_bytecode)))?;
+    // What lies behind the runtime may point to a frame too, so the nearest pointer counts.
+    let known = (with_frames.filter(|it| check(it, &has_function)))
+        .find_map(|it| only(with_code(it).filter(|it| check(it, &runs_bytecode))))?;
 
     let properties = words(8..=known.object_code - 4).map(|object_properties| Layout {
         object_properties,
