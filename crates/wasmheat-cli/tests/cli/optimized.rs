@@ -233,7 +233,8 @@ fn llvm_finds_each_instruction_s_old_lines_beneath_the_calls_that_were_inlined()
             .filter(|name| under(&old, 1, &[name]) > old.total(1) / 10)
         {
             let ratio = under(&new, 1, &[name]) as f64 / under(&old, 1, &[name]) as f64;
-            assert!((0.6..1.5).contains(&ratio), "{name}: {ratio}");
+            // Optimizing for speed can add fuel: json's serializer burns a third more.
+            assert!((0.7..1.4).contains(&ratio), "{name}: {ratio}");
         }
     }
 }
