@@ -38,7 +38,7 @@ pub(crate) fn detect(symbols: &mut dyn Symbols) -> Detected<dyn Language> {
 }
 
 /// The first core module whose data holds `text`.
-fn module_with_data(binary: &Binary, text: &str) -> Option<usize> {
+pub fn module_with_data(binary: &Binary, text: &str) -> Option<usize> {
     let finder = memchr::memmem::Finder::new(text);
     let holds = |module: &CoreModule| finder.find(&binary.bytes()[module.data.clone()]).is_some();
     binary.modules().iter().position(holds)

@@ -4,10 +4,10 @@
 
 use std::collections::HashMap;
 
-use memchr::memmem;
 use wasmheat_rewrite::heap::ScannedModule;
 use wasmheat_symbols::NamedFunction;
 use wasmheat_symbols::languages::javascript::{ATOM, MALLOC_FUNCTIONS};
+use wasmheat_symbols::languages::module_with_data;
 use wasmheat_wasm::Binary;
 
 use super::call_graph::{CallGraph, Functions};
@@ -34,12 +34,11 @@ pub(super) fn allocators(
 ) -> Vec<NamedFunction> {
     // A component's linker keeps the data of its libraries in a module of its own, which also says
     // where each one's functions lie in the table.
-    let modules = binary.modules().iter();
-    let mut sections = modules.clone().map(|it| &binary.bytes()[it.data.clone()]);
-    let Some(data) = sections.find(|it| memmem::find(it, ATOM.as_bytes()).is_some()) else {
+    let Some(holder) = module_with_data(binary, ATOM) else {
         return Vec::new();
     };
-    let bases = modules.flat_map(|it| {
+    let data = &binary.bytes()[binary.modules()[holder].data.clone()];
+    let bases = binary.modules().iter().flat_map(|it| {
         let bases = it
             .linked_globals()
             .filter(|(_, name)| name.ends_with(":table_base"));

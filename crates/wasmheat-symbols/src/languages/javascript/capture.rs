@@ -47,7 +47,8 @@ impl<'a, 'm> Runtime<'a, 'm> {
             .all(|(atom, text)| self.atom(atom).is_some_and(|it| it.bytes == text))
     }
 
-    /// Innermost first. It ends with `None` where a frame cannot be read, and never in a cycle.
+    /// Innermost first. It ends with `None` where a frame cannot be read. Damaged frames can
+    /// form a cycle, so the caller must bound the walk.
     pub fn frames(&self) -> impl Iterator<Item = Option<u64>> + use<'m> {
         let (memory, first) = (
             self.memory,
