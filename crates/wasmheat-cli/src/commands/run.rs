@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::output::Output;
-use crate::runner::guest::{Guest, GuestFile};
+use crate::runner::guest::{Guest, GuestFile, GuestFiles};
 use crate::runner::misplaced;
 use crate::runner::options::Options;
 use crate::runner::session::{self, Session};
@@ -23,11 +23,13 @@ pub fn run(options: Options) -> Result<ExitCode> {
     run_with(options, &file, outputs)
 }
 
-pub fn run_with(mut options: Options, file: &GuestFile, outputs: Vec<Output>) -> Result<ExitCode> {
-    options.adapt(file, false)?;
-    let mut session = Session::new(&options, file, outputs, |builder, _| builder)?;
+pub fn run_with(mut options: Options, main: &GuestFile, outputs: Vec<Output>) -> Result<ExitCode> {
+    let preloads = &options.guest.read_preloads()?;
+    let files = GuestFiles { main, preloads };
+    options.adapt(files, false)?;
+    let mut session = Session::new(&options, files, outputs, |builder, _| builder)?;
     let profiler = session.profiler.clone();
-    let guest = Guest::load(&options.guest, file, session.loader())?;
+    let guest = Guest::load(&options.guest, files, session.loader())?;
     let stack_bytes = guest.stack_bytes();
     let (remarks, is_recorded) = (guest.remarks.clone(), options.records());
 

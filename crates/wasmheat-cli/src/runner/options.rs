@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use wasmheat::{Builder, Profiler, Wasm};
+use wasmheat::{Builder, Profiler};
 
 use crate::engine::{self, Backend};
 use crate::input::ownership::Ownership;
 use crate::input::values::{bytes, duration, key_and_value, ratio};
 use crate::input::{DEFAULT_PROFILE, sources};
 use crate::output;
-use crate::runner::guest::{self, GuestFile};
+use crate::runner::guest::{self, GuestFiles};
 
 const SERVICE_HEAP_RATE: u64 = 512 << 10;
 const SERVICE_FREQUENCY: u32 = 100;
@@ -180,21 +180,11 @@ impl LiveOptions {
 
 impl Options {
     /// Settles what depends on the guest, and on whether it is a service.
-    pub fn adapt(&mut self, file: &GuestFile, is_service: bool) -> Result<()> {
+    pub fn adapt(&mut self, files: GuestFiles<'_>, is_service: bool) -> Result<()> {
         engine::settle_backend(&mut self.engine, &mut self.guest.wasmtime)?;
         self.native |= self.engine == Backend::Pulley;
         // Exact fuel would show only the interpreter.
-        let is_interpreter = |file: &GuestFile| file.wasm().is_some_and(Wasm::is_interpreted);
-        let mut preloads = self.guest.preload.iter().map(|(_, path)| path);
-        if self.event == [Event::Fuel]
-            && !self.native
-            && (is_interpreter(file)
-                || preloads.any(|it| {
-                    self.guest
-                        .read_other(it)
-                        .is_ok_and(|it| is_interpreter(&it))
-                }))
-        {
+        if self.event == [Event::Fuel] && !self.native && files.has_interpreter() {
             self.sampler.get_or_insert(Sampler::Epoch);
         }
         if (is_service || self.live.is_wanted()) && self.event.contains(&Event::Heap) {

@@ -10,7 +10,7 @@ use crate::engine::{self, Backend};
 use crate::input::DEFAULT_PROFILE;
 use crate::input::sources::Sources;
 use crate::output::{self, Output, Report};
-use crate::runner::guest::{GuestFile, KERNEL_NAME, Loader, Remarks};
+use crate::runner::guest::{GuestFiles, KERNEL_NAME, Loader, Remarks};
 use crate::runner::live::Live;
 use crate::runner::options::Options;
 use crate::runner::outcome::Outcome;
@@ -56,7 +56,7 @@ impl<'a> Session<'a> {
     /// All that can be refused is, before the work of compiling.
     pub fn new(
         options: &'a Options,
-        file: &GuestFile,
+        files: GuestFiles<'_>,
         outputs: Vec<Output>,
         adjust: impl FnOnce(Builder, &mut Config) -> Builder,
     ) -> Result<Self> {
@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
         let builder = options
             .builder()?
             .machine_code(true)
-            .tasks(file.may_be_async());
+            .tasks(files.may_be_async());
         let builder = builder.timeline(writes(Format::Firefox)).history(true);
         let mode = builder.mode();
         let has_bytecode =
@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
             _ => Probes::Heap,
         };
         if probes != Probes::None {
-            file.to_rewrite()?;
+            files.main.to_rewrite()?;
         }
         let uses_epochs = matches!(
             mode,

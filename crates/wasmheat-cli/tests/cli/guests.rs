@@ -190,6 +190,24 @@ fn preloaded_modules_are_profiled_and_stubs_are_reported() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_preloaded_module_may_come_from_a_pipe() {
+    let main = r#"(module (import "lib" "get" (func $get (result i32)))
+      (func (export "f") (result i32) (call $get)))"#;
+    let library = r#"(module (func (export "get") (result i32) (i32.const 7)))"#;
+    let sandbox = Sandbox::with("app.wat", main).and("lib.wat", library);
+    let options = "--preload lib=<(cat lib.wat) --invoke f --expect 7";
+    for (command, files) in [
+        ("run -e fuel", "app.wat"),
+        ("compare --rounds 9", "app.wat app.wat"),
+    ] {
+        let script = format!("wasmheat {command} {options} {files} && echo passed");
+        let finished = sandbox.shell(&script);
+        assert!(finished.stdout.ends_with("passed\n"), "{}", finished.stderr);
+    }
+}
+
+#[test]
 fn stubs_leave_a_component_s_wasi_alone_and_stand_in_for_the_rest() {
     let invoke = |call, path| ["run", "--stub-imports", "--invoke", call, path];
     let [resources, random] =

@@ -19,7 +19,9 @@ use self::output::{Difference, Expected, Output};
 use crate::commands::diff::TROUBLE_STATUS;
 use crate::engine::options::Probes;
 use crate::input::values::duration;
-use crate::runner::guest::{self, Cost, Guest, GuestFile, Loader, Repeat, ReplayedStdin, Trial};
+use crate::runner::guest::{
+    self, Cost, Guest, GuestFile, GuestFiles, Loader, Repeat, ReplayedStdin, Trial,
+};
 use crate::runner::supervise::guest_thread;
 use crate::{engine, terminal};
 
@@ -76,6 +78,7 @@ struct Bench {
     profiler: Profiler,
     runtime: tokio::runtime::Runtime,
     stdin: ReplayedStdin,
+    preloads: Vec<GuestFile>,
 }
 
 /// A build, compiled for one engine.
@@ -136,6 +139,7 @@ impl Arguments {
             profiler: Profiler::builder().build()?,
             runtime: guest::runtime()?,
             stdin: ReplayedStdin::default(),
+            preloads: self.guest.read_preloads()?,
         };
         // The control is loaded by itself, so that its code lies elsewhere as the others' does.
         let with_control = files[..1].iter().chain(&files);
@@ -189,9 +193,13 @@ impl Arguments {
             profiler: &bench.profiler,
             quiet: self.quiet,
         };
+        let files = GuestFiles {
+            main: file,
+            preloads: &bench.preloads,
+        };
         Ok(Contender {
             name: &file.name,
-            guest: Guest::load(guest, file, loader)?,
+            guest: Guest::load(guest, files, loader)?,
         })
     }
 

@@ -12,7 +12,7 @@ use wasmtime::{Config, Engine, Instance, Linker, Store, Val};
 use crate::commands::files::Destination;
 use crate::engine::options::Probes;
 use crate::input::values::duration;
-use crate::runner::guest::{self, Guest, GuestFile, Hooks, Host, Loader};
+use crate::runner::guest::{self, Guest, GuestFile, GuestFiles, Hooks, Host, Loader};
 use crate::runner::supervise::supervise;
 use crate::{engine, terminal};
 
@@ -122,8 +122,11 @@ impl Arguments {
             profiler: &profiler,
             quiet: self.quiet,
         };
-        let file = GuestFile::new(&self.guest.command[0], wasm.clone());
-        let mut guest = Guest::load(&self.guest, &file, loader)?;
+        let files = GuestFiles {
+            main: &GuestFile::new(&self.guest.command[0], wasm.clone()),
+            preloads: &self.guest.read_preloads()?,
+        };
+        let mut guest = Guest::load(&self.guest, files, loader)?;
         let (read, remarks) = (attach(source, &mut guest), guest.remarks.clone());
 
         destination.reserve_stdout()?;

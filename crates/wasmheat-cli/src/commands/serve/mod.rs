@@ -26,6 +26,7 @@ use self::instances::Reuse;
 use crate::engine::options::refuse;
 use crate::input::values::duration;
 use crate::runner::ending::Ending;
+use crate::runner::guest::GuestFiles;
 use crate::runner::live;
 use crate::runner::options::Options;
 use crate::runner::session::{self, Session};
@@ -84,7 +85,11 @@ pub fn run(
         file.is_component(),
         "{name} is a core module, and serve takes a wasi:http component; use `wasmheat run`, or build for wasm32-wasip2"
     );
-    options.adapt(&file, true)?;
+    let files = GuestFiles {
+        main: &file,
+        preloads: &[],
+    };
+    options.adapt(files, true)?;
     let wasmtime = &mut options.guest.wasmtime;
     let has_no_http = wasmtime.wasi.http.replace(true) == Some(false);
     refuse(&[(
@@ -108,7 +113,7 @@ pub fn run(
     }
 
     let options = Arc::new(options);
-    let mut session = Session::new(&options, &file, outputs, |builder, config| {
+    let mut session = Session::new(&options, files, outputs, |builder, config| {
         let is_exact = builder.mode() == Mode::Exact;
         if let Some(pool) = (!is_exact && !has_pool_options).then(pool).flatten() {
             config.allocation_strategy(pool);

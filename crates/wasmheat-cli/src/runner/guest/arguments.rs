@@ -178,6 +178,12 @@ impl Arguments {
         )
     }
 
+    /// The files of `--preload`, in order. Each may be a pipe, which can be read only once.
+    pub fn read_preloads(&self) -> Result<Vec<GuestFile>> {
+        let paths = self.preload.iter().map(|(_, path)| path);
+        paths.map(|path| self.read_other(path)).collect()
+    }
+
     /// A file that `--symbols` is not about.
     pub fn read_other(&self, path: &str) -> Result<GuestFile> {
         GuestFile::read(path, None, self.allow_precompiled)

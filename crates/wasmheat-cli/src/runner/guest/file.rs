@@ -29,6 +29,13 @@ enum Content {
     },
 }
 
+/// A guest's own file, and those of `--preload`.
+#[derive(Clone, Copy)]
+pub struct GuestFiles<'a> {
+    pub main: &'a GuestFile,
+    pub preloads: &'a [GuestFile],
+}
+
 /// Turns files into code that the profiler knows.
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
@@ -132,10 +139,20 @@ impl GuestFile {
             Content::Precompiled { is_component, .. } => *is_component,
         }
     }
+}
 
-    /// Whether it must be run as tasks. Any component can be.
-    pub fn may_be_async(&self) -> bool {
-        self.wasm().map_or(self.is_component(), Wasm::is_async)
+impl<'a> GuestFiles<'a> {
+    /// Whether they must be run as tasks. Any component can be.
+    pub fn may_be_async(self) -> bool {
+        (self.all()).any(|file| file.wasm().map_or(file.is_component(), Wasm::is_async))
+    }
+
+    pub fn has_interpreter(self) -> bool {
+        (self.all()).any(|file| file.wasm().is_some_and(Wasm::is_interpreted))
+    }
+
+    fn all(self) -> impl Iterator<Item = &'a GuestFile> {
+        self.preloads.iter().chain([self.main])
     }
 }
 

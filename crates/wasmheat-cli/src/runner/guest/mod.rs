@@ -22,7 +22,7 @@ use wasmtime::Engine;
 pub use self::arguments::{Arguments, Repeat};
 use self::component::ComponentProgram;
 pub use self::component::link_service;
-pub use self::file::{GuestFile, Loader};
+pub use self::file::{GuestFile, GuestFiles, Loader};
 use self::module::ModuleProgram;
 pub use self::module::{Hooks, KERNEL_NAME};
 use self::program::{Program, Stop};
@@ -49,13 +49,13 @@ enum Kind {
 pub type Outcome = Result<wasmtime::Result<()>>;
 
 impl Guest {
-    pub fn load(arguments: &Arguments, file: &GuestFile, loader: Loader<'_>) -> Result<Self> {
+    pub fn load(arguments: &Arguments, files: GuestFiles<'_>, loader: Loader<'_>) -> Result<Self> {
         // A folder that cannot be opened is found before the work of compiling.
         world(arguments)?;
         let remarks = Remarks::default();
-        let program = match file.is_component() {
-            true => Kind::Component(ComponentProgram::new(file, loader, arguments, &remarks)?),
-            false => Kind::Module(ModuleProgram::new(file, loader, arguments, &remarks)?.into()),
+        let program = match files.main.is_component() {
+            true => Kind::Component(ComponentProgram::new(files, loader, arguments, &remarks)?),
+            false => Kind::Module(ModuleProgram::new(files, loader, arguments, &remarks)?.into()),
         };
         Ok(Self {
             program,

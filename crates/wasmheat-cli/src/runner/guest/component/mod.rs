@@ -18,7 +18,7 @@ use wasmtime_wasi::async_trait;
 use self::invocation::Invocation;
 use super::arguments::Arguments;
 use super::call::Argument;
-use super::file::{GuestFile, Loader};
+use super::file::{GuestFiles, Loader};
 use super::interfaces::{self, Waiting};
 use super::program::{Program, Returned, Running, Stop};
 use super::remarks::Remarks;
@@ -41,7 +41,7 @@ struct RunningComponent<'a> {
 
 impl ComponentProgram {
     pub fn new(
-        file: &GuestFile,
+        files: GuestFiles<'_>,
         loader: Loader<'_>,
         arguments: &Arguments,
         remarks: &Remarks,
@@ -52,19 +52,17 @@ impl ComponentProgram {
                 && arguments.free_with.is_none(),
             "--extism-config, --allocate-with and --free-with are for core modules, and this is a component"
         );
-        let mut is_async = file.may_be_async();
-        let preloads = arguments.preload.iter().map(|(_, path)| {
-            let file = arguments.read_other(path)?;
-            is_async |= file.may_be_async();
+        let preloads = files.preloads.iter().map(|file| {
             ensure!(
                 file.is_component(),
-                "cannot preload {path} for a component: it is a core module"
+                "cannot preload {} for a component: it is a core module",
+                file.name
             );
-            loader.component(&file)
+            loader.component(file)
         });
         let preloads = preloads.collect::<Result<Vec<_>>>()?;
-        let component = loader.component(file)?;
-        let waiting = if is_async {
+        let component = loader.component(files.main)?;
+        let waiting = if files.may_be_async() {
             Waiting::OnFiber
         } else {
             Waiting::OnThread

@@ -21,7 +21,7 @@ use self::shim::Shim;
 use self::stubs::Stubs;
 use super::arguments::Arguments;
 use super::call::Argument;
-use super::file::{GuestFile, Loader};
+use super::file::{GuestFile, GuestFiles, Loader};
 use super::interfaces;
 use super::program::{Program, Returned, Running, Stop};
 use super::remarks::Remarks;
@@ -70,7 +70,7 @@ struct RunningModule<'a> {
 
 impl ModuleProgram {
     pub fn new(
-        file: &GuestFile,
+        files: GuestFiles<'_>,
         loader: Loader<'_>,
         arguments: &Arguments,
         remarks: &Remarks,
@@ -78,20 +78,20 @@ impl ModuleProgram {
         let options = &arguments.wasmtime;
         let mut linker = interfaces::for_module(loader.engine, &options.wasi)?;
         linker.allow_unknown_exports(options.wasm.unknown_exports_allow != Some(false));
-        let preloads = arguments.preload.iter().map(|(import, path)| {
+        let preloads = arguments.preload.iter().zip(files.preloads);
+        let preloads = preloads.map(|((import, path), file)| {
             ensure!(
                 !import.is_empty(),
                 "cannot preload {path} without a name; write --preload NAME={path}"
             );
-            let file = arguments.read_other(path)?;
             ensure!(
                 !file.is_component(),
                 "cannot preload {path}: it is a component"
             );
-            Ok((import.clone(), loader.module(&file)?))
+            Ok((import.clone(), loader.module(file)?))
         });
         let mut preloads = preloads.collect::<Result<Vec<_>>>()?;
-        let module = loader.module(file)?;
+        let module = loader.module(files.main)?;
         let is_extism = extism::is_plugin(&module);
         ensure!(
             is_extism || arguments.extism_config.is_empty(),
@@ -131,7 +131,7 @@ impl ModuleProgram {
             calls,
             ruby,
             // Of precompiled code, it cannot be told.
-            has_start_function: (file.wasm())
+            has_start_function: (files.main.wasm())
                 .is_none_or(|wasm| wasm.binary().modules().iter().any(|it| it.start.is_some())),
             traps_in_missing_imports: options.wasm.unknown_imports_trap == Some(true),
             config: is_extism.then(|| arguments.extism_config.clone()),
