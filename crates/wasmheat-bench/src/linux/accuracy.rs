@@ -136,8 +136,9 @@ pub fn under_perf(program: &str, sampler: &str, result: &Path, seconds: u64) -> 
     } else {
         Sampler::Signal
     };
-    let (compiled, profiler) =
-        Program::named(program)?.compile_for(Profiler::builder().sampler(sampler))?;
+    // perf sees an interpreter's own functions, and not those of its script.
+    let builder = Profiler::builder().sampler(sampler).native(true);
+    let (compiled, profiler) = Program::named(program)?.compile_for(builder)?;
     profiler.start()?;
     let cpu = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name(GUEST_THREAD.to_owned());
