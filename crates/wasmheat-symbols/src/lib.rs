@@ -49,4 +49,4 @@ pub use origin::{Origin, Origins};
 #[doc(hidden)]
 pub use paths::normalize as normalize_path;
 pub use symbolizer::{Carried, LineKey, NewSourceMap, Symbolizer};
-pub use warnings::is_about_names;
+pub use warnings::{is_about_names, without_language};

@@ -49,13 +49,18 @@ impl Warnings {
                  build as its symbols (--symbols FILE)"
             )
         });
-        let language = (self.language.iter())
-            .map(|cause| format!("{file} shows its wasm stacks and not its language's: {cause}"));
+        let language =
+            (self.language.iter()).map(|cause| format!("{file} {}", without_language(cause)));
         (self.faults(path).into_iter())
             .chain(advice)
             .chain(language)
             .collect()
     }
+}
+
+/// The warning for a guest whose own stacks cannot be followed. It goes after the guest's name.
+pub fn without_language(cause: &str) -> String {
+    format!("shows its wasm stacks and not its language's: {cause}")
 }
 
 /// Whether `note` is a warning about the names or lines of the binary at `path`, and so no longer

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
 use wasmheat_rewrite::probes::abi::{self, leaf, record, slot, timer};
-use wasmheat_rewrite::probes::{Call, Counts, Target};
+use wasmheat_rewrite::probes::{Call, Counts, ENTRY_FUEL, Target};
 
 use super::function::{Function, Functions, Kind};
 use super::image::Image;
 use crate::raw::{NodeId, RawFrame, RawProfile};
-use wasmheat_rewrite::probes::ENTRY_FUEL;
 
 /// Stacks times lines can be vast. Beyond this many, a stack's fuel is not split by line.
 pub(super) const MAX_LINES: usize = 4_000_000;

@@ -2,14 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use wasmheat_rewrite::fingerprint;
-use wasmheat_rewrite::probes::Measure;
+use wasmheat_rewrite::probes::{DefaultCosts, Measure};
 use wasmheat_rewrite::standalone::abi::{IMAGE, MANIFEST_END};
 
 use crate::event::Event;
 use crate::exact::Image;
 use crate::heap::Coverage;
 use crate::wasm::Wasm;
-use wasmheat_rewrite::probes::DefaultCosts;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {

@@ -63,8 +63,9 @@ pub mod totals {
 
 /// The fields of a tally after its header, which have 64 bits each.
 ///
-/// Its key is an allocator's node or the slot of an instruction that makes an object, and its function the size class: sizes up to 2 to that power.
-/// Or else its function says what it is.
+/// A tally's key is an allocator's node, or the slot of an instruction that makes an object. The
+/// field for a function holds its size class, which has the sizes up to 2 to that power, or else
+/// [`GROWTH`](tally::GROWTH) or [`TRIPWIRE`](tally::TRIPWIRE).
 pub mod tally {
     /// It has the growth of memory while its allocator's node, or the `memory.grow` of its slot, ran.
     pub const GROWTH: u32 = 65;

@@ -8,6 +8,7 @@ use wasmheat_core::code_map::CodeMap;
 use wasmheat_core::guest::{Guest, GuestId, GuestMap};
 use wasmheat_core::sync::lock;
 use wasmheat_core::wasm::Wasm;
+use wasmheat_symbols::without_language;
 
 use super::compiled::Compiled;
 use super::internals::self_check;
@@ -72,10 +73,9 @@ impl Guests {
             .then(|| wasm.symbolizer().language());
         let runtime = language.flatten().and_then(|language| {
             log::debug!("{name} is a guest in {}", language.name());
-            let note =
-                |cause| format!("{name} shows its wasm stacks and not its language's: {cause}");
+            let note = |cause: &str| format!("{name} {}", without_language(cause));
             let runtime = LanguageRuntime::new(language, wasm.binary(), compiled, &code);
-            runtime.map_err(|cause| notes.push(note(cause))).ok()
+            runtime.map_err(|cause| notes.push(note(&cause))).ok()
         });
         let text = compiled.addresses();
         // An interpreter's frames are numbered by the `Wasm` that recorded them, so that one stays

@@ -43,7 +43,7 @@ impl Coverage {
                 // The guest that ran has either allocated nothing, or has no probes to tell of it.
                 Some(_) => {
                     coverage.sees_allocations |= analysis.coverage.sees_allocations;
-                    !analysis.has_probes
+                    !analysis.has_memory
                 }
             };
             if counts {

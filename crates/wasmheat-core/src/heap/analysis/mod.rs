@@ -35,7 +35,7 @@ pub struct HeapAnalysis {
     suspects: Suspects,
     coverage: Coverage,
     /// Only a module with a memory reports its entries, so no other may be seen running.
-    has_probes: bool,
+    has_memory: bool,
     /// The names of the described allocators that it has.
     described: HashSet<String>,
 }
@@ -51,7 +51,7 @@ impl HeapAnalysis {
         let (mut plans, mut has_unseen_arenas, mut has_gc_types) = (Vec::new(), false, false);
         let surveys = heap::scan(wasm.bytes(), |module| {
             has_gc_types |= module.has_gc_types();
-            analysis.has_probes |= module.has_memory();
+            analysis.has_memory |= module.has_memory();
             let (survey, has_arenas) = (
                 Survey::of(wasm, module, allocators)?,
                 arenas::are_in(module),

@@ -24,6 +24,7 @@ use super::{
     Step, Symbols,
 };
 use crate::frame::Frame;
+use crate::warnings::without_language;
 
 /// The name of an atom, which is in the data of every release.
 pub const ATOM: &str = "<class_fields_init>";
@@ -175,10 +176,9 @@ impl Language for QuickJs {
         if self.layout.value.get().is_none() {
             let has_run = self.inferences.load(Relaxed) > 0;
             return Vec::from_iter(has_run.then(|| {
-                format!(
-                    "shows its wasm stacks and not its language's: the structs of its QuickJS \
-                     could not be inferred; {HELP}"
-                )
+                without_language(&format!(
+                    "the structs of its QuickJS could not be inferred; {HELP}"
+                ))
             }));
         }
         let mut notes = Vec::new();

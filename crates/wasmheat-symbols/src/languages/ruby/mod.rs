@@ -19,6 +19,7 @@ use super::{
     Symbols, module_with_data,
 };
 use crate::frame::Frame;
+use crate::warnings::without_language;
 
 /// The start of the names of some variables of the environment, which every CRuby reads.
 const SETTING: &str = "RUBY_GC_HEAP_";
@@ -104,16 +105,14 @@ impl Language for Ruby {
     }
 
     fn notes(&self, shows_in_use: bool) -> Vec<String> {
-        let note = match self.variables.are_missed() {
-            true => Some(
-                "shows its wasm stacks and not its language's: no running Ruby was found in it, as \
-                 ruby.wasm's builds of 3.4 have one",
-            ),
-            false => shows_in_use.then_some(
-                "counts Ruby's garbage as in use until the collector has swept it; to see only \
-                 what is kept alive, end the script with GC.start",
-            ),
-        };
+        if self.variables.are_missed() {
+            let cause = "no running Ruby was found in it, as ruby.wasm's builds of 3.4 have one";
+            return vec![without_language(cause)];
+        }
+        let note = shows_in_use.then_some(
+            "counts Ruby's garbage as in use until the collector has swept it; to see only \
+             what is kept alive, end the script with GC.start",
+        );
         Vec::from_iter(note.map(str::to_owned))
     }
 }
