@@ -152,26 +152,43 @@ impl Operations {
 
     fn join(&mut self, stack: &[RawFrame], follows_start: bool, function: FunctionOf<'_>) {
         let has_room = self.places.len() < MAX_PLACES;
-        let known = (self.places.iter_mut()).find(|it| is_same_place(&it.join, stack, function));
-        match (
-            follows_start.then(|| std::mem::take(&mut self.starting)),
-            known,
-        ) {
-            (Some([start, _]), Some(place)) if is_same_place(&place.start, &start, function) => {
-                place.count += 1;
-                place.joined += 1;
+        let starting = follows_start.then(|| std::mem::take(&mut self.starting));
+        let is_known = |place: &&mut Place| is_same_place(&place.join, stack, function);
+        let mut known = Vec::from_iter(self.places.iter_mut().filter(is_known));
+        match &starting {
+            Some([start, shown])
+                if (known.iter()).any(|it| is_same_place(&it.start, start, function)) =>
+            {
+                // An interpreter starts every operation with one wasm stack, so only the frames of
+                // its script tell two places apart.
+                known.retain(|it| script_of(&it.shown).eq(script_of(shown)));
+                if let Some(place) = known.first_mut() {
+                    place.count += 1;
+                    place.joined += 1;
+                    return;
+                }
             }
             // If the last call has started anything, that has ended at once.
-            (_, Some(place)) if place.joined < place.count => place.joined += 1,
-            (Some([start, shown]), _) if has_room => self.places.push(Place {
+            _ => {
+                known.retain(|it| it.joined < it.count);
+                match &mut known[..] {
+                    [] => {}
+                    [place] => return place.joined += 1,
+                    // One of them goes on, and it is not known which.
+                    _ => return,
+                }
+            }
+        }
+        match starting {
+            Some([start, shown]) if has_room => self.places.push(Place {
                 start,
                 join: stack.to_vec(),
                 shown,
                 count: 1,
                 joined: 1,
             }),
-            (Some(_), _) => self.unplaced += 1,
-            (None, _) => {}
+            Some(_) => self.unplaced += 1,
+            None => {}
         }
     }
 
@@ -205,6 +222,10 @@ impl Operations {
     }
 }
 
+fn script_of(stack: &[RawFrame]) -> impl Iterator<Item = &RawFrame> {
+    (stack.iter()).filter(|frame| matches!(frame, RawFrame::Interpreted(..)))
+}
+
 /// Whether two stacks are the same inside the outermost function that both have.
 fn is_same_place(first: &[RawFrame], second: &[RawFrame], function: FunctionOf<'_>) -> bool {
     let same = first.iter().zip(second).take_while(|(a, b)| a == b).count();
@@ -232,6 +253,8 @@ mod tests {
     struct Task {
         operations: Operations,
         is_called_back: bool,
+        /// The line of an interpreter's script, which a wait then shows.
+        line: Option<u32>,
     }
 
     fn function(frame: RawFrame) -> RawFrame {
@@ -251,8 +274,11 @@ mod tests {
             let offsets = inner.iter().copied().chain([EXECUTOR, root]);
             let stack =
                 Vec::from_iter(offsets.map(|at| RawFrame::Wasm(GuestId(0), FileOffset(at))));
-            self.operations
-                .follow(role, &stack, || stack[..1].to_vec(), &function);
+            let script = self
+                .line
+                .map(|line| RawFrame::Interpreted(GuestId(0), line));
+            let shown = || vec![script.unwrap_or(stack[0])];
+            self.operations.follow(role, &stack, shown, &function);
             self
         }
 
@@ -264,7 +290,7 @@ mod tests {
         /// The sites that the wait lies under, or 0 for each if it is uncertain.
         fn wait(&mut self) -> Vec<u32> {
             let site = |stack: Vec<RawFrame>| match stack[..] {
-                [RawFrame::Wasm(_, FileOffset(site))] => site,
+                [RawFrame::Wasm(_, FileOffset(site)) | RawFrame::Interpreted(_, site)] => site,
                 _ => 0,
             };
             let sites = self
@@ -312,6 +338,24 @@ mod tests {
             task.call(Role::Leave, &[]).start(FIRST + 20).wait(),
             [FIRST + 20]
         );
+    }
+
+    #[test]
+    fn the_lines_of_a_script_are_places_of_their_own() {
+        let mut task = Task::default();
+        for line in [3, 4, 4] {
+            task.line = Some(line);
+            task.start(FIRST);
+        }
+        assert_eq!(task.wait(), [3, 4]);
+        // A join from the interpreter's one wasm stack does not tell which line's operation goes on.
+        task.call(Role::Leave, &[]);
+        for _ in 0..2 {
+            task.call(Role::Join, &[JOIN, FIRST + 1]);
+        }
+        assert_eq!(task.wait(), [0, 0]);
+        task.call(Role::Leave, &[]).call(Role::Leave, &[]);
+        assert_eq!(task.wait(), [0; 0]);
     }
 
     #[test]
