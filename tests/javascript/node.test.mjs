@@ -222,4 +222,6 @@ test("an uncaught error keeps its status, and what is lost is said", () => {
   const threads = assemble("threads", "(module (memory 1 1 shared))");
   const load = `new WebAssembly.Instance(new WebAssembly.Module(require("node:fs").readFileSync(${JSON.stringify(threads)})))`;
   assert.match(record("heap", [newNode, "-e", load]).stderr, /ran without probes.*it uses threads/);
+  const { stderr } = succeed("fuel", [newNode, "-e", `${LOAD} run(9)`], ["--module", threads, "--module", counter]);
+  assert.deepEqual(stderr.match(/\w+\.wasm matches no module/g), ["threads.wasm matches no module"]);
 });

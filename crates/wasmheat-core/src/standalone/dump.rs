@@ -104,10 +104,12 @@ pub(super) fn words_of(bytes: &[u8]) -> Result<Vec<u64>, Error> {
 
 /// Takes the first dump off `words`.
 pub(super) fn read_image(words: &mut &[u64]) -> Result<Image, Error> {
-    let cut = || refusal("the dump is cut short");
+    let cut = || refusal("the dump is cut short; take it again, and copy all of it");
     let first = *words.split_off_first().ok_or_else(cut)?;
     if first << 8 != MAGIC << 8 {
-        return Err(refusal("the start of a dump is missing"));
+        return Err(refusal(
+            "the start of a dump is missing; give the whole file or log",
+        ));
     } else if first != MAGIC {
         let version = first >> VERSION_SHIFT;
         return Err(Error::Dump(format!(

@@ -225,7 +225,10 @@ impl Resolver {
             ),
             None => {
                 let names = Vec::from_iter(modules().map(Wasm::name)).join(" or ");
-                format!("the dump is of another module than {names}, or of another build of it")
+                format!(
+                    "the dump is of another module than {names}, or of another build of it; give \
+                     the very file that was instrumented"
+                )
             }
         })
     }

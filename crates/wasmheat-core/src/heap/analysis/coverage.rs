@@ -334,8 +334,9 @@ fn why_nothing_was_found(wasm: &Wasm, modules: &[Survey<'_>]) -> String {
              (--allocator 'NAME(size)')"
         ),
         false => format!(
-            "{start}: its functions have no names; build without stripping, or give an \
-             unstripped build (--symbols FILE)"
+            "{start}: its functions have no names; build without stripping, give an unstripped \
+             build (--symbols FILE), or describe the exports that allocate and free \
+             (--allocator 'NAME(size)' --allocator 'NAME(ptr)')"
         ),
     }
 }

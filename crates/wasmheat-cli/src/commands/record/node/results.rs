@@ -38,7 +38,7 @@ impl Results {
         };
 
         let (mut modules, mut notes, mut minor_notes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut names = Vec::new();
+        let (mut names, mut unused) = (Vec::new(), Vec::from_iter(&arguments.module));
         for copy in ending_in("wasm") {
             let stem = copy.file_stem().unwrap_or_default().to_string_lossy();
             let path = std::fs::read_to_string(copy.with_extension("path")).ok();
@@ -60,6 +60,7 @@ impl Results {
                     "{name} ran without probes, and is missing: {reason}"
                 ));
             } else if let Ok(wasm) = Wasm::new(name, path.map(PathBuf::from), bytes) {
+                unused.retain(|file| wasm.clone().with_symbols(file).is_err());
                 modules.push(with_fitting_symbols(wasm, &arguments.module));
             }
         }
@@ -78,6 +79,13 @@ impl Results {
         let files = Vec::from_iter(ending_in("result").cloned());
         match notes.iter().chain(&minor_notes).next() {
             _ if !files.is_empty() && (arguments.event == Event::Cpu || !modules.is_empty()) => {
+                notes.extend(unused.iter().map(|file| {
+                    format!(
+                        "{} matches no module that was recorded, and was not used; give a build \
+                         with exactly the same code, such as the file before it was stripped",
+                        file.display()
+                    )
+                }));
                 Ok(Self {
                     modules,
                     names,
