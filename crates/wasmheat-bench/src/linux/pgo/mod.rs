@@ -1,4 +1,4 @@
-//! The tables of docs/pgo.md. They need `guests/pgo/build` too, and Node.
+//! The tables of docs/pgo-measurements.md. They need `guests/pgo/build` too, and Node.
 
 mod peers;
 mod workloads;
