@@ -30,6 +30,7 @@ mod push;
 mod real_programs;
 #[cfg(target_os = "linux")]
 mod record;
+mod released;
 mod reports;
 mod scripts;
 #[cfg(target_os = "linux")]

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 12] = [
+const FOREIGN_OPTIONS: [&str; 13] = [
     "--keep-debug",
     "--cpu-prof",
     "--cpu-prof-name",
@@ -21,6 +21,7 @@ const FOREIGN_OPTIONS: [&str; 12] = [
     "--debug",
     "--no-wasm-opt",
     "--seconds",
+    "--only",
 ];
 
 fn pages() -> Vec<(PathBuf, String)> {
