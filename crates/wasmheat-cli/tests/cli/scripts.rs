@@ -167,6 +167,19 @@ fn javascript_s_stacks_are_those_that_it_sees_itself() {
     }
 }
 
+/// At this rate, about one run in six has its first sample in a function of one line.
+#[test]
+#[ignore = "needs guests/build"]
+fn the_first_sample_of_a_stripped_quickjs_has_its_lines() {
+    for _ in 0..12 {
+        let options = ["--frequency", "20000"];
+        let (_, profile) = run("quickjs-2024 stripped library", &options, "stacks", 10_000);
+        let stacks = witnessed(&profile, "javascript");
+        assert!(!stacks.is_empty());
+        assert!(stacks.iter().all(|it| !it.contains(" :0")), "{stacks:?}");
+    }
+}
+
 #[test]
 #[ignore = "needs guests/build"]
 fn ruby_s_stacks_are_those_that_it_sees_itself() {

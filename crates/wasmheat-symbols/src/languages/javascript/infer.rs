@@ -73,20 +73,32 @@ pub(super) fn layout(memory: &[u8], address: u64) -> Option<Layout> {
     only(properties.filter(|it| check(it, &names_its_constructors)))
 }
 
-/// `None` unless the stack has code with debug information, and that fits one layout alone.
+/// `None` unless the stack has code with debug information, and one layout fits more of it than any
+/// other. A function of one line has an empty table, which a wrong layout can find too.
 pub(super) fn lines(runtime: &Runtime<'_, '_>) -> Option<Lines> {
     let context = runtime.layout.code_context;
     let all = words(context + 8..=context + 24)
         .flat_map(|file| Format::ALL.map(|format| Lines { file, format }));
-    only(all.filter(|lines| {
+    // 0 if the layout gives any function a table that cannot be its own.
+    let fitting_functions = |lines: Lines| {
         let codes = functions(*runtime).filter_map(|it| runtime.code(it));
-        let verdicts = codes.filter_map(|code| {
-            let (file, table) = runtime.debug(*lines, &code)?;
+        let mut verdicts = codes.filter_map(|code| {
+            let (file, table) = runtime.debug(lines, &code)?;
             let length = code.instructions.end - code.instructions.start;
             Some(file >= FIRST_FILE_ATOM && runtime.atom(file).is_some() && table.fits(length))
         });
-        verdicts.reduce(|all, one| all && one) == Some(true)
-    }))
+        let count = verdicts.try_fold(0, |count, fits| fits.then_some(count + 1));
+        count.unwrap_or(0)
+    };
+    let (mut best, mut most) = (None, 0);
+    for lines in all {
+        match fitting_functions(lines) {
+            count if count > most => (best, most) = (Some(lines), count),
+            count if count == most => best = None,
+            _ => {}
+        }
+    }
+    best
 }
 
 /// Contexts and bytecode start with the same header.
