@@ -237,7 +237,11 @@ impl Collector for SignalCollector {
         state.waits.restart(monotonic());
         self.control.is_recording.store(true, SeqCst);
         let mut in_scope = state.samplers.iter().filter(|it| it.is_in_scope());
-        let armed = in_scope.try_for_each(|sampler| sampler.arm());
+        let armed = in_scope.try_for_each(|sampler| match sampler.arm() {
+            // A thread can leave its scope and exit meanwhile, and the kernel then refuses it a timer.
+            Err(_) if !sampler.is_in_scope() => Ok(()),
+            armed => armed,
+        });
         drop(state);
         if armed.is_err() {
             self.stop();
