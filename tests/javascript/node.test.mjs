@@ -123,6 +123,17 @@ for (const [version, node] of Object.entries(nodes)) {
     assert.match(top(profile).rows.find((row) => row.function === "planted_bindgen::median").file, /lib\.rs$/);
     assert.deepEqual(stacks(file("node.cpuprofile")), stacks(profile));
   });
+
+  test(`${version}: samples in V8's wrappers leave the module its names`, () => {
+    const caller = assemble("caller", `(module (import "host" "next" (func $next (param i32) (result i32)))
+      (func $_ZN3app3run17h0123456789abcdefE (export "run") (param $left i32)
+        (loop $again (br_if $again (local.tee $left (call $next (local.get $left)))))))`);
+    const script = `new WebAssembly.Instance(new WebAssembly.Module(fs.readFileSync(${JSON.stringify(caller)})),
+      { host: { next: (left) => left - 1 } }).exports.run(2e7)`;
+    succeed("cpu", [node, "-e", script], ["--frequency", "10000"]);
+    const found = Object.keys(stacks(profile));
+    assert.ok(found.some((stack) => /;app::run;wasm-to-js[^;]*$/.test(stack)), found.join("\n"));
+  });
 }
 
 test("a real program has the same fuel, heap and coverage on V8 as in `run`", () => {

@@ -9,7 +9,7 @@ use wasmheat::Wasm;
 use wasmheat::standalone::{self, DumpTo, Instrumenter};
 
 use super::files::Destination;
-use crate::input::sources::{file, with_fitting_symbols};
+use crate::input::sources::{file, fitting_symbols};
 use crate::terminal;
 
 #[derive(Args)]
@@ -96,7 +96,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let js = (arguments.js.as_deref()).map(|js| Destination::new(Some(js), &inputs));
     let js = js.transpose()?;
 
-    let mut wasm = with_fitting_symbols(Wasm::from_file(path)?, &arguments.possible_symbols);
+    let wasm = Wasm::from_file(path)?;
+    let fitting = fitting_symbols(&wasm, &arguments.possible_symbols).next();
+    let mut wasm = fitting.map_or(wasm, |(_, named)| named);
     if let Some(symbols) = &arguments.symbols {
         wasm = wasm.with_symbols(symbols)?;
     }

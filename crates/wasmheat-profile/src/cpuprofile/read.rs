@@ -157,10 +157,10 @@ fn add_location(loader: &mut Loader, frame: &CallFrame) -> Result<LocationId, Er
         "" => "(anonymous)",
         name => name,
     });
-    let (mapping, address) = if frame.is_wasm() {
-        (frame.url.as_str(), frame.column_number.max(0) as u64)
-    } else if frame.url.is_empty() {
+    let (mapping, address) = if frame.is_engine() {
         ("[engine]", 0)
+    } else if frame.is_in_module() {
+        (frame.url.as_str(), frame.column_number as u64)
     } else {
         function.file = match frame.url.strip_prefix("file://") {
             Some(path) => percent_decode_str(path).decode_utf8_lossy().into_owned(),
@@ -176,14 +176,19 @@ fn add_location(loader: &mut Loader, frame: &CallFrame) -> Result<LocationId, Er
 }
 
 impl CallFrame {
-    fn is_wasm(&self) -> bool {
+    fn is_in_module(&self) -> bool {
         let path = self.url.split(['?', '#']).next().unwrap_or_default();
         path.starts_with("wasm://") || path.ends_with(".wasm")
     }
 
+    /// V8 gives the code that it generates for a module that module's URL, and the offset 0, at
+    /// which no function can start.
+    fn is_engine(&self) -> bool {
+        self.url.is_empty() || self.is_in_module() && self.column_number <= 0
+    }
+
     fn is_wrapper(&self) -> bool {
-        WRAPPERS.iter().any(|it| self.function_name.contains(it))
-            && (self.url.is_empty() || self.is_wasm())
+        self.is_engine() && WRAPPERS.iter().any(|it| self.function_name.contains(it))
     }
 }
 

@@ -7,7 +7,9 @@ use crate::{collapsed, example, written};
 
 fn file(change: impl FnOnce(&mut Value)) -> Vec<u8> {
     let node = |id: u32, name: &str, url: &str, children: &[u32]| {
-        let frame = json!({"functionName": name, "url": url, "lineNumber": 6, "columnNumber": 40});
+        let column = if name.contains("-to-") { 0 } else { 40 };
+        let frame =
+            json!({"functionName": name, "url": url, "lineNumber": 6, "columnNumber": column});
         json!({"id": id, "callFrame": frame, "hitCount": 1, "children": children})
     };
     let nodes = [
@@ -35,6 +37,22 @@ fn a_sample_lasts_until_the_next_and_waiting_is_left_out() {
     );
     let (_, script) = profile.functions().next().unwrap();
     assert_eq!((script.file.as_str(), script.start_line), ("/my app.js", 7));
+}
+
+#[test]
+fn a_wrapper_is_the_engines_code_and_a_function_with_such_a_name_is_not() {
+    let bytes = file(|it| {
+        it["nodes"][3]["callFrame"]["functionName"] = json!("copyWasmToJs");
+        it["nodes"][3]["children"] = json!([5]);
+        it["nodes"][0]["children"] = json!([2]);
+        it["nodes"][4]["callFrame"] = json!({"functionName": "wasm-to-js::", "url": "wasm://wasm/01", "lineNumber": 0, "columnNumber": 0});
+    });
+    let profile = Profile::from_bytes(&bytes).unwrap();
+    assert!(collapsed(&profile).contains("(anonymous);copyWasmToJs;wasm-to-js:: 300000\n"));
+    let in_module = profile.locations().filter(|(_, it)| {
+        (it.mapping).is_some_and(|id| profile.mapping(id).path == "wasm://wasm/01")
+    });
+    assert_eq!(Vec::from_iter(in_module.map(|(_, it)| it.address)), [40]);
 }
 
 #[test]

@@ -84,12 +84,12 @@ impl Sources {
     }
 }
 
-/// The module with the symbols of the first of `files` that fits it, if one does.
-pub fn with_fitting_symbols(wasm: Wasm, files: &[PathBuf]) -> Wasm {
-    let fitting = files
-        .iter()
-        .find_map(|file| wasm.clone().with_symbols(file).ok());
-    fitting.unwrap_or(wasm)
+/// Each of `files` that has this module's symbols, and the module with them.
+pub fn fitting_symbols<'a>(
+    wasm: &Wasm,
+    files: &'a [PathBuf],
+) -> impl Iterator<Item = (&'a PathBuf, Wasm)> {
+    (files.iter()).filter_map(|file| Some((file, wasm.clone().with_symbols(file).ok()?)))
 }
 
 pub fn file(text: &str) -> Result<PathBuf> {

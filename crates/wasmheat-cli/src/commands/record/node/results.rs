@@ -11,7 +11,7 @@ use wasmheat::{Profile, Wasm, pgo};
 use crate::commands::files::read_profile;
 use crate::commands::record::{Arguments, Event};
 use crate::commands::resolve;
-use crate::input::sources::with_fitting_symbols;
+use crate::input::sources::fitting_symbols;
 use crate::runner::options::Shown;
 
 /// A smaller module that cannot get probes is taken for a test of the engine's features.
@@ -60,8 +60,9 @@ impl Results {
                     "{name} ran without probes, and is missing: {reason}"
                 ));
             } else if let Ok(wasm) = Wasm::new(name, path.map(PathBuf::from), bytes) {
-                unused.retain(|file| wasm.clone().with_symbols(file).is_err());
-                modules.push(with_fitting_symbols(wasm, &arguments.module));
+                let fitting = Vec::from_iter(fitting_symbols(&wasm, &arguments.module));
+                unused.retain(|file| fitting.iter().all(|(used, _)| used != file));
+                modules.push(fitting.into_iter().next().map_or(wasm, |(_, named)| named));
             }
         }
         if let count @ 1.. = ending_in("open").count() {
