@@ -124,7 +124,7 @@ impl Output {
         self.kind == Kind::Profile(format)
     }
 
-    pub fn is_lcov(&self) -> bool {
+    fn is_lcov(&self) -> bool {
         self.kind == Kind::Lcov
     }
 
@@ -160,6 +160,15 @@ pub fn check(
         })
     };
     paths.iter().map(check).collect()
+}
+
+/// Refuses, before anything is recorded, an output that only coverage could fill.
+pub fn check_lcov(outputs: &[Output], is_coverage: bool) -> Result<()> {
+    ensure!(
+        is_coverage || !outputs.iter().any(Output::is_lcov),
+        "an .lcov file needs --event coverage"
+    );
+    Ok(())
 }
 
 /// A file for a report that is not of one profile alone.

@@ -73,10 +73,7 @@ impl<'a> Session<'a> {
             !writes(Format::Pulley) || has_bytecode,
             "a .data file needs --engine pulley, and cpu or wall with the signal sampler"
         );
-        ensure!(
-            options.is_coverage() || !outputs.iter().any(Output::is_lcov),
-            "an .lcov file needs --event coverage"
-        );
+        output::check_lcov(&outputs, options.is_coverage())?;
         ensure!(
             !options.is_coverage() || !options.live.is_wanted(),
             "coverage is written when the guest ends, and cannot go with --listen or --push"

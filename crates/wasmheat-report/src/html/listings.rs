@@ -9,14 +9,16 @@ use wasmheat_profile::{LocationId, coverage, printable};
 use super::base_lines::BaseLines;
 use super::stacks::Stacks;
 use super::write_data;
-use crate::listing::{Line, Pane, Part, Row};
+use crate::listing::{Line, Listing, Pane, Part, Row};
 use crate::tally::{Cost, tally_each};
 use crate::{Listings, MyCode, json};
 
 /// How much wasm is printed, and at worst compiled, for the costliest functions.
 const MAX_CODE_BYTES: usize = 400_000;
-/// After this much, colder functions get no listing.
+/// A listing that would pass this total has only its source, or is left out.
 const MAX_LISTING_BYTES: usize = 8 << 20;
+/// With less room than this, colder functions are not tried.
+const MIN_LISTING_BYTES: usize = 64 << 10;
 /// A function with this share of any sample type keeps its cold rows, up to the larger limit.
 const HOT_SHARE: f64 = 0.005;
 const WHOLE_ROWS: [usize; 2] = [80, 3000];
@@ -68,33 +70,32 @@ pub(super) fn write<'a>(
     let positions = Vec::from_iter(functions.iter().map(|(position, ..)| *position));
     let loaded = listings.load(&positions, MAX_CODE_BYTES, true);
 
-    let mut bytes = 0;
+    let mut room = MAX_LISTING_BYTES;
     // Most functions of a profile without lines have the same listing, which only says so.
     let mut known = indexmap::IndexMap::<String, Vec<usize>>::new();
-    for (rank, (position, on_page, heat)) in functions.into_iter().enumerate() {
-        if bytes > MAX_LISTING_BYTES {
+    for (position, on_page, heat) in functions {
+        if room < MIN_LISTING_BYTES {
             break;
         }
-        let mut listing = listings.listing(position, rank < loaded);
-        base.iter()
-            .for_each(|base| base.add_to(on_page, &mut listing));
-        let panes = [listing.source, listing.wasm, listing.machine].map(|mut pane| {
-            if pane.rows.is_empty() && pane.remarks.is_empty() {
-                pane.remark(LEFT_OUT);
-            }
-            if pane.rows.len() > WHOLE_ROWS[usize::from(heat >= HOT_SHARE)] {
-                let is_hot = |line: &Line| !line.parts.is_empty() || !line.base_parts.is_empty();
-                pane.shorten(is_hot, CONTEXT_ROWS);
-            }
-            pane_value(&pane)
-        });
-        let text = json::text(&json!(panes));
-        bytes += if known.contains_key(&text) {
+        let mut text_of = |has_instructions| {
+            let mut listing = listings.listing(position, has_instructions);
+            base.iter()
+                .for_each(|base| base.add_to(on_page, &mut listing));
+            listing_text(listing, heat >= HOT_SHARE)
+        };
+        let mut text = text_of(loaded.contains(&position));
+        if text.len() > room && loaded.contains(&position) {
+            text = text_of(false);
+        }
+        let bytes = if known.contains_key(&text) {
             0
         } else {
             text.len()
         };
-        known.entry(text).or_default().push(on_page);
+        if let Some(rest) = room.checked_sub(bytes) {
+            room = rest;
+            known.entry(text).or_default().push(on_page);
+        }
     }
     write_data(
         "listed",
@@ -103,6 +104,20 @@ pub(super) fn write<'a>(
     )?;
     (known.keys().enumerate())
         .try_for_each(|(at, text)| write_data(&format!("listing-{at}"), text, out))
+}
+
+fn listing_text(listing: Listing<'_>, is_hot: bool) -> String {
+    let panes = [listing.source, listing.wasm, listing.machine].map(|mut pane| {
+        if pane.rows.is_empty() && pane.remarks.is_empty() {
+            pane.remark(LEFT_OUT);
+        }
+        if pane.rows.len() > WHOLE_ROWS[usize::from(is_hot)] {
+            let has_cost = |line: &Line| !line.parts.is_empty() || !line.base_parts.is_empty();
+            pane.shorten(has_cost, CONTEXT_ROWS);
+        }
+        pane_value(&pane)
+    });
+    json::text(&json!(panes))
 }
 
 /// A row is `[label, text, place, origin, parts, base parts]`, where a label of `null` makes a

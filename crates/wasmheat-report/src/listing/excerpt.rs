@@ -158,12 +158,14 @@ impl wasmprinter::Print for Lines<'_> {
 fn describe(body: &mut [Instruction]) {
     let mut follows_a_label = false;
     for instruction in body {
-        let text = instruction.text.trim_start();
-        instruction.depth = instruction.text.len() - text.len();
-        instruction.text = match text {
-            ")" => "end".to_owned(),
-            _ => demangled(&text.replace(";; label = ", ";; ")),
-        };
+        let text = &mut instruction.text;
+        instruction.depth = text.len() - text.trim_start().len();
+        text.drain(..instruction.depth);
+        if text == ")" {
+            *text = "end".to_owned();
+        } else if text.contains(['$', ';']) {
+            *text = demangled(&text.replace(";; label = ", ";; "));
+        }
         instruction.flow = match instruction.opcode() {
             "br" | "br_table" | "return" | "unreachable" | "else" => Flow::Leave,
             "if" => Flow::Branch,

@@ -14,7 +14,7 @@ mod placing;
 mod source;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -62,6 +62,12 @@ pub(crate) struct Listing<'a> {
     pub machine: Pane,
 }
 
+impl Listing<'_> {
+    fn has_source(&self) -> bool {
+        (self.source.lines()).any(|line| line.place.is_some() && !line.text.is_empty())
+    }
+}
+
 impl<'a> Listings<'a> {
     /// Looks for the profile's modules.
     pub fn new(profile: &'a Profile, finder: &'a Finder) -> Self {
@@ -85,26 +91,28 @@ impl<'a> Listings<'a> {
         (self.index.functions.iter()).map(|(key, function)| (*key, function.costs.as_slice()))
     }
 
-    /// Reads the instructions of the first of `functions`, as far as `budget` bytes of code go.
-    /// Returns for how many that was enough.
-    pub(crate) fn load(&mut self, functions: &[usize], budget: usize, may_compile: bool) -> usize {
-        let (mut keys, mut bytes, mut count) = (BTreeSet::new(), 0, 0);
+    /// Reads the instructions of each of `functions`, in turn, that still fits in `budget` bytes of
+    /// code. Returns those functions.
+    pub(crate) fn load(
+        &mut self,
+        functions: &[usize],
+        mut budget: usize,
+        may_compile: bool,
+    ) -> HashSet<usize> {
+        let (mut keys, mut loaded) = (BTreeSet::new(), HashSet::new());
         for function in functions {
-            if bytes > budget {
-                break;
+            let mut new = Vec::from_iter(self.bodies_of(*function).into_keys());
+            new.retain(|key| !keys.contains(key));
+            let bytes = new.iter().map(|key| self.bodies.size_of(*key)).sum();
+            if let Some(rest) = budget.checked_sub(bytes) {
+                budget = rest;
+                keys.extend(new);
+                loaded.insert(*function);
             }
-            for key in self.bodies_of(*function).into_keys() {
-                bytes += if keys.insert(key) {
-                    self.bodies.size_of(key)
-                } else {
-                    0
-                };
-            }
-            count += 1;
         }
         self.bodies.load(&keys, &self.index, may_compile);
         self.origins.clear();
-        count
+        loaded
     }
 
     /// Each with the function's locations in it.

@@ -22,7 +22,8 @@ pub(super) struct Site {
 pub(super) struct Origins {
     /// Each has the outermost function first. Functions without any cost are left out.
     pub chains: Vec<Vec<Site>>,
-    pub chain_at: HashMap<u32, usize, RandomState>,
+    /// In order, each address at which the chain changes, and the position of the new one.
+    changes: Vec<(u32, Option<usize>)>,
 }
 
 impl Origins {
@@ -50,32 +51,47 @@ impl Origins {
         for address in addresses {
             // The profile goes first, as it may have lines that the module's symbols lack.
             let chain = if let Some(entry) = index.addresses.get(&(mapping, address)) {
-                origins.add(recorded(entry.location, profile, index))
+                Some(origins.add(recorded(entry.location, profile, index)))
             } else if let Some(module) = &mut module {
                 let offset = FileOffset(address);
-                *(known.entry(module.symbolizer.line_key(offset))).or_insert_with(|| {
-                    let frames = module.symbolizer.frames(offset).into_iter().rev();
-                    let sites = frames.filter_map(|frame| {
-                        let (name, line) = (frame.name.as_str(), frame.start_line);
-                        // Older profiles have no declaring files, and an unnamed function has its module's.
-                        let files = [&frame.declaring_file, "", &profile.mapping(mapping).path];
-                        let function = (files.into_iter())
-                            .find_map(|file| index.position_of(FunctionKey { name, file, line }))?;
-                        let (file, line) = (frame.file, frame.line);
-                        Some(Site {
-                            function,
-                            file,
-                            line,
-                        })
+                let chain =
+                    (known.entry(module.symbolizer.line_key(offset))).or_insert_with(|| {
+                        let frames = module.symbolizer.frames(offset).into_iter().rev();
+                        let sites = frames.filter_map(|frame| {
+                            let (name, line) = (frame.name.as_str(), frame.start_line);
+                            // Older profiles have no declaring files, and an unnamed function has its module's.
+                            let files = [&frame.declaring_file, "", &profile.mapping(mapping).path];
+                            let function = (files.into_iter()).find_map(|file| {
+                                index.position_of(FunctionKey { name, file, line })
+                            })?;
+                            let (file, line) = (frame.file, frame.line);
+                            Some(Site {
+                                function,
+                                file,
+                                line,
+                            })
+                        });
+                        origins.add(sites.collect())
                     });
-                    origins.add(sites.collect())
-                })
+                Some(*chain)
             } else {
-                continue;
+                None
             };
-            origins.chain_at.insert(address, chain);
+            if origins
+                .changes
+                .last()
+                .is_none_or(|(_, last)| *last != chain)
+            {
+                origins.changes.push((address, chain));
+            }
         }
         origins
+    }
+
+    /// The position in `chains` for the instruction at `address`.
+    pub fn chain_at(&self, address: u32) -> Option<usize> {
+        let after = (self.changes).partition_point(|(start, _)| *start <= address);
+        self.changes[after.checked_sub(1)?].1
     }
 
     fn add(&mut self, chain: Vec<Site>) -> usize {

@@ -107,6 +107,10 @@ impl Pane {
 
 /// A line of untrusted text, made fit to show.
 pub(super) fn shown(text: &str) -> String {
+    let is_plain = |byte: u8| byte == b' ' || byte.is_ascii_graphic();
+    if text.len() <= MAX_LINE_CHARACTERS && text.bytes().all(is_plain) {
+        return text.trim_end().to_owned();
+    }
     let mut line = String::new();
     let mut column = 0;
     for character in text.trim_end().chars() {

@@ -123,7 +123,7 @@ impl<'a> Listings<'a> {
             Some(file.zip(Some(site.line).filter(|line| *line != 0)))
         }));
         let place_at = |origin: u32| {
-            let place = origins.chain_at.get(&origin).and_then(|at| places[*at]);
+            let place = origins.chain_at(origin).and_then(|at| places[at]);
             place.or(is_whole.then_some(None))
         };
         let place_of = |instruction: &Instruction| place_at(instruction.origin);

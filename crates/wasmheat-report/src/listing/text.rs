@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use unicode_width::UnicodeWidthStr;
 use wasmheat_profile::printable;
 
+use super::bodies::BodyKey;
 use super::pane::{Line, Pane, Row};
 use super::{Language, Listing, Listings};
 use crate::my_code::{Corrections, MyCode};
@@ -23,6 +24,7 @@ const CONTEXT_ROWS: usize = 3;
 /// Where lines have no limit, a name is shortened to this all the same.
 const MAX_NAME_WIDTH: usize = 120;
 const MIN_TEXT_WIDTH: usize = 10;
+const LARGE_BODY_BYTES: usize = 200_000;
 
 const BOLD: &str = "1";
 const DIM: &str = "2";
@@ -122,8 +124,9 @@ impl Listings<'_> {
             [] if is_pulley => &[Language::Machine],
             languages => languages,
         };
-        let positions = Vec::from_iter(functions.iter().map(|(position, ..)| *position));
-        self.load(
+        let mut positions = Vec::from_iter(functions.iter().map(|(position, ..)| *position));
+        positions.retain(|position| self.needs_instructions(*position, languages));
+        let loaded = self.load(
             &positions,
             usize::MAX,
             languages.contains(&Language::Machine),
@@ -165,15 +168,12 @@ impl Listings<'_> {
                 (true, 0) => printer.line("", "never ran"),
                 (true, _) => {}
             }
-            let mut listing = self.listing(position, true);
+            let mut listing = self.listing(position, loaded.contains(&position));
             // The source of libraries is rarely at hand, and each file would get a warning.
             if is_unasked
                 && !mine.is_empty()
                 && !mine.contains_key(&position)
-                && listing
-                    .source
-                    .lines()
-                    .all(|it| it.text.is_empty() || it.place.is_none())
+                && !listing.has_source()
             {
                 unread += usize::from(!listing.source.remarks.is_empty());
                 listing.source.remarks.clear();
@@ -192,6 +192,15 @@ impl Listings<'_> {
             text: printer.text,
             warnings: printer.warnings.into_iter().collect(),
         })
+    }
+
+    /// For source alone, the instructions only tell where a function starts and ends. That is not
+    /// worth the seconds that a very large body takes to print.
+    fn needs_instructions(&mut self, function: usize, languages: &[Language]) -> bool {
+        let is_large = |key: &BodyKey| self.bodies.size_of(*key) > LARGE_BODY_BYTES;
+        languages.iter().any(|it| *it != Language::Source)
+            || !self.bodies_of(function).keys().any(is_large)
+            || !self.listing(function, false).has_source()
     }
 
     /// By position, the cost of each of the user's functions with the other people's code under it.
@@ -216,13 +225,9 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn listing(&mut self, listing: Listing<'_>, languages: &[Language]) {
-        let has_source = listing
-            .source
-            .lines()
-            .any(|at| at.place.is_some() && !at.text.is_empty());
         let panes = [&listing.source, &listing.wasm, &listing.machine];
         let best = match panes.map(|pane| !pane.rows.is_empty()) {
-            [_, true, _] if !has_source => Language::Wasm,
+            [_, true, _] if !listing.has_source() => Language::Wasm,
             [false, false, true] => Language::Machine,
             _ => Language::Source,
         };

@@ -426,6 +426,24 @@ fn code_beyond_the_limit_is_not_disassembled() {
 }
 
 #[test]
+fn one_function_cannot_take_a_page_past_its_limits() {
+    // The first has too much code, and the rows of the second take too much room.
+    for (bytes, step) in [(400_001, 100_000), (399_000, 10)] {
+        let offsets = Vec::from_iter((0..bytes).step_by(step));
+        let profile = code_of(
+            InstructionSet::X86_64,
+            &vec![0x90; bytes as usize],
+            &offsets,
+        );
+        let mut page = Vec::new();
+        write_html(&profile, &Finder::default(), &mut page).unwrap();
+        let page = String::from_utf8(page).unwrap();
+        assert!(page.contains("left out to keep this page small; see wasmheat annotate"));
+        assert!(page.len() < 2 << 20 && !page.contains("\"nop\""));
+    }
+}
+
+#[test]
 fn a_page_that_is_not_written_whole_is_an_error() {
     let (profile, mut page) = (lines_of("a.c", &[(2, 1)]), Vec::new());
     write_html(&profile, &Finder::default(), &mut page).unwrap();

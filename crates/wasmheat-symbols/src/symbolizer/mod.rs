@@ -89,17 +89,10 @@ impl Symbolizer {
     /// Nothing is inlined there, whatever the debug information says.
     pub fn frames(&mut self, offset: FileOffset) -> Vec<Frame> {
         let binary = self.binary.clone();
-        let Some(
-            core @ &CoreModule {
-                position: module, ..
-            },
-        ) = binary.module_at(offset)
-        else {
+        let Some((core, function, body)) = function_at(&binary, offset) else {
             return Vec::new();
         };
-        let Some((function, body)) = core.function_at(offset) else {
-            return Vec::new();
-        };
+        let module = core.position;
         self.open_sources(module);
         let first_instruction = core.first_instruction(binary.bytes(), body);
         if let Some(mut frames) =
@@ -147,17 +140,10 @@ impl Symbolizer {
     /// Tells which instructions of a function share a source line, without naming anything.
     pub fn line_key(&mut self, offset: FileOffset) -> LineKey {
         let binary = self.binary.clone();
-        let Some(
-            core @ &CoreModule {
-                position: module, ..
-            },
-        ) = binary.module_at(offset)
-        else {
+        let Some((core, _, body)) = function_at(&binary, offset) else {
             return LineKey::default();
         };
-        let Some((_, body)) = core.function_at(offset) else {
-            return LineKey::default();
-        };
+        let module = core.position;
         if offset < core.first_instruction(binary.bytes(), body) {
             return LineKey::ENTRY;
         }
@@ -339,4 +325,11 @@ impl Symbolizer {
         self.demangled.insert(mangled.to_owned(), name.clone());
         name
     }
+}
+
+/// The module, the index and the body of the function that holds `offset`.
+fn function_at(binary: &Binary, offset: FileOffset) -> Option<(&CoreModule, u32, &Range<usize>)> {
+    let module = binary.module_at(offset)?;
+    let (index, body) = module.function_at(offset)?;
+    Some((module, index, body))
 }

@@ -163,10 +163,7 @@ impl Arguments {
             outputs.iter().all(|it| !it.has_format(Format::Pulley)),
             "a .data file holds Pulley's bytecode, which `wasmheat record` does not see"
         );
-        ensure!(
-            self.event == Event::Coverage || !outputs.iter().any(Output::is_lcov),
-            "an .lcov file needs --event coverage"
-        );
+        output::check_lcov(&outputs, self.event == Event::Coverage)?;
         Ok(outputs)
     }
 }

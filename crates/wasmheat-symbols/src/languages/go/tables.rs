@@ -47,6 +47,8 @@ mod record {
 /// A table is read from its start. One with more runs than this is decoded once and kept, as a map's
 /// literal can give a function tens of thousands of lines.
 const RUNS_OF_A_SHORT_TABLE: usize = 256;
+/// A later place most likely lies in such a table.
+const EARLY_PLACES: u32 = 2048;
 const MAX_DECODED_TABLES: usize = 64;
 
 pub(super) struct Tables {
@@ -325,11 +327,12 @@ impl<'a> Function<'a> {
     /// The same for naming frames, which unlike a walk of the stack may lock and allocate.
     fn source_value(&self, table: u32, place: u32) -> Option<u32> {
         let holds = |(_, end): &(i32, u32)| place < *end;
-        let early = self
-            .tables
-            .runs(table)
-            .take(RUNS_OF_A_SHORT_TABLE)
-            .find(holds);
+        let tried = if place < EARLY_PLACES {
+            RUNS_OF_A_SHORT_TABLE
+        } else {
+            0
+        };
+        let early = self.tables.runs(table).take(tried).find(holds);
         let (value, _) = early.or_else(|| {
             let decoded = self.tables.decoded.lock();
             let mut decoded = decoded.unwrap_or_else(PoisonError::into_inner);

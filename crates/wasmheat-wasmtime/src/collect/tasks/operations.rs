@@ -150,46 +150,52 @@ impl Operations {
         }
     }
 
+    /// `stack` is that of a call which joins an operation to the task's set.
     fn join(&mut self, stack: &[RawFrame], follows_start: bool, function: FunctionOf<'_>) {
-        let has_room = self.places.len() < MAX_PLACES;
-        let starting = follows_start.then(|| std::mem::take(&mut self.starting));
-        let is_known = |place: &&mut Place| is_same_place(&place.join, stack, function);
-        let mut known = Vec::from_iter(self.places.iter_mut().filter(is_known));
-        match &starting {
-            Some([start, shown])
-                if (known.iter()).any(|it| is_same_place(&it.start, start, function)) =>
-            {
-                // An interpreter starts every operation with one wasm stack, so only the frames of
-                // its script tell two places apart.
-                known.retain(|it| script_of(&it.shown).eq(script_of(shown)));
-                if let Some(place) = known.first_mut() {
-                    place.count += 1;
-                    place.joined += 1;
-                    return;
-                }
-            }
-            // If the last call has started anything, that has ended at once.
-            _ => {
-                known.retain(|it| it.joined < it.count);
-                match &mut known[..] {
-                    [] => {}
-                    [place] => return place.joined += 1,
-                    // One of them goes on, and it is not known which.
-                    _ => return,
-                }
-            }
+        if !follows_start {
+            self.join_again(stack, function);
+            return;
         }
-        match starting {
-            Some([start, shown]) if has_room => self.places.push(Place {
+        let [start, shown] = std::mem::take(&mut self.starting);
+        let has_room = self.places.len() < MAX_PLACES;
+        let has_same_stacks = |place: &Place| {
+            is_same_place(&place.join, stack, function)
+                && is_same_place(&place.start, &start, function)
+        };
+        // An interpreter starts every operation with one wasm stack, so only the frames of its
+        // script tell two places apart.
+        let is_same =
+            |it: &&mut Place| has_same_stacks(it) && script_of(&it.shown).eq(script_of(&shown));
+        if let Some(place) = self.places.iter_mut().find(is_same) {
+            place.count += 1;
+            place.joined += 1;
+        } else if !self.places.iter().any(has_same_stacks) && self.join_again(stack, function) {
+            // What the last call has started has ended at once.
+        } else if has_room {
+            self.places.push(Place {
                 start,
                 join: stack.to_vec(),
                 shown,
                 count: 1,
                 joined: 1,
-            }),
-            Some(_) => self.unplaced += 1,
-            None => {}
+            });
+        } else {
+            self.unplaced += 1;
         }
+    }
+
+    /// Notes that an earlier operation goes on. False if none was joined from this place.
+    fn join_again(&mut self, stack: &[RawFrame], function: FunctionOf<'_>) -> bool {
+        let mut waiting = (self.places.iter_mut())
+            .filter(|it| it.joined < it.count && is_same_place(&it.join, stack, function));
+        let Some(place) = waiting.next() else {
+            return false;
+        };
+        // With several, it is not known which goes on.
+        if waiting.next().is_none() {
+            place.joined += 1;
+        }
+        true
     }
 
     /// The stacks that share the wait which begins now. There are none if nothing is known to go on.
