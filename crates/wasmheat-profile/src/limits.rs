@@ -46,12 +46,6 @@ impl Limit {
     }
 }
 
-/// Fails unless so many more bytes can be had now. A collection that cannot grow ends the process.
 pub(crate) fn check_memory(bytes: usize) -> Result<(), Error> {
-    let mut trial = Vec::<u8>::new();
-    trial
-        .try_reserve_exact(bytes)
-        .map_err(|_| Error::OutOfMemory)?;
-    std::hint::black_box(&trial);
-    Ok(())
+    wasmheat_wasm::input::check_memory(bytes).map_err(|_| Error::OutOfMemory)
 }

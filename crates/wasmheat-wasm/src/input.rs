@@ -85,6 +85,20 @@ impl Input {
     }
 }
 
+/// Fails unless so many more bytes can be had now. A collection that cannot grow ends the process, so
+/// readers ask before they make much of little input.
+pub fn check_memory(bytes: usize) -> io::Result<()> {
+    let mut trial = Vec::<u8>::new();
+    trial.try_reserve_exact(bytes).map_err(|_| {
+        io::Error::new(
+            io::ErrorKind::OutOfMemory,
+            "there is not enough memory for it",
+        )
+    })?;
+    std::hint::black_box(&trial);
+    Ok(())
+}
+
 /// Decodes UTF-8, or UTF-16 with a byte order mark, which Windows PowerShell writes. Also returns
 /// whether some bytes were neither, and have been replaced.
 pub fn decode_text(bytes: &[u8]) -> (Cow<'_, str>, bool) {

@@ -7,12 +7,14 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasmheat::profile;
-use wasmheat_wasm::input::{Input, decode_text};
+use wasmheat_wasm::input::{Input, check_memory, decode_text};
 
 use crate::input::stored::file_start;
 use crate::{output, terminal};
 
 const MAX_JSON_BYTES: u64 = 256 << 20;
+/// Each call site of a profile becomes a map of its own.
+const MEMORY_PER_JSON_BYTE: usize = 8;
 
 pub fn is_json(path: &Path) -> bool {
     decode_text(&file_start(path))
@@ -36,7 +38,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
             _ => input.read(MAX_JSON_BYTES),
         }
     };
-    let bytes = read().with_context(|| format!("cannot read {}", path.display()))?;
+    let fits = |bytes: Vec<u8>| check_memory(MEMORY_PER_JSON_BYTE * bytes.len()).map(|()| bytes);
+    let bytes = read()
+        .and_then(fits)
+        .with_context(|| format!("cannot read {}", path.display()))?;
     serde_json::from_str(&decode_text(&bytes).0)
         .with_context(|| format!("{} is not {what}", path.display()))
 }

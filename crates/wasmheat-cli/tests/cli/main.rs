@@ -15,6 +15,8 @@ mod guests;
 mod heap;
 mod languages;
 #[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
 mod listen;
 #[cfg(target_os = "linux")]
 mod manual;

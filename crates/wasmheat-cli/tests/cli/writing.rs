@@ -1,4 +1,4 @@
-//! Outputs that cannot be written, and inputs that never end.
+//! Outputs that cannot be written.
 
 use crate::support::{Sandbox, in_repository};
 
@@ -154,42 +154,5 @@ fn no_output_overwrites_an_input() {
             finished.stderr
         );
         assert_untouched(&sandbox);
-    }
-}
-
-#[test]
-fn an_endless_or_huge_input_is_refused_under_a_cap_on_memory() {
-    let sandbox = sandbox()
-        .and("huge.wasm", b"\0asm\x01\0\0\0")
-        .and("long.wasm", b"\0asm\x01\0\0\0\x01\xff\xff\xff\xff\x0f");
-    // One type section, of 800,002 bytes: an instance type in an instance type, and so on.
-    let nested = [
-        &b"\0asm\x0d\0\x01\0\x07\x82\xea\x30\x01"[..],
-        &b"\x42\x01\x01".repeat(266_666),
-        b"\x42\x00\x00",
-    ];
-    let sandbox = sandbox.and("nested.wasm", nested.concat());
-    let huge = std::fs::File::options()
-        .write(true)
-        .open(sandbox.path("huge.wasm"));
-    huge.unwrap().set_len(4 << 30).unwrap();
-    for (command, cause) in [
-        ("wasmheat run /dev/zero", "not WebAssembly"),
-        ("yes | wasmheat run /dev/stdin", "too large"),
-        ("wasmheat run huge.wasm", "too large"),
-        ("wasmheat run long.wasm", "cannot use long.wasm"),
-        ("wasmheat run nested.wasm", "100 levels of component types"),
-        ("wasmheat pgo counters /dev/zero", "not WebAssembly"),
-        ("wasmheat pgo merge /dev/zero", "not a JSON profile"),
-        ("wasmheat pgo merge huge.wasm", "huge.wasm"),
-        ("wasmheat top /dev/zero", "/dev/zero"),
-    ] {
-        let finished = sandbox.shell(&format!("ulimit -v 1000000; {command}"));
-        assert_eq!(finished.status, Some(1), "{command}: {}", finished.stderr);
-        assert!(
-            finished.stderr.contains(cause) && !finished.stderr.contains("memory"),
-            "{command}: {}",
-            finished.stderr
-        );
     }
 }

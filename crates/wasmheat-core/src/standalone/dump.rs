@@ -2,7 +2,7 @@
 
 use wasmheat_rewrite::probes::abi::{HEAP, PAGE_BITS, PAGE_TABLE, TOP, kind, record};
 use wasmheat_rewrite::standalone::abi::{END, IMAGE, LINE_PREFIX, MAGIC, checksum};
-use wasmheat_wasm::input::decode_text;
+use wasmheat_wasm::input::{check_memory, decode_text};
 
 use crate::error::Error;
 use crate::exact::Image;
@@ -79,15 +79,21 @@ pub fn dump_of_memory(memory: &[u8]) -> Result<Vec<u8>, Error> {
 /// The words of a file of dumps, in binary or among the lines of a log.
 pub(super) fn words_of(bytes: &[u8]) -> Result<Vec<u64>, Error> {
     if bytes.starts_with(&MAGIC.to_le_bytes()[..7]) {
+        ensure_memory(bytes.len())?;
         let (words, rest) = bytes.as_chunks();
         let words = words.iter().copied().map(u64::from_le_bytes);
         // A part of a word must not pass for the end of the file.
         return Ok(words.chain((!rest.is_empty()).then_some(MAGIC)).collect());
     }
+    // A log that is not UTF-8 is copied as it is decoded.
+    ensure_memory(bytes.len().saturating_mul(2))?;
     let mut words = Vec::new();
     for line in decode_text(bytes).0.split(LINE_PREFIX).skip(1) {
         let end = line.find(|it: char| it != ' ' && !it.is_ascii_hexdigit());
         for word in line[..end.unwrap_or(line.len())].split_ascii_whitespace() {
+            if words.len() == words.capacity() {
+                ensure_memory(2 * size_of_val(&*words))?;
+            }
             words.push(u64::from_str_radix(word, 16).map_err(|_| damaged())?);
         }
     }
@@ -126,10 +132,8 @@ pub(super) fn read_image(words: &mut &[u64]) -> Result<Image, Error> {
         if length + zeros + others > MAX_WORDS {
             return Err(damaged());
         }
-        runs.push((
-            length + zeros,
-            words.split_off(..others as usize).ok_or_else(cut)?,
-        ));
+        let run = words.split_off(..others as usize).ok_or_else(cut)?;
+        runs.extend((others > 0).then_some((length + zeros, run)));
         length += zeros + others;
     }
     let read = &all[..all.len() - words.len()];
@@ -137,6 +141,7 @@ pub(super) fn read_image(words: &mut &[u64]) -> Result<Image, Error> {
     if *words.split_off_first().ok_or_else(cut)? != sum | 1 {
         return Err(damaged());
     }
+    ensure_memory(8 * length as usize)?;
     let mut image = Image::new(IMAGE, length as usize);
     for (start, run) in runs {
         let addresses = (IMAGE + 8 * start as u32..).step_by(8);
@@ -147,6 +152,10 @@ pub(super) fn read_image(words: &mut &[u64]) -> Result<Image, Error> {
 
 pub(super) fn damaged() -> Error {
     refusal("the dump is damaged: a part is missing or changed")
+}
+
+fn ensure_memory(bytes: usize) -> Result<(), Error> {
+    check_memory(bytes).map_err(|cause| refusal(&cause.to_string()))
 }
 
 fn refusal(reason: &str) -> Error {

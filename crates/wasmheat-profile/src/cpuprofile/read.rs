@@ -22,12 +22,15 @@ const IDLE: &str = "(idle)";
 const WRAPPERS: [&str; 4] = ["js-to-wasm", "wasm-to-js", "JSToWasm", "WasmToJs"];
 /// A few bytes of JSON can stand for a node, which takes so many times as much.
 const MEMORY_PER_BYTE: usize = 8;
+/// A sample is sorted by its time, and then kept for the timeline.
+const MEMORY_PER_SAMPLE: usize = 128;
 
 pub(crate) fn read(text: &str) -> Result<Profile, Error> {
     check_memory(text.len().saturating_mul(MEMORY_PER_BYTE))?;
     let file: CpuProfile =
         serde_json::from_str(text).map_err(|cause| malformed(&cause.to_string()))?;
     SAMPLES.check(file.samples.len())?;
+    check_memory(file.samples.len().saturating_mul(MEMORY_PER_SAMPLE))?;
     let positions: HashMap<_, _, RandomState> = (file.nodes.iter().enumerate())
         .map(|(at, it)| (it.id, at))
         .collect();

@@ -1,28 +1,44 @@
 //! A component's values: from what the user writes, by default, and with their resources replaced.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
+use wasmheat_wasm::input::check_memory;
 use wasmtime::component::wasm_wave::wasm::DisplayType;
-use wasmtime::component::{ResourceAny, ResourceType, Type, Val};
+use wasmtime::component::{ResourceAny, ResourceType, Type, Val, wasm_wave};
 use wasmtime::format_err;
 
 use crate::runner::guest::call::Argument;
 
+/// WAVE's parser builds a tree before it makes the values.
+const MEMORY_PER_WAVE_VALUE: usize = 4 * size_of::<Val>();
+
 /// A file is a `string` or a `list<u8>` as it stands. Any other type is written in WAVE.
 pub fn parse_value(ty: &Type, argument: &Argument) -> Result<Val> {
-    Ok(match (ty, argument.file()) {
-        (Type::String, Some(_)) => Val::String(argument.text()?),
-        (Type::List(list), Some(_)) if list.ty() == Type::U8 => {
-            Val::List(argument.raw()?.into_iter().map(Val::U8).collect())
+    match (ty, argument.file()) {
+        (Type::String, Some(_)) => Ok(Val::String(argument.text()?)),
+        (Type::List(list), Some(path)) if list.ty() == Type::U8 => {
+            let bytes = argument.raw()?;
+            check_memory(bytes.len().saturating_mul(size_of::<Val>()))
+                .with_context(|| format!("cannot make a list<u8> of {}", path.display()))?;
+            Ok(Val::List(bytes.into_iter().map(Val::U8).collect()))
         }
-        (_, path) => {
-            let value = Val::from_wave(ty, &argument.text()?).map_err(anyhow::Error::from);
-            let holder = path.map_or("it is not".into(), |it| {
-                format!("{} does not hold", it.display())
-            });
-            value.with_context(|| {
-                format!("{holder} a value of type {}; values are written in WAVE, as in \"text\", [1, 2] or {{x: 1}}", DisplayType(ty))
-            })?
-        }
+        (_, path) => parse_wave(ty, &argument.text()?, path),
+    }
+}
+
+fn parse_wave(ty: &Type, text: &str, path: Option<&Path>) -> Result<Val> {
+    let values = text.bytes().filter(|byte| b",([{".contains(byte)).count();
+    check_memory(values.saturating_mul(MEMORY_PER_WAVE_VALUE))?;
+    wasm_wave::from_str(ty, text).map_err(|cause| {
+        let holder = path.map_or("it is not".into(), |path| {
+            let breaks = text.bytes().take(cause.span().start).filter(|it| *it == b'\n');
+            format!("{}, at line {}, does not hold", path.display(), 1 + breaks.count())
+        });
+        anyhow::Error::from(cause).context(format!(
+            "{holder} a value of type {}; values are written in WAVE, as in \"text\", [1, 2] or {{x: 1}}",
+            DisplayType(ty)
+        ))
     })
 }
 
