@@ -10,7 +10,7 @@ use std::ops::Range;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use wasmheat_rewrite::probes::{Count, Counts, Layout, Measure};
-use wasmheat_symbols::{Frame, Symbolizer, normalize_path};
+use wasmheat_symbols::{Frame, Scaffolding, Symbolizer, normalize_path};
 use wasmheat_wasm::FileOffset;
 
 use crate::guest::GuestId;
@@ -59,9 +59,11 @@ pub(crate) fn for_each_line(
             let own = counters.split_off(..layout.bytes as usize / 8);
             let own = own.expect("the counters were laid out for this file");
             let counts = Counts::new(&layout, own[0], |offset| own[offset as usize / 8]);
+            let scaffolding = wasm.symbolizer().scaffolding(module.position, body);
             let lines = lines_of(
                 body,
                 &layout,
+                scaffolding.as_ref(),
                 |count| counts.get(count),
                 &mut wasm.symbolizer(),
             );
@@ -82,6 +84,7 @@ struct Group {
 fn lines_of(
     body: &Range<usize>,
     layout: &Layout,
+    scaffolding: Option<&Scaffolding>,
     value: impl Fn(Count) -> u64,
     symbolizer: &mut Symbolizer,
 ) -> Vec<Line> {
@@ -90,8 +93,14 @@ fn lines_of(
     for charge in &layout.charges {
         let (offset, runs) = (FileOffset(charge.offset), value(charge.count));
         let branch = branches.next_if(|branch| branch.offset == charge.offset);
+        let branch = branch.filter(|_| {
+            scaffolding.is_none_or(|it| it.unwind_checks.binary_search(&offset).is_err())
+        });
         // No input makes it run, so it is no gap in the tests.
         if charge.count == Count::Never {
+            continue;
+        }
+        if scaffolding.is_some_and(|it| !it.statements.contains(&offset)) {
             continue;
         }
         let group = groups.entry(symbolizer.line_key(offset)).or_insert(Group {
@@ -108,13 +117,34 @@ fn lines_of(
     }
 
     let mut copies = Copies::default();
-    for entry in symbolizer.frames(FileOffset(body.start as u32)) {
-        copies.enter(Copies::OUTERMOST, &entry, value(Count::Entries));
+    let mut entry = symbolizer.frames(FileOffset(body.start as u32)).pop();
+    let wrapper = entry.take_if(|_| scaffolding.is_some_and(|it| it.is_wrapper));
+    if let Some(entry) = entry {
+        copies.enter(
+            Copies::OUTERMOST,
+            &entry,
+            calls(layout, scaffolding, &value),
+        );
     }
     for group in groups.into_values() {
-        copies.add(&symbolizer.frames(group.first), group);
+        let mut frames = symbolizer.frames(group.first);
+        if let Some(wrapper) = &wrapper {
+            // A caller with no line, so that only what is inlined in the wrapper counts.
+            frames.pop_if(|outermost| outermost.name == wrapper.name);
+            frames.push(Frame::default());
+        }
+        copies.add(&frames, group);
     }
     copies.lines.into_values().collect()
+}
+
+/// How often a function was called, which is less than how often it was entered if it can resume.
+fn calls(layout: &Layout, scaffolding: Option<&Scaffolding>, value: impl Fn(Count) -> u64) -> u64 {
+    let (dispatch, restart) = scaffolding.map_or((None, None), |it| (it.dispatch, it.restart));
+    let dispatch = dispatch.and_then(|at| layout.branches.iter().find(|it| it.offset == at.0));
+    let restart = restart.and_then(|at| layout.charges.iter().find(|it| it.offset == at.0));
+    let starts = value(dispatch.map_or(Count::Entries, |table| table.arms[0]));
+    starts.saturating_sub(restart.map_or(0, |call| value(call.count)))
 }
 
 /// The copies of source functions in one wasm function.
@@ -156,8 +186,12 @@ impl Copies {
 
     fn enter(&mut self, copy: usize, frame: &Frame, entries: u64) {
         let mut declaration = frame.clone();
-        if frame.start_line != 0 && !frame.declaring_file.is_empty() {
-            (declaration.file, declaration.line) = (frame.declaring_file.clone(), frame.start_line);
+        if frame.start_line != 0 {
+            declaration.line = frame.start_line;
+            // Go's tables name no declaring file, as all of a function lies in one.
+            if !frame.declaring_file.is_empty() {
+                declaration.file.clone_from(&frame.declaring_file);
+            }
         } else if copy != Self::OUTERMOST {
             return;
         }

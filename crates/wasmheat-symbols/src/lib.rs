@@ -34,6 +34,7 @@ mod line_breaks;
 mod links;
 mod origin;
 mod paths;
+mod scaffolding;
 mod source_map;
 mod sources;
 mod symbol_map;
@@ -48,5 +49,6 @@ pub use line_breaks::ShortLines;
 pub use origin::{Origin, Origins};
 #[doc(hidden)]
 pub use paths::normalize as normalize_path;
+pub use scaffolding::Scaffolding;
 pub use symbolizer::{Carried, LineKey, NewSourceMap, Symbolizer};
 pub use warnings::{is_about_names, without_language};

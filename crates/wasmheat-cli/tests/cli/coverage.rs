@@ -265,3 +265,64 @@ fn it_agrees_with_clang_s_own_coverage_of_a_native_build() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs guests/build coverage"]
+fn it_agrees_with_go_s_own_coverage_of_a_native_build() {
+    let record = |module: &str| {
+        let sandbox = Sandbox::new();
+        let options = [
+            "run",
+            "-e",
+            "coverage",
+            "--my-code",
+            "main.*",
+            "-o",
+            "app.lcov",
+        ];
+        let said = sandbox
+            .succeed(&[&options[..], &[&built(module)]].concat())
+            .stderr;
+        assert!(said.contains("so other lines are not listed"), "{said}");
+        Tracefile::parse(&read(&sandbox, "app.lcov"))
+    };
+    // A block is `FILE:LINE.COLUMN,LINE.COLUMN STATEMENTS COUNT`.
+    let theirs = std::fs::read_to_string(built("coverage-go.txt")).unwrap();
+    let blocks = Vec::from_iter(theirs.lines().skip(1).map(|block| {
+        let numbers = block.rsplit(':').next().unwrap().split(['.', ',', ' ']);
+        let numbers = Vec::from_iter(numbers.map(|it| it.parse::<usize>().unwrap()));
+        (numbers[0]..=numbers[2], numbers[5] as u64)
+    }));
+    let ours = record("coverage-go.wasm");
+    let mut compared = 0;
+    for (line, runs) in &ours.lines {
+        // The head of a loop or a branch lies in two blocks.
+        if let [(_, count)] = Vec::from_iter(blocks.iter().filter(|it| it.0.contains(line)))[..] {
+            assert_eq!(runs, count, "line {line}");
+            compared += 1;
+        }
+    }
+    assert!(compared >= 16, "{ours:?}");
+    // The `if n < 0`, and no check after a call or dispatch at a function's start.
+    assert_eq!(
+        (&ours.arms[&38], ours.arms.get(&19), ours.arms.get(&33)),
+        (&vec![0, 10], None, None)
+    );
+
+    let calls = [
+        ("depth", 4510),
+        ("produce", 1),
+        ("never", 0),
+        ("halve", 10),
+        ("main", 1),
+    ];
+    for file in [ours, record("coverage-go-optimized.wasm")] {
+        for (name, count) in calls {
+            assert_eq!(
+                file.functions.get(&format!("main.{name}")),
+                Some(&count),
+                "{name}: {file:?}"
+            );
+        }
+    }
+}

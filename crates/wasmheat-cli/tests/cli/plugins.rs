@@ -288,7 +288,7 @@ fn a_component_s_stubs_return_defaults_and_its_arguments_come_from_files() {
     );
     sandbox.refuses(
         "--stub-imports|--invoke|order(@text.txt, 1)|shop.wasm",
-        "text.txt does not hold",
+        "text.txt, at line 1, does not hold",
     );
 }
 

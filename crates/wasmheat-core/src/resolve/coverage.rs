@@ -52,6 +52,13 @@ pub(super) fn add_samples(
             wasm.name()
         )
     }));
+    locations.profile.notes.extend((wasm.language() == Some("go")).then(|| {
+        format!(
+            "Go's tables in {} have one line for each stretch between calls and branches, so other \
+             lines are not listed; build with -gcflags='-N -l', and without `wasmheat pgo`, for exact counts of those that are",
+            wasm.name()
+        )
+    }));
     let mut exports = wasm.binary.modules().iter().flat_map(|it| &it.exports);
     let has_asyncify = exports.any(|it| it.name == "asyncify_start_unwind");
     locations.profile.notes.extend(has_asyncify.then(|| {

@@ -14,6 +14,7 @@ mod stacks;
 use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use wasmheat_wasm::{Binary, CoreModule, FileOffset};
@@ -22,6 +23,7 @@ pub use self::stacks::{Captured, Cursor, Language, Machine, Outcome, Piece, Root
 use crate::dwarf::Dwarf;
 use crate::frame::{Frame, NamedFunction};
 use crate::origin::Origins;
+use crate::scaffolding::Scaffolding;
 
 /// Every language. A guest has the first that is detected in it.
 pub const ALL: [&Definition; 4] = [
@@ -124,6 +126,9 @@ pub(crate) trait SymbolTables: Any + Send + Sync {
 
     /// Drops each of a function's instructions whose frames are sure to be those of the one before.
     fn drop_repeats(&self, instructions: &mut Vec<FileOffset>);
+
+    /// That of the function with this body. `None` if a tool has moved its code.
+    fn scaffolding(&self, body: &Range<usize>) -> Option<Scaffolding>;
 
     /// The custom section with which they also describe `new`, whose functions in `origins` have
     /// new bodies.

@@ -18,6 +18,7 @@ use crate::frame::Frame;
 use crate::languages::{self, Language};
 use crate::line_breaks::LineBreaks;
 use crate::links::{self, Links};
+use crate::scaffolding::Scaffolding;
 use crate::sources::Sources;
 use crate::warnings::Warnings;
 
@@ -165,6 +166,12 @@ impl Symbolizer {
             Some(key((inlined_call, &file, line)))
         };
         (from_dwarf.or_else(from_tables).or_else(from_map)).unwrap_or_default()
+    }
+
+    /// The code of a function that belongs to none of its lines, if its language has such.
+    pub fn scaffolding(&mut self, module: usize, body: &Range<usize>) -> Option<Scaffolding> {
+        self.open_sources(module);
+        self.sources[&module].tables.as_ref()?.scaffolding(body)
     }
 
     /// Where the frames can change within a body, in order. The first is the body's start.

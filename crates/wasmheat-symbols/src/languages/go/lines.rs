@@ -8,11 +8,12 @@ use std::ops::Range;
 use foldhash::quality::FixedState;
 use wasmheat_wasm::{Binary, FileOffset};
 
-use super::Go;
 use super::tables::Function;
+use super::{Go, Spots, scaffolding};
 use crate::frame::Frame;
 use crate::languages::SymbolTables;
 use crate::origin::Origins;
+use crate::scaffolding::Scaffolding;
 use crate::text::NameList;
 
 /// Deeper inlining than this is a cycle in a damaged table.
@@ -58,6 +59,15 @@ impl SymbolTables for Go {
         if let Some(body) = instructions.first().and_then(|first| self.body_at(*first)) {
             let mut last = None;
             instructions.retain(|at| last.replace(body.spots(*at)) != last);
+        }
+    }
+
+    fn scaffolding(&self, body: &Range<usize>) -> Option<Scaffolding> {
+        let known = self.body_at(FileOffset(body.start as u32))?;
+        let is_wrapper = known.function.source().is_wrapper;
+        match known.spots {
+            Spots::AsCompiled(_) => scaffolding::of(self.binary.bytes(), body, is_wrapper),
+            Spots::Moved(_) => None,
         }
     }
 

@@ -5,6 +5,7 @@ mod check;
 mod code;
 mod lines;
 mod moved;
+mod scaffolding;
 mod tables;
 mod unwind;
 
