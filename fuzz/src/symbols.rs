@@ -39,7 +39,7 @@ pub fn exercise(binary: &Binary, symbolizer: &mut Symbolizer) {
         binary.host_callee(offset);
         binary.is_import_shim(offset);
     }
-    for module in 0..=binary.module_count().min(4) {
+    for module in 0..binary.module_count().min(4) {
         binary.custom_section(module, "name");
         symbolizer.functions(module, &|_| true);
         symbolizer.inlined_calls(module, &|_| true);

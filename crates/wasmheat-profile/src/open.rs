@@ -19,6 +19,8 @@ const EXPORTS: [&[u8]; 7] = [
     b"<svg ",
     b"# callgrind format",
 ];
+/// A dump's first word tells its text from collapsed stacks whose first function has such a name.
+const DUMPS: [&[u8]; 2] = [b"\0whdump", b"wasmheat-dump: 1706d7564687700 "];
 /// What unpacks to more than this is measured before it is kept.
 const MAX_UNMEASURED_BYTES: u64 = 60 << 20;
 
@@ -70,7 +72,7 @@ fn read_plain(bytes: &[u8]) -> Result<Profile, Error> {
     match bytes {
         [] => refuse("it is empty"),
         [0, b'a', b's', b'm', ..] => refuse("it is a WebAssembly module, not a profile"),
-        _ if bytes.starts_with(b"\0whdump") || bytes.starts_with(b"wasmheat-dump:") => {
+        _ if DUMPS.iter().any(|start| bytes.starts_with(start)) => {
             refuse("it is a dump; turn it into a profile with `wasmheat resolve`")
         }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => as_text(),
