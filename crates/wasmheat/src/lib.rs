@@ -40,7 +40,8 @@
 //! guest. For those and for [`Event::Heap`], compile with [`Profiler::compile_module`].
 //! [`HeapSummary`] sums a profile of the heap up.
 //!
-//! A host with the pooling allocator, precompiled modules or another engine uses [`standalone`].
+//! [`standalone`] counts fuel, coverage or the heap where a [`Profiler`] cannot add its probes: in
+//! precompiled modules, on another engine, or for fuel and coverage with the pooling allocator.
 //!
 //! A [`Profile`]'s `notes` say what was lost, cut or unknown. Show them to whoever reads it.
 //!

@@ -10,6 +10,8 @@ use indexmap::IndexSet;
 use crate::sync::lock;
 
 const MAX_SETS: usize = 10_000;
+/// The one label of all sets beyond those.
+const OVERFLOW: [&str; 2] = ["labels", "other"];
 
 /// Keys and their values.
 pub type Labels = BTreeMap<String, String>;
@@ -58,9 +60,20 @@ impl LabelSets {
         all.extend(named.map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
         let mut sets = lock(&self.0);
         if sets.len() >= MAX_SETS && !sets.contains(&all) {
-            all = Labels::from([("labels".to_owned(), "other".to_owned())]);
+            all = Labels::from([(OVERFLOW[0].to_owned(), OVERFLOW[1].to_owned())]);
         }
         LabelSet(sets.insert_full(all).0 as u32)
+    }
+
+    /// What a profile must say if it has samples with `set`.
+    pub(crate) fn note(set: LabelSet) -> Option<String> {
+        let [key, value] = OVERFLOW;
+        (set.0 as usize == MAX_SETS).then(|| {
+            format!(
+                "some samples have {key}={value} in place of their labels, as a profiler keeps \
+                 {MAX_SETS} sets of labels in its life; leave out labels that differ for each call"
+            )
+        })
     }
 
     pub(crate) fn pairs(&self, set: Option<LabelSet>) -> Labels {

@@ -43,6 +43,9 @@ impl<'a> Labeller<'a> {
             .added
             .entry((set, blocks))
             .or_insert_with_key(|(_, blocks)| {
+                let note = set.and_then(LabelSets::note);
+                let note = note.filter(|it| !profile.notes.contains(it));
+                profile.notes.extend(note);
                 let mut pairs = self.fixed.clone();
                 pairs.extend(self.sets.pairs(set));
                 pairs.extend(blocks.ty.clone().map(|name| (TYPE_LABEL.to_owned(), name)));

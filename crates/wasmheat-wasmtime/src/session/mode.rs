@@ -65,9 +65,9 @@ impl Mode {
                 Some("the heap cannot be recorded beside coverage")
             }
             (Event::Heap, Some(_)) => Some("the heap is recorded by probes, and takes no sampler"),
-            (Event::Fuel | Event::Calls, _) if with_heap => {
-                Some("the heap can be recorded beside cpu or wall, not beside fuel or calls")
-            }
+            (Event::Fuel | Event::Calls, _) if with_heap => Some(
+                "the heap can be recorded beside cpu or wall, not beside fuel or calls; record each in a run of its own",
+            ),
             (Event::Fuel, Some(Sampler::Signal)) => Some(
                 "the signal sampler cannot read fuel; use the epoch sampler, or none for exact fuel",
             ),

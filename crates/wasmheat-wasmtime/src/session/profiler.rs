@@ -135,7 +135,7 @@ impl Profiler {
     ) -> Result<(), Error> {
         if self.setup().mode.has_probes() {
             return Err(wasm.error(
-                "an exact or heap profile needs probes in it; compile it with the profiler",
+                "an exact or heap profile needs probes in it, and takes no code that was compiled earlier; compile it with the profiler",
             ));
         }
         let code = code.ok_or_else(|| wasm.error("the compiled code was not made from it"))?;
@@ -156,13 +156,14 @@ impl Profiler {
     }
 
     /// Runs `work` on this thread, and returns its value and a profile of it.
+    ///
+    /// That is a recording of its own. One from [`start`](Self::start) does not take it in.
     pub fn profile<T, R>(
         &self,
         store: &mut Store<T>,
         work: impl FnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(self.setup(), Extent::Closure);
-        recording.start()?;
+        let recording = self.recording.for_closure()?;
         let value = recording.observe(store, self.labels, work)?;
         Ok((value, recording.stop()?))
     }
@@ -176,8 +177,7 @@ impl Profiler {
         store: &mut Store<T>,
         work: impl AsyncFnOnce(&mut Store<T>) -> R,
     ) -> Result<(R, Profile), Error> {
-        let recording = Recording::new(self.setup(), Extent::Closure);
-        recording.start()?;
+        let recording = self.recording.for_closure()?;
         let value = recording.observe_async(store, self.labels, work).await?;
         Ok((value, recording.stop()?))
     }

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
@@ -11,6 +12,7 @@ use wasmheat_core::sync::lock;
 use wasmheat_profile::Profile;
 use wasmtime::Store;
 
+use super::mode::Mode;
 use super::setup::Setup;
 use super::started::{Start, Started, Unresolved};
 use super::subscription::Source;
@@ -24,6 +26,10 @@ pub struct Recording {
     /// Outermost first.
     pub sources: Vec<Arc<Source>>,
     started: Mutex<Option<Started>>,
+    extent: Extent,
+    has_observed: AtomicBool,
+    /// How many calls of `Profiler::profile` have begun since the start.
+    closures: AtomicU64,
 }
 
 /// A store and its observations. They finish when this is dropped, also by a panic or with a future.
@@ -40,7 +46,17 @@ impl Recording {
             setup: setup.clone(),
             sources: chosen.map(|it| Source::new(it, extent)).collect(),
             started: Mutex::new(None),
+            extent,
+            has_observed: AtomicBool::new(false),
+            closures: AtomicU64::new(0),
         }
+    }
+
+    /// A started recording for one closure, which this one then lacks.
+    pub fn for_closure(&self) -> Result<Self, Error> {
+        self.closures.fetch_add(1, Relaxed);
+        let recording = Self::new(&self.setup, Extent::Closure);
+        recording.start().map(|()| recording)
     }
 
     pub fn observe<T, R>(
@@ -91,6 +107,10 @@ impl Recording {
         store: &'a mut Store<T>,
         labels: Option<LabelSet>,
     ) -> Result<Observed<'a, T>, Error> {
+        // Threads share the flag, so it is written only once.
+        if !self.has_observed.load(Relaxed) {
+            self.has_observed.store(true, Relaxed);
+        }
         let mut observed = Observed {
             store,
             observations: Vec::with_capacity(self.sources.len()),
@@ -134,6 +154,7 @@ impl Recording {
         if started.is_some() {
             return Err(Error::AlreadyStarted);
         }
+        self.closures.store(0, Relaxed);
         let own = self.sources.iter().filter(|source| !source.is_standby);
         let start = Start::now(&self.setup);
         let subscriptions = own.map(Source::subscribe).collect::<Result<_, _>>()?;
@@ -142,8 +163,7 @@ impl Recording {
     }
 
     pub fn snapshot(&self) -> Result<Profile, Error> {
-        let unresolved = self.read(Started::read)?;
-        Ok(unresolved.resolve(&self.setup, &self.setup.options))
+        Ok(self.resolve(self.read(Started::read)?))
     }
 
     /// The heap alone, in a mode that has it.
@@ -166,9 +186,36 @@ impl Recording {
         let mut started = lock(&self.started);
         let unresolved = started.take().ok_or(Error::NotStarted)?.close();
         drop(started);
-        let profile = unresolved.resolve(&self.setup, &self.setup.options);
+        let profile = self.resolve(unresolved);
         self.setup.forget_removed();
         Ok(profile)
+    }
+
+    /// The profile, with notes on what the host has kept out of it.
+    fn resolve(&self, unresolved: Unresolved) -> Profile {
+        let (mode, closures) = (self.setup.mode, self.closures.load(Relaxed));
+        let has_guests = !self.setup.guests.read().guests().is_empty();
+        let mut profile = unresolved.resolve(&self.setup, &self.setup.options);
+        // A guest that allocates nothing has an empty heap, but no function runs uncounted.
+        let has_counted_nothing =
+            mode == Mode::Exact && self.extent == Extent::Closure && profile.samples().len() == 0;
+        if closures > 0 {
+            profile.notes.push(format!(
+                "calls of Profiler::profile that this recording may lack, with all that they \
+                 freed: {closures}; use Profiler::observe for what belongs in it"
+            ));
+        } else if !self.has_observed.load(Relaxed) {
+            let note =
+                "no guest has been called inside Profiler::observe yet, so nothing was recorded";
+            profile.notes.insert(0, note.to_owned());
+        } else if mode.has_probes() && (!has_guests || has_counted_nothing) {
+            profile.notes.push(
+                "no guest with this profiler's probes has run; compile it with \
+                 Profiler::compile_module or compile_component"
+                    .to_owned(),
+            );
+        }
+        profile
     }
 }
 

@@ -18,6 +18,7 @@ mod history;
 mod lean;
 #[cfg(all(target_os = "linux", feature = "http"))]
 mod live;
+mod mistakes;
 mod pgo;
 #[cfg(target_os = "linux")]
 mod pulley;

@@ -120,7 +120,7 @@ fn visits_far_shorter_than_a_period_add_up() {
     let (mut store, run) = guest.instantiate();
     let mut inside = Duration::ZERO;
     guest.profiler.start().unwrap();
-    while inside < Duration::from_millis(700) {
+    while inside < Duration::from_millis(2500) {
         let work = |store: &mut Store<()>| {
             let before = thread_cpu();
             run.call(store, 400_000).unwrap();

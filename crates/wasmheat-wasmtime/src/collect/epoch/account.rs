@@ -18,6 +18,8 @@ pub(super) struct Totals {
     carried: u64,
     /// Samples whose fuel never showed.
     without_fuel: u64,
+    /// Whether a guest ran on another thread than its observation.
+    pub has_other_thread: bool,
 }
 
 impl Totals {
@@ -42,6 +44,11 @@ impl Totals {
                  only when it calls or returns, and this one had done neither"
             ));
         }
+        self.raw.notes.extend(self.has_other_thread.then(|| {
+            "CPU time is missing, as a guest ran on another thread than the closure that was \
+             observed; observe it on the thread that calls it"
+                .to_owned()
+        }));
         (self.raw).add_stack(&[RawFrame::Marker(Marker::Unsampled)], [0, self.carried]);
         self.raw
     }
@@ -139,6 +146,11 @@ impl Account {
             totals.carried -= share;
             samples -= count;
         }
+    }
+
+    /// Passes over weight that another account has taken.
+    pub fn skip(&mut self, weight: u64) {
+        self.booked = self.booked.map(|booked| booked + weight);
     }
 
     /// Settles for the last time.

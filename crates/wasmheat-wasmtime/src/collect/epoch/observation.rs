@@ -1,7 +1,8 @@
 //! The callbacks that take the epoch sampler's samples in one store.
 
+use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
 use wasmheat_core::error::Error;
@@ -35,8 +36,8 @@ struct StoreSampler {
     collector: Arc<EpochCollector>,
     labels: Labelling,
     is_active: AtomicBool,
-    /// False between polls. Dropping a suspended future runs the call hook then.
-    is_on_thread: AtomicBool,
+    /// The thread of its scope, or 0 between polls. Dropping a suspended future runs the call hook then.
+    thread: AtomicUsize,
     /// Wasmtime runs the call hook around an epoch check, as it does around a call of the host.
     is_in_check: AtomicBool,
     has_yielded: AtomicBool,
@@ -48,6 +49,60 @@ struct StoreSampler {
     cpu_offset: AtomicU64,
     fuel_left: AtomicU64,
     burnt: Arc<AtomicU64>,
+}
+
+thread_local! {
+    /// The samplers that have a scope on this thread, outermost first.
+    static RUNNING: RefCell<Vec<Arc<StoreSampler>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// One closure or poll of an observation that measures time.
+struct Scope<'a> {
+    sampler: &'a Arc<StoreSampler>,
+    /// The sampler of the same recording whose guest has called the host, and its reading and the
+    /// ticks at the start. The time of this scope is not that guest's too.
+    outer: Option<(Arc<StoreSampler>, u64, u64)>,
+}
+
+fn this_thread() -> usize {
+    RUNNING.with(|running| std::ptr::from_ref(running).addr())
+}
+
+impl<'a> Scope<'a> {
+    fn enter(sampler: &'a Arc<StoreSampler>) -> Self {
+        let collector = &sampler.collector;
+        let outer = RUNNING.with_borrow_mut(|running| {
+            let outer = running
+                .iter()
+                .rfind(|it| Arc::ptr_eq(&it.collector, collector))
+                .cloned();
+            running.push(sampler.clone());
+            outer
+        });
+        let outer = outer.map(|it| (it.clone(), it.reading(), collector.ticks.load(Relaxed)));
+        if collector.event() == Event::Cpu {
+            sampler.cpu_offset.fetch_sub(thread_cpu(), Relaxed);
+        }
+        sampler.thread.store(this_thread(), Relaxed);
+        Self { sampler, outer }
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        let sampler = self.sampler;
+        if sampler.collector.event() == Event::Cpu {
+            sampler.cpu_offset.fetch_add(thread_cpu(), Relaxed);
+        }
+        sampler.thread.store(0, Relaxed);
+        RUNNING.with_borrow_mut(|running| running.retain(|it| !Arc::ptr_eq(it, sampler)));
+        if let Some((outer, reading, ticks)) = self.outer.take() {
+            let passed = sampler.collector.ticks.load(Relaxed) - ticks;
+            outer.seen_ticks.fetch_add(passed, Relaxed);
+            let weight = outer.reading().saturating_sub(reading);
+            outer.book(|account, _| account.skip(weight));
+        }
+    }
 }
 
 impl EpochObservation {
@@ -79,7 +134,7 @@ impl EpochObservation {
             collector: collector.clone(),
             labels,
             is_active: AtomicBool::new(true),
-            is_on_thread: AtomicBool::new(false),
+            thread: AtomicUsize::new(0),
             is_in_check: AtomicBool::new(false),
             has_yielded: AtomicBool::new(false),
             seen_ticks: AtomicU64::new(collector.ticks.load(Relaxed)),
@@ -120,24 +175,12 @@ impl EpochObservation {
 
 impl Observation for EpochObservation {
     fn run(&mut self, waker: Option<&Waker>, work: Work<'_>) -> Poll<()> {
-        struct Pause<'a>(&'a StoreSampler);
-        impl Drop for Pause<'_> {
-            fn drop(&mut self) {
-                self.0.cpu_offset.fetch_add(thread_cpu(), Relaxed);
-                self.0.is_on_thread.store(false, Relaxed);
-            }
-        }
-
         self.set_paused(false);
         self.tasks.iter().for_each(TaskWaits::resume);
-        let sampler = &self.sampler;
-        let pause = (sampler.collector.event() == Event::Cpu).then(|| {
-            sampler.cpu_offset.fetch_sub(thread_cpu(), Relaxed);
-            sampler.is_on_thread.store(true, Relaxed);
-            Pause(sampler)
-        });
+        let scope =
+            (self.sampler.collector.event() != Event::Fuel).then(|| Scope::enter(&self.sampler));
         let poll = work(waker);
-        drop(pause);
+        drop(scope);
         self.set_paused(poll.is_pending() && self.tasks.as_ref().is_some_and(TaskWaits::suspend));
         poll
     }
@@ -217,9 +260,12 @@ impl StoreSampler {
         }
         let collector = &self.collector;
         self.note_fuel(store);
-        let ticks = collector.ticks.load(Relaxed) - self.seen_ticks.load(Relaxed);
+        let ticks = (collector.ticks.load(Relaxed)).saturating_sub(self.seen_ticks.load(Relaxed));
         if ticks > 0 {
-            self.sample(store, transition, ticks);
+            match self.is_on_other_thread() {
+                true => self.book(|_, totals| totals.has_other_thread = true),
+                false => self.sample(store, transition, ticks),
+            }
             // Ticks that came while sampling are ours, and not the host's.
             self.seen_ticks
                 .store(collector.ticks.load(Relaxed), Relaxed);
@@ -271,7 +317,7 @@ impl StoreSampler {
     fn note_host_entry(&self) {
         let now = self.collector.now();
         self.entered_host_at.store(now, Relaxed);
-        if now - self.cpu_known_at.load(Relaxed) > FRESH_NANOSECONDS {
+        if now - self.cpu_known_at.load(Relaxed) > FRESH_NANOSECONDS && !self.is_on_other_thread() {
             self.known_cpu.store(self.reading(), Relaxed);
             self.cpu_known_at.store(now, Relaxed);
         }
@@ -290,11 +336,15 @@ impl StoreSampler {
         match self.collector.event() {
             Event::Fuel => self.burnt.load(Relaxed),
             Event::Wall => self.collector.now(),
-            _ if self.is_on_thread.load(Relaxed) => {
-                (self.cpu_offset.load(Relaxed)).wrapping_add(thread_cpu())
-            }
-            _ => self.cpu_offset.load(Relaxed),
+            _ if self.thread.load(Relaxed) == 0 => self.cpu_offset.load(Relaxed),
+            _ => (self.cpu_offset.load(Relaxed)).wrapping_add(thread_cpu()),
         }
+    }
+
+    /// Whether the closure has handed the store to a thread whose CPU clock is not the one we read.
+    fn is_on_other_thread(&self) -> bool {
+        self.collector.event() == Event::Cpu
+            && ![0, this_thread()].contains(&self.thread.load(Relaxed))
     }
 
     /// Looking at every transition tells fuel that was burnt from fuel that the host has added.

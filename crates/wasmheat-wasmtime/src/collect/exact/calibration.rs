@@ -34,7 +34,9 @@ pub(super) fn check_engine(engine: &Engine, factory: &ExactFactory) -> Result<()
     let is_ours =
         memory::lend(&store_state, instantiate).is_ok() && Arc::strong_count(&store_state) > 1;
     if !is_ours || engine.get_memory_init_cow() {
-        return refuse("an engine whose Config was last changed by Builder::configure");
+        return refuse(
+            "an engine whose Config has been through Builder::configure, after all other changes",
+        );
     }
     Ok(())
 }

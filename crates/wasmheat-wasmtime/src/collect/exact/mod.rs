@@ -84,11 +84,12 @@ impl ExactCollector {
         }
 
         let state = &mut *lock(&self.state);
-        if !state
-            .stores
-            .iter()
-            .any(|known| Arc::ptr_eq(&known.arena, &store_state.arena))
-        {
+        let mut stores = state.stores.iter();
+        if let Some(known) = stores.find(|it| Arc::ptr_eq(&it.arena, &store_state.arena)) {
+            if let Some(totals) = &mut state.totals {
+                totals.has_lost_labels |= labels.own.is_some() && known.labels != labels.own;
+            }
+        } else {
             for gone in state
                 .stores
                 .extract_if(.., |known| known.store_state.strong_count() == 0)

@@ -47,6 +47,8 @@ impl CounterSnapshot {
 pub(super) struct Totals {
     stacks: exact::Totals,
     has_lost_a_hook: bool,
+    /// Whether a store was observed with other labels than at first.
+    pub has_lost_labels: bool,
     coverage: RawCoverage,
 }
 
@@ -85,6 +87,11 @@ impl Totals {
         raw.notes.extend(self.has_lost_a_hook.then(|| {
             "a store's call hook was replaced, so times and the stacks of calls from the host may be \
              wrong; leave the hook alone while the store is observed".to_owned()
+        }));
+        raw.notes.extend(self.has_lost_labels.then(|| {
+            "some labels are missing, as an exact profile gives a store those of its first \
+             observation; use a store for each set of labels, or Profiler::profile for each call"
+                .to_owned()
         }));
         raw.into()
     }
