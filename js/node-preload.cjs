@@ -6,6 +6,7 @@
 //   PID-THREAD.open         a thread has counts that are not written yet
 //   PID-THREAD-N.result     a dump, a profile for the optimizer, or a .cpuprofile
 //   PID.crowded             some instances were read before their thread ended
+//   PID.unsampled           a process without an inspector has compiled wasm
 //   PID.listens             the program handles signals by itself
 "use strict";
 
@@ -105,6 +106,7 @@ function prepare(source, callerFiles) {
   const file = fileOf(bytes, callerFiles);
   if (file) fs.writeFileSync(`${stem}.path`, path.resolve(file));
   if (!fs.existsSync(original)) writeWhole(original, bytes);
+  if (!hasSampler) fs.writeFileSync(inFolder(`${process.pid}.unsampled`), "");
   if (settings.event === "cpu" || fs.existsSync(refusal)) return source;
   if (!fs.existsSync(probed)) {
     const [program, ...words] = settings.instrument;
@@ -173,6 +175,7 @@ function interceptContexts() {
 
 /** How many results were written before the thread ended. */
 let earlyResults = 0;
+let hasSampler = true;
 
 /** Starts to record. Returns a function that gives the results. */
 function start() {
@@ -190,8 +193,16 @@ function start() {
     return () => wasmheat.instances.map(resultOf);
   }
   // A session with the same thread answers at once.
-  const session = new (require("node:inspector").Session)();
-  session.connect();
+  const session = attempt(() => {
+    const connected = new (require("node:inspector").Session)();
+    connected.connect();
+    return connected;
+  });
+  // The runner of `node --test` has no inspector. Its tests run in other processes.
+  if (!session) {
+    hasSampler = false;
+    return () => [];
+  }
   session.post("Profiler.enable");
   session.post("Profiler.setSamplingInterval", { interval: settings.microseconds });
   session.post("Profiler.start");

@@ -122,6 +122,14 @@ for (const [version, node] of Object.entries(nodes)) {
     assert.ok(found.some((stack) => /;play;.*planted_bindgen::median;/.test(stack)), found.join("\n"));
     assert.match(top(profile).rows.find((row) => row.function === "planted_bindgen::median").file, /lib\.rs$/);
     assert.deepEqual(stacks(file("node.cpuprofile")), stacks(profile));
+    assert.ok(top(profile, "--mine").rows.some((row) => row.function === "planted_bindgen::median"));
+  });
+
+  test(`${version}: the tests of \`node --test\` are sampled, though their runner cannot be`, () => {
+    const tests = file("runs.test.cjs", `${LOAD} require("node:test")("runs", () => run(1e8));`);
+    // Node would take the program for a part of the tests that are running now.
+    succeed("cpu", ["env", "-u", "NODE_TEST_CONTEXT", node, "--test", tests], ["--host", "node"]);
+    assert.ok(top(profile).rows.some((row) => row.function === "run" && row.file.endsWith("counter.wat")));
   });
 
   test(`${version}: samples in V8's wrappers leave the module its names`, () => {

@@ -208,6 +208,13 @@ fn mistaken_for(source: &Path, head: &[u8]) -> Option<&'static str> {
         _ if matches!(ending, Some("js" | "mjs" | "html")) => {
             "it is for a browser, and is not WebAssembly; give a .wasm file that is built for WASI"
         }
+        _ if matches!(
+            ending,
+            Some("c" | "cc" | "cpp" | "rs" | "go" | "zig" | "ts" | "py")
+        ) =>
+        {
+            "it is source code, not WebAssembly; compile it for a target such as wasm32-wasip1"
+        }
         _ => return None,
     })
 }

@@ -49,7 +49,7 @@ pub enum Error {
     /// The ending of an output's name is not that of a known format.
     #[error(
         "cannot tell the format of {} from its name: end it with .pb.gz, .pprof, .folded, \
-         .speedscope.json, .json, .svg, .callgrind, .cpuprofile or .data (the command also writes .html and .lcov)",
+         .speedscope.json, .json, .svg, .callgrind, .cpuprofile, .data or, for the `wasmheat` command, .html or .lcov",
         .0.display()
     )]
     UnknownFormat(PathBuf),

@@ -67,7 +67,7 @@ pub use timeline::{Moment, Timeline};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::collapsed::{FRACTION_UNIT, as_decimal};
-    pub use crate::cpuprofile::V8_NAMES_NOTE;
+    pub use crate::cpuprofile::{V8_MAPPING, V8_NAMES_NOTE};
     pub use crate::destination::write_buffered;
     pub use crate::frame::FunctionKey;
     pub use crate::heap_summary::{SIZE_LABEL, TYPE_LABEL, add_memory_sample};

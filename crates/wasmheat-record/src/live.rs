@@ -115,7 +115,7 @@ impl Recording {
             ))),
             _ => Err(Error::Unavailable(format!(
                 "{name} needs probes in the guest, which `wasmheat record` cannot put there; use \
-                 `wasmheat run` or the library"
+                 `wasmheat run` or `wasmheat serve`"
             ))),
         }
     }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 /// Executable memory of a process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +56,32 @@ impl Proc {
         let status = String::from_utf8_lossy(&status);
         let mut values = (status.lines()).filter_map(|it| it.strip_prefix(key)?.strip_prefix(':'));
         values.next().map(|value| value.trim().to_owned())
+    }
+
+    /// When it was started, in ticks since the machine was.
+    fn start_ticks(&self) -> Option<u64> {
+        /// The position of `starttime` among the fields after the name.
+        const START: usize = 19;
+        let stat = fs::read(self.entry("stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        stat.rsplit(')')
+            .next()?
+            .split_whitespace()
+            .nth(START)?
+            .parse()
+            .ok()
+    }
+
+    /// When it was started, if that was before this process was.
+    pub fn earlier_start(&self) -> Option<SystemTime> {
+        /// `USER_HZ` is 100 on both processors that can be recorded.
+        const MILLISECONDS_PER_TICK: u64 = 10;
+        let ticks = self.start_ticks()?;
+        (ticks < Self::of_thread(std::process::id()).start_ticks()?).then_some(())?;
+        let uptime = fs::read_to_string("/proc/uptime").ok()?;
+        let uptime = Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?;
+        let age = uptime.checked_sub(Duration::from_millis(ticks * MILLISECONDS_PER_TICK))?;
+        SystemTime::now().checked_sub(age)
     }
 
     pub fn name(&self) -> String {

@@ -203,9 +203,21 @@ impl Recorder {
                 .to_owned()
         });
         let waiting = (self.child.is_none() && settings.event == Event::Wall).then(|| {
-            "a thread that was waiting at the start is seen only from when it next runs".to_owned()
+            "a thread that was waiting at the start is seen only from when it next runs; to see a \
+             wait that does not end, start the host under `wasmheat record`"
+                .to_owned()
         });
-        (profile.notes).extend([unsampled, skewed, orphans, waiting].into_iter().flatten());
+        let has_no_wasm =
+            sampled_time > 0 && profile.mappings().all(|(_, it)| it.build_id.is_empty());
+        let outside = has_no_wasm.then(|| {
+            "no sample lies in wasm; [outside the guest] has all else, such as compiling, so run the \
+             guest for longer".to_owned()
+        });
+        (profile.notes).extend(
+            [outside, unsampled, skewed, orphans, waiting]
+                .into_iter()
+                .flatten(),
+        );
         profile
     }
 }

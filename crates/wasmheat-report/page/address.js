@@ -51,7 +51,7 @@ export function readAddress() {
   const kind = summary.frames.some(([, kind]) => kind === get("kind")) ? get("kind") : "";
   return {
     type: type < 0 ? summary.defaultType : type,
-    isMine: summary.myCode !== null && get("mine") !== "0" && !file && !source && !kind,
+    isMine: summary.myCode !== null && (get("mine") ? get("mine") !== "0" : summary.opensOnMine) && !file && !source && !kind,
     file,
     package: source,
     kind,
@@ -74,7 +74,7 @@ function addressOf(view) {
   const path = (frames) => frames.map((frame) => frameIds[frame]).join(".");
   const entries = [
     ["type", view.type === summary.defaultType ? "" : summary.types[view.type].name],
-    ["mine", view.isMine || summary.myCode === null ? "" : "0"],
+    ["mine", view.isMine === summary.opensOnMine || summary.myCode === null ? "" : String(+view.isMine)],
     ["file", view.file],
     ["package", view.package],
     ["kind", view.kind],

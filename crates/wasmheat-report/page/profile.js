@@ -14,6 +14,7 @@ import { byId } from "./dom.js";
  * @property {[owner: number, kind: string][]} frames
  * @property {string[][]} labelSets Each label is `key=value`.
  * @property {boolean} isCoverage Whether a line or function with a value of 0 is code that never ran.
+ * @property {boolean} opensOnMine Whether the page starts with the user's code alone.
  * @property {string | null} myCode What was taken as the user's.
  * @property {[end: number, live: number | null, memory: number | null][]} slices
  * @property {{finding: string, view: number | null, totals: [string, string][]} | null} heap

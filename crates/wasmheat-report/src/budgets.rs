@@ -81,7 +81,7 @@ impl<'a> Budgets<'a> {
         };
         match self.exceeded() {
             0 => format!("within {} {noun}", self.rows.len()),
-            exceeded => format!("over {exceeded} of {} {noun}", self.rows.len()),
+            exceeded => format!("{exceeded} of {} {noun} exceeded", self.rows.len()),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use wasmheat_profile::internal::{CallTree, Step, matches};
+use wasmheat_profile::internal::{CallTree, Step, V8_MAPPING, matches};
 use wasmheat_profile::{Frame, FrameKind, Profile, printable};
 
 use crate::names::is_called;
@@ -48,7 +48,11 @@ impl<'a> MyCode<'a> {
         for frame in profile.locations().flat_map(|(_, it)| profile.frames(it)) {
             frames[frame.line.function.index()].get_or_insert(frame);
         }
-        let is_interpreter = (frames.iter().flatten()).any(|it| it.kind == FrameKind::Interpreted);
+        let is_script = |frame: &Frame<'_>| {
+            let mapping = frame.location.mapping.map(|id| profile.mapping(id));
+            frame.kind == FrameKind::Interpreted && mapping.is_none_or(|it| it.path != V8_MAPPING)
+        };
+        let is_interpreter = frames.iter().flatten().any(is_script);
         let mut verdicts = Vec::from_iter(frames.into_iter().map(|frame| {
             let frame = frame?;
             let Package { name, is_local } = package_of(profile, &frame);

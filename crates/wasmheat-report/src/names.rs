@@ -70,7 +70,9 @@ impl<'a> NamePath<'a> {
         let is_path = separator == "::"
             || !name.contains(['@', '#'])
                 && (name.ends_with([')', ']']) || !name.contains(' ') && !name.starts_with('<'));
-        if is_path && !name.starts_with('[') {
+        // A function's index is no template argument.
+        let is_numbered = name.contains("func[") && name.ends_with(']');
+        if is_path && !is_numbered && !name.starts_with('[') {
             split(name, separator, 0, &mut parts);
         }
         if parts.is_empty() {

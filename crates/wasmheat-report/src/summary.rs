@@ -5,7 +5,7 @@ use std::path::Path;
 
 use wasmheat_profile::internal::TYPE_LABEL;
 use wasmheat_profile::size::SIZE;
-use wasmheat_profile::{HeapSummary, Profile};
+use wasmheat_profile::{Frame, HeapSummary, Profile};
 
 use crate::coverage::Coverage;
 use crate::heap;
@@ -44,9 +44,10 @@ impl<'a> Summary<'a> {
     pub fn render(&self) -> String {
         if let Some(coverage) = Coverage::new(self.my_code) {
             return format!(
-                "\n{}{}",
+                "\n{}{}{}",
                 coverage.render(self.width, self.folder),
-                self.ownership()
+                self.ownership(),
+                self.missing_lines()
             );
         }
         let profile = self.my_code.profile;
@@ -61,7 +62,23 @@ impl<'a> Summary<'a> {
                 text += &self.heap(&heap);
             }
         }
-        text + &self.ownership()
+        text + &self.ownership() + self.missing_lines()
+    }
+
+    /// Libraries bring debug information of their own, so a build without any can still have lines.
+    fn missing_lines(&self) -> &'static str {
+        let profile = self.my_code.profile;
+        let mut frames = profile.locations().flat_map(|(_, it)| profile.frames(it));
+        let is_bare_main = |it: Frame<'_>| {
+            it.line.line == 0
+                && ["main", "__main_argc_argv", "__original_main"].contains(&&*it.function.name)
+        };
+        match !self.my_code.is_known() && frames.any(is_bare_main) {
+            true => {
+                "\nyour code has no lines\n  help: build with debug information (Clang: -g, Cargo: debug = 1)\n"
+            }
+            false => "",
+        }
     }
 
     /// The heading of a sample type, and the user's hottest lines if any are known.

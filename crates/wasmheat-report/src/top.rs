@@ -149,6 +149,10 @@ pub(crate) fn heading(profile: &Profile, sample_type: usize) -> String {
             } else {
                 name
             };
+            // The type has wzprof's name, though probes read a clock that goes on while a call waits.
+            if name == "calls" && ty.name == "cpu" {
+                heading += " of elapsed time";
+            }
             let _ = write!(heading, " in {} {noun}", format_value(count, "count"));
         }
     }

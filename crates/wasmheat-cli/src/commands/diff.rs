@@ -84,7 +84,7 @@ fn compare(arguments: &Arguments) -> Result<ExitCode> {
             .map(ToString::to_string)
             .collect();
         format!(
-            "{} has {ty}, but {} has only {}",
+            "{} has {ty}, but {} has only {}; record both with the same --event",
             arguments.new.display(),
             arguments.base.display(),
             known.join(", ")

@@ -27,6 +27,15 @@ pub fn read(path: &Path) -> Result<Profile> {
         "there is no {} in this folder; name a profile, or record one with `wasmheat run`",
         path.display()
     );
+    let port = path
+        .to_str()
+        .and_then(|it| it.split('/').next()?.rsplit_once(':'));
+    ensure!(
+        path.exists() || port.is_none_or(|(_, port)| port.parse::<u16>().is_err()),
+        "there is no file {0}; for a server, start it with http://, as in \
+         http://localhost:6060/debug/pprof/profile",
+        path.display()
+    );
     Ok(Profile::open(path)?)
 }
 
@@ -46,6 +55,9 @@ fn fetch(url: &str) -> Result<Profile> {
         .map_err(
             |cause| match token.is_none() && cause.contains("answered 401") {
                 true => anyhow!("the server wants a token; put it in {FETCH_TOKEN}"),
+                false if !url.contains("/debug/pprof/") && cause.contains("collapsed stacks") => {
+                    anyhow!("its answer is no profile; add a path such as /debug/pprof/profile")
+                }
                 false => anyhow!(cause),
             },
         )

@@ -132,6 +132,7 @@ fn what_is_given_for_a_module_is_named() {
     let precompiled =
         wasmtime::Engine::default().precompile_module(&wat::parse_str(COMMAND).unwrap());
     let sandbox = Sandbox::with("app.cwasm", precompiled.unwrap())
+        .and("app.c", "int main() {}")
         .and("app.js", "import('./app.wasm')")
         .and("app.wasm", wat::parse_str(COMMAND).unwrap());
     sandbox.succeed(&["run", "-o", "cpu.pb.gz", "app.wasm"]);
@@ -141,6 +142,8 @@ fn what_is_given_for_a_module_is_named() {
             1,
             "precompiled\n  help: give the .wasm file",
         ),
+        (["run", "app.c"], 1, "it is source code"),
+        (["top", "localhost:6060"], 1, "start it with http://"),
         (["run", "app.js"], 1, "it is for a browser"),
         (
             ["run", env!("CARGO_BIN_EXE_wasmheat")],
@@ -160,4 +163,13 @@ fn what_is_given_for_a_module_is_named() {
 fn a_service_is_sent_to_serve() {
     let text = r#"(component (instance $handler) (export "wasi:http/incoming-handler@0.2.0" (instance $handler)))"#;
     Sandbox::with("app.wat", text).fail(&["run", "app.wat"], 1, "help: use `wasmheat serve`");
+}
+
+#[test]
+fn a_main_without_lines_is_told_of_debug_information() {
+    let text = r#"(module (func $main (export "_start") (drop (i32.const 1))))"#;
+    let sandbox = Sandbox::with("app.wasm", wat::parse_str(text).unwrap()).and("app.wat", text);
+    let says = |module| sandbox.succeed(&["run", "-e", "fuel", module]).stderr;
+    assert!(says("app.wasm").contains("your code has no lines"));
+    assert!(!says("app.wat").contains("your code has no lines"));
 }

@@ -28,7 +28,11 @@ fn a_limit_holds_to_the_unit() {
     ] {
         let with = |amount: i64| limit.replace("{}", &amount.to_string());
         sandbox.succeed(&["check", "--max", &with(used)]);
-        sandbox.fail(&["check", "--max", &with(used - 1)], 1, "over 1 of 1 limit");
+        sandbox.fail(
+            &["check", "--max", &with(used - 1)],
+            1,
+            "1 of 1 limit exceeded",
+        );
     }
     for (limit, status) in [
         ("1.000008M", 0),
@@ -50,7 +54,11 @@ fn a_limit_holds_to_the_unit() {
         "--max",
         "alloc_objects=1@main",
     ]);
-    heap.fail(&["check", "--max", "peak_space=2kB"], 1, "over 1");
+    heap.fail(
+        &["check", "--max", "peak_space=2kB"],
+        1,
+        "1 of 1 limit exceeded",
+    );
     heap.fail(
         &["check", "--max", "peak_space=2M"],
         2,
@@ -93,7 +101,7 @@ fn a_file_has_limits_in_its_order_and_errors_with_their_line() {
         .run(&["check", "--budget", "budget.toml", "--markdown"])
         .stdout;
     assert!(
-        table.starts_with("**Budget: over 1 of 2 limits**\n\n| used |"),
+        table.starts_with("**Budget: 1 of 2 limits exceeded**\n\n| used |"),
         "{table}"
     );
     assert!(

@@ -123,6 +123,22 @@ fn each_function_without_a_name_counts() {
 }
 
 #[test]
+fn namesakes_without_lines_in_two_modules_are_two_functions() {
+    let module = |calls: &str| {
+        let text = format!(r#"(module (func $a) (func $b) (func (export "_start") {calls}))"#);
+        wat::parse_str(text).unwrap()
+    };
+    let sandbox = Sandbox::with("a.wasm", module("call $a")).and("b.wasm", module("call $b"));
+    for name in ["a", "b"] {
+        let (output, module) = (format!("{name}.pb.gz"), format!("{name}.wasm"));
+        sandbox.succeed(&["run", "-e", "coverage", "-o", &output, &module]);
+    }
+    sandbox.succeed(&["merge", "a.pb.gz", "b.pb.gz", "-o", "wasmheat.pb.gz"]);
+    let table = sandbox.succeed(&["top", "--by", "file"]).stdout;
+    assert!(table.contains(" 4/6 "), "{table}");
+}
+
+#[test]
 fn asyncify_gets_a_warning() {
     let text = r#"(module (func (export "_start")) (func (export "asyncify_start_unwind")))"#;
     let said = Sandbox::with("app.wat", text).succeed(&["run", "-e", "coverage", "app.wat"]);

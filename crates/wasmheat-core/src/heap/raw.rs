@@ -86,7 +86,7 @@ impl RawHeap {
         let mut notes = coverage.into_notes();
         if in_use && totals.reused > 0 {
             notes.push(format!(
-                "{} blocks were handed out again with no free seen, so less may be in use than is \
+                "blocks were handed out again with no free seen ({}), so less may be in use than is \
                  shown; the guest frees in some other way, or ran while it was not observed",
                 totals.reused
             ));

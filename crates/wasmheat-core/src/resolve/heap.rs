@@ -115,7 +115,7 @@ fn note_unexplained_growth(profile: &mut Profile, unexplained: &[(u64, StackId)]
         let names = names[names.len().saturating_sub(3)..].join(" > ");
         profile.notes.push(format!(
             "{bytes} of {grown} bytes of growth came from outside the known allocators, most from \
-             {names}; if an allocator is there, describe it (--allocator 'NAME(size)')"
+             {names}; if an allocator is there, describe it (--allocator 'NAME(size)', or Builder::allocator)"
         ));
     }
 }

@@ -8,8 +8,8 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::read::V8_NAMES_NOTE;
 pub(crate) use self::read::read;
+pub use self::read::{V8_MAPPING, V8_NAMES_NOTE};
 pub(crate) use self::write::write;
 
 const ROOT: &str = "(root)";

@@ -16,6 +16,8 @@ use crate::{
 
 /// The note of a profile whose wasm frames are as V8 has named them.
 pub const V8_NAMES_NOTE: &str = "some wasm frames have only the names that V8 gave them; give the very build that ran with --module FILE";
+/// The mapping of JavaScript that V8 has run. Unlike a guest's script, that is no part of the wasm.
+pub const V8_MAPPING: &str = "[v8]";
 /// The thread was waiting for its next event.
 const IDLE: &str = "(idle)";
 /// The trampolines between JavaScript and wasm have one of these in their names.
@@ -170,7 +172,7 @@ fn add_location(loader: &mut Loader, frame: &CallFrame) -> Result<LocationId, Er
             None => frame.url.clone(),
         };
         function.start_line = frame.line_number.saturating_add(1).try_into().unwrap_or(0);
-        ("[javascript]", 0)
+        (V8_MAPPING, 0)
     };
     let start_line = function.start_line;
     let line = Line::new(loader.add_function(function)?, start_line, 0);

@@ -147,7 +147,7 @@ impl Image {
             && functions.iter().any(is_cut)
         {
             notes.push(format!(
-                "long names of functions are cut to {MAX_NAME_BYTES} bytes"
+                "without its .wasm file, a module's long names are cut to {MAX_NAME_BYTES} bytes"
             ));
         }
         let data = match sections.named(".rodata.wasm") {

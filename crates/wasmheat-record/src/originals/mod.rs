@@ -5,6 +5,7 @@ mod search;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use wasmheat_core::code_map::AddressEntry;
 use wasmheat_core::guest::{Guest, GuestId};
@@ -23,6 +24,8 @@ pub struct Loaded {
     /// What profiles call it if it has no original.
     name: String,
     candidates: Vec<(Rank, Arc<Candidate>)>,
+    /// When its process was started, if that ran before the recording.
+    process_start: Option<SystemTime>,
     pub is_sampled: AtomicBool,
     guest: OnceLock<Option<Arc<Guest>>>,
 }
@@ -33,12 +36,14 @@ impl Loaded {
         image: Image,
         name: String,
         candidates: Vec<(Rank, Arc<Candidate>)>,
+        process_start: Option<SystemTime>,
     ) -> Self {
         Self {
             id,
             image,
             name,
             candidates,
+            process_start,
             is_sampled: AtomicBool::new(false),
             guest: OnceLock::new(),
         }
@@ -78,16 +83,32 @@ impl Loaded {
                 wasm.name()
             ));
         }
+        if !wasm.binary().is_outline() && self.is_newer_than_process(&wasm) {
+            notes.push(format!(
+                "{} was written after its host was started, so its lines may be those of another \
+                 build; if it has been rebuilt, give the build that runs with --module",
+                wasm.name()
+            ));
+        }
         let names = image.functions.iter().filter_map(|it| it.name.as_deref());
         notes.extend(wasm.language().or_else(|| languages::by_function_names(names)).map(|language| {
             format!(
-                "{} is a {language} guest, which shows its wasm stacks here and not its language's; \
-                 `wasmheat run` follows those",
+                "{} is a {language} guest, and `record` shows only its wasm stacks; use `wasmheat \
+                 run` to see those of its language",
                 wasm.name()
             )
         }));
         let code = image.code_map(wasm.binary(), map);
         Some(Guest { wasm, code, notes })
+    }
+
+    /// A new build that differs only in its lines or its constants matches the image too.
+    fn is_newer_than_process(&self, wasm: &Wasm) -> bool {
+        /// The start of a process is known only to a tick or two.
+        const MARGIN: Duration = Duration::from_millis(50);
+        let modified = std::fs::metadata(wasm.location()).and_then(|it| it.modified());
+        (self.process_start.zip(modified.ok()))
+            .is_some_and(|(start, modified)| modified > start + MARGIN)
     }
 
     /// The error is a clause that says why there is none.
@@ -114,7 +135,10 @@ impl Loaded {
                 first.name(),
                 second.name()
             )),
-            None => Err("as its .wasm file was not found; give that with --module FILE".to_owned()),
+            None => Err(
+                "as its .wasm file was not found; record again, and give that file with --module"
+                    .to_owned(),
+            ),
         }
     }
 }

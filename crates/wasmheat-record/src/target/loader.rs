@@ -168,7 +168,13 @@ impl Loader {
                     self.search.candidates(process, file),
                 );
                 self.images_read += 1;
-                Arc::new(Loaded::new(id, image, name, candidates))
+                Arc::new(Loaded::new(
+                    id,
+                    image,
+                    name,
+                    candidates,
+                    process.earlier_start(),
+                ))
             });
         self.images.insert(fingerprint, Arc::downgrade(&loaded));
         Some(Code::Guest(loaded, mapping.range.start))

@@ -19,6 +19,7 @@ impl Process {
             image(51),
             String::new(),
             Vec::new(),
+            None,
         ));
         let mut code = AddressSpace::default();
         code.map(TEXT..TEXT + 4096, Code::Guest(loaded.clone(), TEXT), 0);

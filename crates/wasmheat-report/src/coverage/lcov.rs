@@ -39,14 +39,14 @@ fn write_file(file: &File, out: &mut dyn Write) -> io::Result<()> {
     let [lines, functions, branches] = file.tallies();
     // A name ends at a comma, and overloads must differ in theirs.
     let mut taken = HashSet::new();
-    let names = Vec::from_iter(file.functions.keys().map(|(line, name)| {
+    let names = Vec::from_iter(file.functions.keys().map(|(line, name, _)| {
         let name = printable(name).replace(',', ";");
         match taken.insert(name.clone()) {
             true => name,
             false => format!("{name}:{line}"),
         }
     }));
-    for ((line, _), name) in file.functions.keys().zip(&names) {
+    for ((line, ..), name) in file.functions.keys().zip(&names) {
         writeln!(out, "FN:{line},{name}")?;
     }
     for (calls, name) in file.functions.values().zip(&names) {

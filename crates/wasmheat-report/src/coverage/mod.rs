@@ -6,7 +6,7 @@ mod table;
 use std::collections::BTreeMap;
 
 use wasmheat_profile::coverage::{BRANCH_LABELS, ENTRY_LABEL, columns};
-use wasmheat_profile::{FrameKind, Label, LabelValue};
+use wasmheat_profile::{FrameKind, Label, LabelValue, MappingId};
 
 use crate::my_code::MyCode;
 use crate::names::short_name;
@@ -22,8 +22,9 @@ pub struct Coverage<'a> {
 #[derive(Clone, Debug, Default)]
 struct File {
     lines: BTreeMap<u32, i64>,
-    /// By line and short name, so the instances of a generic function are one.
-    functions: BTreeMap<(u32, String), i64>,
+    /// By line and short name, so the instances of a generic function are one. Those without a line
+    /// are also told apart by their module.
+    functions: BTreeMap<(u32, String, Option<MappingId>), i64>,
     /// By line, branch and arm.
     branches: BTreeMap<(u32, i64, i64), i64>,
 }
@@ -52,11 +53,11 @@ impl<'a> Coverage<'a> {
             }
             if number(labels, ENTRY_LABEL).is_some() {
                 // Without a line, only the whole name tells `func[1]` from `func[2]`.
-                let name = match line {
-                    0 => frame.function.name.clone(),
-                    _ => short_name(&frame.function.name),
+                let key = match line {
+                    0 => (line, frame.function.name.clone(), location.mapping),
+                    _ => (line, short_name(&frame.function.name), None),
                 };
-                add(file.functions.entry((line, name)).or_default(), calls);
+                add(file.functions.entry(key).or_default(), calls);
             }
             if let [Some(branch), Some(arm)] = BRANCH_LABELS.map(|key| number(labels, key)) {
                 add(

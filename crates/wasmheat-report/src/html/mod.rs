@@ -149,6 +149,8 @@ fn write(page: &Page<'_>, out: &mut dyn Write) -> io::Result<()> {
         "frames": stacks.frames(),
         "labelSets": stacks.label_sets(),
         "isCoverage": base.is_none() && coverage::columns(profile).is_some(),
+        // What fills a file or keeps a guest waiting is mostly a library or an import.
+        "opensOnMine": !["size", "wall"].contains(&&*profile.sample_types()[profile.default_sample_type()].name),
         "myCode": my_code.is_known().then(|| my_code.describe(folder)),
         "slices": Vec::from_iter(slices),
         "heap": heap.as_ref().zip(pointer).map(|(heap, (_, finding))| json!({

@@ -158,6 +158,10 @@ impl Finder {
             return Ok(Recorded { path: None, binary });
         }
         let state = match has_seen_another {
+            // A module that had no file goes by a bare name.
+            true if recorded.parent() == Some(Path::new("")) && recorded.extension().is_none() => {
+                "was recorded without its file, and none of those given has its hash"
+            }
             true => "has changed since the recording",
             false => "was not found",
         };

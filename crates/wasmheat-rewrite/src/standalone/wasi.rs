@@ -164,7 +164,8 @@ fn command_of(module: &CoreModule) -> Result<(u32, u32), Error> {
             .find(|it| it.name == name && it.kind == kind);
         let missing = || {
             Error::Setting(format!(
-                "only a WASI command can write its own dump, and it exports no `{name}`"
+                "only a WASI command can write its own dump, and it exports no `{name}`; have \
+                 its host take the dump, or profile it with `wasmheat run --invoke`"
             ))
         };
         found.map(|it| it.index).ok_or_else(missing)

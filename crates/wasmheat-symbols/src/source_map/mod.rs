@@ -9,6 +9,7 @@ use serde::Deserialize;
 use wasmheat_wasm::{CoreModule, FileOffset};
 
 use crate::frame::Frame;
+use crate::paths::normalize;
 use crate::text;
 
 const MAX_BYTES: usize = 512 << 20;
@@ -32,8 +33,8 @@ struct Json {
 pub(crate) struct SourceMap {
     root: String,
     sources: Vec<Option<Box<str>>>,
-    /// The text of the sources that the map holds, by their names.
-    contents: HashMap<Box<str>, Box<str>>,
+    /// The text of the sources that the map holds, by their paths in one spelling.
+    contents: HashMap<String, Box<str>>,
     names: Vec<Option<Box<str>>>,
     /// By ascending offset.
     mappings: Vec<Mapping>,
@@ -63,17 +64,19 @@ impl SourceMap {
             .mappings
             .split_once(';')
             .unwrap_or((&json.mappings, ""));
-        let contents = (json.sources.iter()).zip(json.sources_content.unwrap_or_default());
-        let contents = contents.filter_map(|(name, content)| Some((name.clone()?, content?)));
-        let map = Self {
-            contents: contents
-                .filter(|(_, content)| !content.is_empty())
-                .collect(),
+        let mut map = Self {
+            contents: HashMap::new(),
             root: json.source_root.unwrap_or_default(),
             sources: json.sources,
             names: json.names.unwrap_or_default(),
             mappings: mappings(line).map_err(invalid)?,
         };
+        let contents = (map.sources.iter()).zip(json.sources_content.unwrap_or_default());
+        let contents = contents.filter_map(|(name, content)| {
+            let content = content.filter(|it| !it.is_empty())?;
+            Some((normalize(&map.rooted(text::cut(name.as_deref()?))), content))
+        });
+        map.contents = contents.collect();
         let is_within = |index: u32, count: usize| index == NO_INDEX || (index as usize) < count;
         let is_whole = |it: &Mapping| {
             is_within(it.source, map.sources.len()) && is_within(it.name, map.names.len())
@@ -129,12 +132,7 @@ impl SourceMap {
 
     /// The text of the source that frames call `file`.
     pub fn content(&self, file: &str) -> Option<&str> {
-        let source = file.strip_prefix(&self.rooted("")).unwrap_or(file);
-        let url = format!("file://{file}");
-        let mut names = [source, file, &url]
-            .into_iter()
-            .filter(|name| self.rooted(name) == file);
-        names.find_map(|name| Some(&**self.contents.get(name)?))
+        self.contents.get(&normalize(file)).map(|text| &**text)
     }
 
     fn rooted(&self, source: &str) -> String {
@@ -182,7 +180,28 @@ fn mappings(line: &str) -> Result<Vec<Mapping>, &'static str> {
         });
     }
     mappings.sort_by_key(|mapping| mapping.offset);
+    close_gaps(&mut mappings);
     Ok(mappings)
+}
+
+/// Binaryen marks each instruction that it has rewritten as having no source. One that lies amid a
+/// line belongs to that line.
+fn close_gaps(mappings: &mut Vec<Mapping>) {
+    let mut kept = 0;
+    // The last one that has a source, and how many were kept up to it.
+    let mut last: Option<(Mapping, usize)> = None;
+    for position in 0..mappings.len() {
+        let mapping = mappings[position];
+        if mapping.source != NO_INDEX {
+            let is_same =
+                |(it, _): &(Mapping, usize)| (it.source, it.line) == (mapping.source, mapping.line);
+            kept = last.filter(is_same).map_or(kept, |(_, count)| count);
+            last = Some((mapping, kept + 1));
+        }
+        mappings[kept] = mapping;
+        kept += 1;
+    }
+    mappings.truncate(kept);
 }
 
 /// Five bits to a Base64 digit, the lowest first. The lowest of all is the sign.

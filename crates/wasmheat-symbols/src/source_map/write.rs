@@ -6,6 +6,7 @@ use wasmheat_wasm::{CoreModule, FileOffset};
 
 use super::{Mapping, NO_INDEX, SourceMap};
 use crate::origin::Origins;
+use crate::text;
 
 const UNMAPPED: Mapping = Mapping {
     offset: 0,
@@ -48,7 +49,8 @@ impl SourceMap {
                 }
             }
         }
-        let content = |name: &Option<Box<str>>| self.contents.get(name.as_deref()?);
+        let content =
+            |name: &Option<Box<str>>| self.content(&self.rooted(text::cut(name.as_deref()?)));
         let mut json = serde_json::json!({
             "version": 3,
             "sources": self.sources,

@@ -134,6 +134,15 @@ fn a_source_map_gives_lines_and_does_not_leak_into_the_next_function() {
 }
 
 #[test]
+fn an_instruction_without_a_source_belongs_to_the_line_around_it() {
+    let module = wat::parse_str("(module (func nop nop nop nop nop))").unwrap();
+    let json = br#"{"sources":["a.ts"],"mappings":"uBAAA,C,CAAE,C,CACA"}"#;
+    let frames = with_symbols(&module, json).unwrap();
+    let lines = Vec::from_iter(frames.iter().map(|it| it[0].line));
+    assert_eq!(lines, [1, 1, 1, 0, 2, 2]);
+}
+
+#[test]
 fn a_source_map_has_a_root_and_is_checked_throughout() {
     let module = wat::parse_str("(module (func nop))").unwrap();
     let place = |mappings: &str| {
@@ -177,7 +186,7 @@ fn a_source_map_in_a_data_url_gives_lines_and_the_text_of_its_sources() {
     // Longer than the names that wasm allows.
     let text = "x".repeat(200_000);
     let json = format!(
-        r#"{{"sourceRoot":"src","sources":["a.ts","b.ts"],"sourcesContent":["{text}",null],"mappings":"uBAEA"}}"#
+        r#"{{"sourceRoot":"./src","sources":["a.ts","b.ts"],"sourcesContent":["{text}",null],"mappings":"uBAEA"}}"#
     );
     let encoded = BASE64_STANDARD.encode(&json);
     for url in [
@@ -187,7 +196,7 @@ fn a_source_map_in_a_data_url_gives_lines_and_the_text_of_its_sources() {
         let linked = with_section(module.clone(), "sourceMappingURL", &url);
         let (mut symbolizer, offset) = (symbolizer(&linked, None), instructions(&linked).1[0]);
         let frame = symbolizer.frames(offset).remove(0);
-        assert_eq!((frame.file.as_str(), frame.line), ("src/a.ts", 3));
+        assert_eq!((frame.file.as_str(), frame.line), ("./src/a.ts", 3));
         assert_eq!(
             symbolizer.embedded_source(offset, "src/a.ts"),
             Some(text.as_str())

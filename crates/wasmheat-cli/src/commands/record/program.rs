@@ -17,7 +17,15 @@ const NOT_FOUND_STATUS: u8 = 127;
 pub const NOT_EXECUTABLE_STATUS: u8 = 126;
 
 pub fn not_started(cause: &io::Error, program: &Path) -> ExitCode {
-    terminal::error(&anyhow!("cannot run {}: {cause}", program.display()));
+    let name = program.to_string_lossy();
+    let advice = if name.parse::<u32>().is_ok() {
+        format!("; to attach to a process, give --pid {name}")
+    } else if program.is_file() && name.ends_with("js") {
+        format!("; for a script, give `node {name}`")
+    } else {
+        String::new()
+    };
+    terminal::error(&anyhow!("cannot run {name}: {cause}{advice}"));
     ExitCode::from(match cause.kind() {
         io::ErrorKind::NotFound => NOT_FOUND_STATUS,
         _ => NOT_EXECUTABLE_STATUS,

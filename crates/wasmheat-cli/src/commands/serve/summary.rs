@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use wasmheat::Profile;
-use wasmheat::profile::printable;
+use wasmheat::profile::{coverage, printable};
 use wasmheat_report::{format_value, label_text};
 
 use super::routes::{LABELS, Traffic};
@@ -22,6 +22,8 @@ struct Costs<'a> {
 
 /// The routes that cost the most in all come first.
 pub fn render(traffic: &[Traffic], profile: Option<&Profile>) -> String {
+    // Coverage has no labels.
+    let profile = profile.filter(|it| coverage::columns(it).is_none());
     let costs = profile.map_or_else(Vec::new, costs);
     let mut routes = Vec::from_iter(traffic.iter().filter(|it| !it.latencies.is_empty()));
     if routes.is_empty() {

@@ -50,6 +50,28 @@ fn without_its_file_a_module_has_names_and_never_another_s_lines() {
 
 #[test]
 #[ignore = "needs guests/build hosts"]
+fn a_file_that_was_rebuilt_under_its_host_gets_a_warning() {
+    for is_rebuilt in [false, true] {
+        let sandbox = Sandbox::with("guest.wat", guest());
+        let mut host = Paused::start(&sandbox, &host(NEWEST, "load:guest.wat pause hot"));
+        if is_rebuilt {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            std::fs::write(sandbox.path("guest.wat"), format!("\n{}", guest())).unwrap();
+        }
+        let mut recorder = host.attach(&sandbox, &["--module", "guest.wat"]);
+        recorder.line_with("recording process");
+        host.go_on();
+        let (_, said) = recorder.wait();
+        assert_eq!(
+            said.contains("written after its host"),
+            is_rebuilt,
+            "{said}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs guests/build hosts"]
 fn two_files_that_fit_are_told_apart_only_by_the_user() {
     let sandbox = Sandbox::with("a.wat", guest()).and("b.wat", format!("\n{}", guest()));
     let command = host(NEWEST, "load:a.wat load:b.wat hot");

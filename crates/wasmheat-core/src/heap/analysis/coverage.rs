@@ -58,7 +58,9 @@ impl Coverage {
         coverage.notes.extend(unused.map(|known| {
             let (name, count) = (&known.pattern, known.signatures[0].parameters.len());
             format!(
-                "no function is called {name} and has the {count} parameters that were described"
+                "the allocator {name} was not used, as no function has that name and as many \
+                 parameters as were described ({count}); give the name as profiles show it, with \
+                 _ for each parameter of no interest"
             )
         }));
         coverage
@@ -112,6 +114,11 @@ impl Coverage {
                      (--allocator 'NAME(ptr)')"
                 ),
             });
+        } else if let Some(export) = modules.iter().find_map(bypassed_free) {
+            coverage.miss_frees(format!(
+                "{name} can free blocks without calling its export {export}, {LEFT_OUT}; build \
+                 without stripping, or give an unstripped build (--symbols FILE)"
+            ));
         }
         if modules.iter().any(|survey| survey.has_inferred_allocators) {
             coverage.notes.push(format!(
@@ -339,4 +346,23 @@ fn why_nothing_was_found(wasm: &Wasm, modules: &[Survey<'_>]) -> String {
              (--allocator 'NAME(size)' --allocator 'NAME(ptr)')"
         ),
     }
+}
+
+/// An export of a stripped module that frees for the host alone, as wasm-bindgen's does. The module's
+/// own code never calls it, but shares the code behind it.
+fn bypassed_free<'a>(survey: &'a Survey<'_>) -> Option<&'a str> {
+    let graph = &survey.graph;
+    let mut unused = survey
+        .probed()
+        .filter(|found| {
+            found.function.is_export_alone
+                && !found.known.allocates()
+                && graph.callers(found.function.index).next().is_none()
+        })
+        .peekable();
+    unused.peek()?;
+    let owned = graph.owned_by(&survey.probed().map(|it| it.function.index).collect());
+    let is_shared = |callee: u32| !owned.contains(&callee);
+    let found = unused.find(|found| graph.callees(found.function.index).any(is_shared))?;
+    Some(&found.function.name)
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use wasmheat_rewrite::Error;
 use wasmheat_rewrite::heap::{Allocator, Constants, Convention, ScannedModule};
 use wasmheat_symbols::{NamedFunction, demangle};
+use wasmheat_wasm::CoreModule;
 
 use super::call_graph::{CallGraph, Functions};
 use super::stripped_quickjs;
@@ -63,9 +64,14 @@ impl<'a> Survey<'a> {
         if !module.has_memory() {
             return Ok(survey);
         }
-        let functions = wasm
+        let mut functions = wasm
             .symbolizer()
             .functions(position, &|it| list.may_know(it));
+        let numbered = list.described().filter(|_| !wasm.is_component());
+        functions.extend(
+            numbered
+                .filter_map(|known| by_number(&wasm.binary.modules()[position], &known.pattern)),
+        );
         let functions = functions.into_iter().map(|function| {
             let known = Vec::from_iter(list.find(&function.name));
             (function, known)
@@ -198,4 +204,19 @@ fn inlined_copies<'a>(wasm: &Wasm, module: usize, list: &'a AllocatorList) -> Ve
     let mut copies = Vec::from_iter(copies);
     copies.sort_by_key(|copy| copy.code.start);
     copies
+}
+
+/// The function that a profile of a stripped module calls `name`, such as `func[12]`.
+fn by_number(module: &CoreModule, name: &str) -> Option<NamedFunction> {
+    let index = name
+        .strip_prefix("func[")?
+        .strip_suffix(']')?
+        .parse()
+        .ok()?;
+    module.body(index)?;
+    Some(NamedFunction {
+        index,
+        name: name.to_owned(),
+        is_export_alone: false,
+    })
 }

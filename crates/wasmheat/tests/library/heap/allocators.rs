@@ -83,10 +83,7 @@ fn another_allocator_can_be_described() {
     let types = Vec::from_iter(no_free.sample_types().iter().map(|ty| ty.name.as_str()));
     assert_eq!(types, ["alloc_objects", "alloc_space", "grown_space"]);
     assert_note(&no_free, "what is in use is left out");
-    assert_note(
-        &no_free,
-        "no function is called put and has the 1 parameters",
-    );
+    assert_note(&no_free, "the allocator put was not used");
 
     let neither = run(&[]);
     assert_eq!(
@@ -152,7 +149,7 @@ fn a_function_that_only_has_an_allocator_s_name_does_no_harm() {
         ),
         (16, 8)
     );
-    assert_note(&profile, "1 blocks were handed out again");
+    assert_note(&profile, "handed out again with no free seen (1)");
 }
 
 #[test]

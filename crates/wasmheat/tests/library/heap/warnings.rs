@@ -58,6 +58,7 @@ fn a_helper_module_needs_no_allocator_but_one_that_grows_its_memory_does() {
     let main = guest(heap(), LEAK);
     let notes = || {
         main.profiler.start().unwrap();
+        main.profiler.observe(&mut main.store(), |_| {}).unwrap();
         main.profiler.stop().unwrap().notes
     };
     beside(&main, "no-memory.wat", "");
@@ -85,4 +86,34 @@ fn a_closure_s_profile_is_about_the_guests_that_it_ran() {
     let (_, profile) = unknown.profile_once(0);
     assert_note(&profile, "no allocator was found in unknown.wat");
     assert_eq!((profile.notes.len(), profile.sample_types().len()), (1, 1));
+}
+
+/// It frees what it is given by itself, through the function that its export `drop` calls.
+const STRIPPED: &str = r#"(module (memory 1)
+  (func (param i32) (result i32) (i32.const 64))
+  (func (param i32))
+  (func (export "make") (param i32) (result i32) (call 0 (local.get 0)))
+  (func (export "drop") (param i32) (call 1 (local.get 0)))
+  (func (export "run") (param i32) (call 1 (call 2 (local.get 0)))))"#;
+
+#[test]
+fn a_free_that_passes_its_export_by_is_no_leak() {
+    let run = |allocators: [&str; 2]| {
+        let builder = allocators.into_iter().fold(heap(), Builder::allocator);
+        let mut guest = Guest::new(builder, "(module)");
+        // Text would get names in its DWARF.
+        let wasm = Wasm::from_bytes("stripped.wasm", wat::parse_str(STRIPPED).unwrap()).unwrap();
+        guest.module = guest
+            .profiler
+            .compile_module(guest.module.engine(), &wasm)
+            .unwrap();
+        guest.profile_once(40).1
+    };
+    let by_exports = run(["make(size)", "drop(ptr)"]);
+    assert_eq!(by_exports.sample_type("inuse_space"), None);
+    assert_note(&by_exports, "without calling its export drop");
+
+    let by_numbers = run(["func[0](size)", "func[1](ptr)"]);
+    let total = |name| by_numbers.total(by_numbers.sample_type(name).unwrap());
+    assert_eq!((total("alloc_space"), total("inuse_space")), (40, 0));
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use serde_json::json;
 use wasmheat::Wasm;
+use wasmheat_core::heap::check_description;
 
 use self::results::Results;
 use super::program::{self, GRACE, wait_until};
@@ -112,7 +113,13 @@ fn check(arguments: &Arguments) -> Result<()> {
         ("--event wall", arguments.event == Event::Wall),
     ];
     if let Some((name, _)) = options.iter().find(|(_, is_given)| *is_given) {
-        bail!("{name} is only for sampling a host of Wasmtime, and not for Node or an exact event");
+        bail!(
+            "{name} is only for sampling a host of Wasmtime; on Node, leave it out, and for fuel, \
+             the heap or coverage elsewhere, use `wasmheat run` or `wasmheat instrument`"
+        );
+    }
+    for description in &arguments.probes.allocator {
+        check_description(description).map_err(anyhow::Error::msg)?;
     }
     ensure!(
         is_cpu || arguments.frequency.is_none(),

@@ -57,7 +57,7 @@ impl Results {
                     &mut notes
                 };
                 list.push(format!(
-                    "{name} ran without probes, and is missing: {reason}"
+                    "{name} ran without probes, and is missing from the profile: {reason}"
                 ));
             } else if let Ok(wasm) = Wasm::new(name, path.map(PathBuf::from), bytes) {
                 let fitting = Vec::from_iter(fitting_symbols(&wasm, &arguments.module));
@@ -75,6 +75,10 @@ impl Results {
         notes.extend(ending_in("crowded").next().map(|_| {
             "a thread made over 1,000 instances, so older ones were read early, and what those did \
              later is missing; reuse instances"
+                .to_owned()
+        }));
+        notes.extend(ending_in("unsampled").next().map(|_| {
+            "a process that runs wasm has no samples, as Node gave it no inspector; use -e fuel"
                 .to_owned()
         }));
         let files = Vec::from_iter(ending_in("result").cloned());
@@ -99,8 +103,9 @@ impl Results {
                 bail!("nothing was recorded, as the program did not run Node")
             }
             None => bail!(
-                "nothing was recorded, as no wasm was instantiated in Node; for a host of another kind, \
-                 use `wasmheat instrument`"
+                "nothing was recorded, as no wasm was instantiated in Node, the only host that \
+                 `record` has this event for; elsewhere, use `wasmheat run`, with --invoke for a \
+                 plugin, or `wasmheat instrument`"
             ),
         }
     }

@@ -75,7 +75,7 @@ impl ComponentProgram {
             !arguments.invoke.is_empty()
                 || exports_interface("wasi:cli/run")
                 || !exports_interface("wasi:http/"),
-            "the component is a wasi:http service, not a command; use `wasmheat serve`"
+            "the component is a wasi:http service, not a command; use `wasmheat serve`, as `run`, `pgo profile` and `compare` cannot send it requests"
         );
         let mut providers = link_all(
             &Vec::from_iter(preloads.iter().chain([&component])),

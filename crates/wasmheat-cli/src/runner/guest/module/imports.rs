@@ -27,9 +27,10 @@ pub fn check(
     }
 }
 
+const BROWSER: &str = "a browser or another JavaScript host";
+
 /// The host that a toolchain expects, by an import that it adds, and how to build for WASI instead.
 fn origin(module: &str, name: &str) -> Option<(&'static str, &'static str)> {
-    const BROWSER: &str = "a browser or another JavaScript host";
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     Some(match (module, name) {
         _ if starts(&["__wbindgen_", "__wbg_"]) => (
@@ -68,6 +69,15 @@ impl fmt::Display for Missing {
             .iter()
             .find_map(|(module, name)| origin(module, name))
         {
+            Some((BROWSER, remedy)) => write!(
+                f,
+                "the module is made for {BROWSER}, and imports {names}; {remedy}, or run it \
+                 under `wasmheat record -- node`, or call a part that needs none of them with \
+                 --stub-imports --invoke FUNCTION"
+            ),
+            None if self.0.iter().any(|(_, name)| name == "__linear_memory") => {
+                write!(f, "it is an object file; link it into a module first")
+            }
             Some((host, remedy)) => write!(
                 f,
                 "the module is made for {host}, and imports {names}; {remedy}, or call a part \

@@ -7,6 +7,7 @@ use wasmtime::{ExternType, ImportType, Linker, Module, Store, Val, format_err};
 
 use super::values::parse_results;
 use crate::runner::guest::call::Argument;
+use crate::runner::guest::program::listing;
 use crate::runner::guest::remarks::Remarks;
 use crate::runner::guest::wasi::Host;
 
@@ -40,9 +41,13 @@ impl Stubs {
                     ));
                 }
             }
+            let imports = modules.iter().flat_map(|module| module.imports());
+            let own =
+                imports.filter(|it| it.ty().func().is_some() && !it.module().starts_with("wasi"));
             ensure!(
                 given.len() > before,
-                "the module imports no function `{name}` to stand in for"
+                "the module imports no function `{name}` to stand in for; apart from WASI, it imports: {}",
+                listing(own.map(|it| full_name(&it)))
             );
         }
         Ok(Self {
