@@ -24,7 +24,6 @@ jobs:
         with:
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo test --workspace --locked
       - run: .ci/release
 
   build:

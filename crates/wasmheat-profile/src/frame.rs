@@ -73,7 +73,7 @@ impl Profile {
                 // Such a function lies in one file, or is imported from one module.
                 FrameKind::Interpreted | FrameKind::Host => &function.file,
                 // An index means nothing outside its module.
-                FrameKind::Guest if function.name.contains("func[") => mapping,
+                FrameKind::Guest if is_numbered(&function.name) => mapping,
                 _ => &function.declaring_file,
             };
             Frame {
@@ -101,4 +101,15 @@ pub struct FunctionKey<'a> {
     pub file: &'a str,
     /// The line that declares it, or 0.
     pub line: u32,
+}
+
+impl FunctionKey<'_> {
+    /// Whether its name is only an index, and its file therefore that of its module.
+    pub fn is_numbered(&self) -> bool {
+        is_numbered(self.name)
+    }
+}
+
+fn is_numbered(name: &str) -> bool {
+    name.contains("func[")
 }

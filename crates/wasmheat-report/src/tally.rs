@@ -6,6 +6,7 @@ use std::path::Path;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use wasmheat_profile::internal::FunctionKey;
 use wasmheat_profile::internal::{CallTree, Step};
 use wasmheat_profile::{Frame, FrameKind, LabelValue, Profile, coverage};
 
@@ -97,16 +98,31 @@ pub struct Row<'a> {
     pub own: i64,
     /// The value of the samples that pass through here. Recursion counts once.
     pub total: i64,
+    /// For a function that has only a number, the module that the number is of.
+    pub(crate) module: &'a str,
 }
 
 /// One row for each function or line that has any cost, in no particular order.
-pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) -> Vec<Row<'_>> {
+pub(crate) fn rows<'a>(
+    profile: &'a Profile,
+    sample_type: usize,
+    grouping: Grouping,
+) -> Vec<Row<'a>> {
     let row = |name, (file, line), cost: Cost| Row {
         name,
         file,
         line,
         own: cost.own,
         total: cost.total,
+        module: "",
+    };
+    let row_of = |function: FunctionKey<'a>, place, cost| Row {
+        module: if function.is_numbered() {
+            function.file
+        } else {
+            ""
+        },
+        ..row(function.name, place, cost)
     };
 
     if let Some(name_of) = grouping.namer(profile) {
@@ -119,7 +135,7 @@ pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) ->
     if grouping == Grouping::Line {
         let rows = lines
             .into_iter()
-            .map(|((function, place), cost)| row(function.name, place, cost));
+            .map(|((function, place), cost)| row_of(function, place, cost));
         return rows.collect();
     }
     let mut hottest = IndexMap::with_hasher(RandomState::default());
@@ -134,7 +150,7 @@ pub(crate) fn rows(profile: &Profile, sample_type: usize, grouping: Grouping) ->
     }
     let functions = tally(profile, sample_type, |frame| frame.key).into_iter();
     let place_of = |function| hottest.get(&function).map_or(("", 0), |(_, place)| *place);
-    (functions.map(|(function, cost)| row(function.name, place_of(function), cost))).collect()
+    (functions.map(|(function, cost)| row_of(function, place_of(function), cost))).collect()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -93,11 +93,19 @@ impl<'a> Top<'a> {
         let [name, place] = self.grouping.headings();
         let mut table = Table::new(&["self", "%", "total", "%", name, place]);
         table.has_full_names = self.has_full_names || place.is_empty();
+        let mut modules = (self.rows.iter().map(|row| row.module)).filter(|it| !it.is_empty());
+        let first = modules.next();
+        let names_modules = modules.any(|other| Some(other) != first);
         for row in self.rows.iter().take(limit) {
+            let file = if row.file.is_empty() && names_modules {
+                row.module
+            } else {
+                row.file
+            };
             let numbers = [row.own, row.total]
                 .into_iter()
                 .flat_map(|value| [format_value(value, unit), format_share(value, whole)]);
-            let [name, place] = tally::cells(self.grouping, row.name, (row.file, row.line), folder);
+            let [name, place] = tally::cells(self.grouping, row.name, (file, row.line), folder);
             table.push(numbers.collect(), &name, &place);
         }
         let mut text = table.render(width);

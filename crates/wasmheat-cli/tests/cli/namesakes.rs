@@ -167,3 +167,25 @@ fn functions_of_cpython_keep_their_own_files() {
     );
     assert_eq!(megabytes, [("large.py", 3), ("small.py", 1)]);
 }
+
+#[test]
+fn functions_that_have_only_a_number_are_shown_with_their_module() {
+    let module = |work: &str| {
+        let text = format!(r#"(module (func {work}) (func (export "_start") (call 0)))"#);
+        wat::parse_str(text).unwrap()
+    };
+    let sandbox = Sandbox::with("a.wasm", module("")).and("b.wasm", module("(drop (i32.const 1))"));
+    for (output, module) in [("a.pb.gz", "a.wasm"), ("b.pb.gz", "b.wasm")] {
+        sandbox.succeed(&["run", "-e", "fuel", "-o", output, module]);
+    }
+    sandbox.succeed(&["merge", "a.pb.gz", "b.pb.gz", "-o", "wasmheat.pb.gz"]);
+    let modules = |profile| {
+        let table = sandbox.succeed(&["top", profile]).stdout;
+        let rows = table.lines().filter_map(|row| row.split_once("func[0]"));
+        Vec::from_iter(
+            rows.map(|(_, rest)| rest.rsplit(['/', '\\', ' ']).next().unwrap().to_owned()),
+        )
+    };
+    assert_eq!(modules("wasmheat.pb.gz"), ["b.wasm", "a.wasm"]);
+    assert_eq!(modules("a.pb.gz"), [""]);
+}

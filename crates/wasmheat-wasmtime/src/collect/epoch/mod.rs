@@ -2,6 +2,7 @@
 
 mod account;
 mod observation;
+mod store_sampler;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
