@@ -1,12 +1,9 @@
 //! `convert`, `view` and `annotate`. `.ci/check-reports` opens what they write in a browser.
 
-use std::collections::BTreeSet;
-use std::process::Command;
-
 use serde_json::Value;
 use wasmheat::Profile;
 
-use crate::support::{Sandbox, as_component, built, case, finish, in_repository};
+use crate::support::{Sandbox, as_component, case, finish};
 
 /// All of its time goes to one division, on line 4.
 const DIVIDE: &str = r#"(module
@@ -214,6 +211,11 @@ fn a_pipe_gets_colour_only_when_asked() {
 #[test]
 #[ignore = "needs guests/build"]
 fn a_real_program_is_disassembled_as_objdump_does_it() {
+    use std::collections::BTreeSet;
+    use std::process::Command;
+
+    use crate::support::{built, in_repository};
+
     let (sandbox, scripts) = (Sandbox::new(), in_repository("guests/scripts"));
     let mount = format!("{scripts}::/scripts");
     sandbox.succeed(&[

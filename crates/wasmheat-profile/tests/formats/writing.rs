@@ -24,6 +24,7 @@ fn names_in(folder: &Path) -> Vec<String> {
     names
 }
 
+#[cfg(unix)]
 fn replace(path: &Path, text: &str) {
     let destination = Destination::new(path).unwrap();
     (destination.replace(|out| out.write_all(text.as_bytes()))).unwrap();

@@ -9,7 +9,7 @@ use wasmheat_profile::pulley::Recorder;
 use wasmheat_profile::{
     Code, Function, InstructionSet, LabelsId, Line, Location, Mapping, Profile, ValueType,
 };
-use wasmheat_report::{Annotated, Finder, Language, Listings, Style, Toolchain, write_html};
+use wasmheat_report::{Annotated, Finder, Language, Listings, Style, write_html};
 use wasmheat_wasm::Binary;
 
 const FIB: &[u8] = include_bytes!("../../../../tests/cases/fib31-pulley.data");
@@ -145,6 +145,7 @@ fn source_comes_only_from_allowed_folders() {
     ] {
         std::fs::write(file, "\nTOP SECRET\n").unwrap();
     }
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut names = vec![
         outside.to_str().unwrap(),
         "../secret.c",
@@ -399,7 +400,7 @@ fn files_without_end_are_neither_source_nor_modules() {
     }
 
     struct Greedy;
-    impl Toolchain for Greedy {
+    impl wasmheat_report::Toolchain for Greedy {
         fn assemble(&self, path: &Path) -> Option<Vec<u8>> {
             panic!("{} would be read to its end", path.display())
         }

@@ -3,7 +3,7 @@
 use wasm_encoder::{CustomSection, Encode, Section};
 use wasmheat_wasm::Binary;
 
-use crate::support::{all_frames, edited, symbolizer, with_section};
+use crate::support::{all_frames, edited, symbolizer};
 
 const MODULE: &[u8] = b"\0asm\x01\0\0\0";
 const COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
@@ -165,7 +165,7 @@ fn a_pipe_or_a_device_is_not_read_for_symbols() {
             .unwrap_err();
         assert!(error.to_string().contains("not a regular file"), "{error}");
         for link in ["external_debug_info", "sourceMappingURL"] {
-            let (_, warning) = outcome(&with_section(plain.clone(), link, path));
+            let (_, warning) = outcome(&crate::support::with_section(plain.clone(), link, path));
             assert!(warning.contains("not a regular file"), "{warning}");
         }
     }
