@@ -6,11 +6,13 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::paired::{Variant, compare, median};
-use super::process::{Measured, measure, wasmheat};
+use super::process::{Measured, measure, wasmheat, wasmtime};
 use super::programs::{Program, cache, root};
 use super::{Options, print_heading, print_row};
 
 const EVENTS: [&str; 5] = ["cpu", "wall", "fuel", "calls", "heap"];
+/// Stands in the place of an event for a run under Wasmtime's own command.
+const PEER: &str = "`wasmtime run`";
 const TRIALS: usize = 3;
 
 /// A chain of multipliers, for Yosys to lower to gates.
@@ -29,11 +31,10 @@ const SYNTHESIS: &str =
 
 pub fn startup(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let has_wasmtime = measure(Command::new("wasmtime").arg("--version")).is_ok();
     let columns = [
         &["Module", "`-e none`", "`-e none` again"][..],
         &EVENTS,
-        &["`wasmtime run`"],
+        &[PEER],
     ];
     print_heading(
         "Elapsed time of a run that does next to nothing",
@@ -48,16 +49,13 @@ pub fn startup(options: &Options) -> Result<()> {
         };
         let ours = ["none"].into_iter().chain(EVENTS);
         let ours = Vec::from_iter(ours.map(|event| move || time(wasmheat()?, &["-e", event])));
-        let theirs = || time(Command::new("wasmtime"), &[]);
+        let theirs = || time(wasmtime()?, &[]);
         let mut variants = Vec::from_iter(ours.iter().map(|it| it as Variant<'_>));
-        variants.extend(has_wasmtime.then_some(&theirs as Variant<'_>));
+        variants.push(&theirs);
         let comparison = compare(options.rounds, variants[0], &variants)?;
         let ratios = [1.0].into_iter().chain(comparison.ratios);
         let times = ratios.map(|ratio| format!("{:.1} ms", ratio * comparison.baseline / 1e6));
-        print_row(
-            name,
-            times.chain((!has_wasmtime).then(|| "not on PATH".to_owned())),
-        );
+        print_row(name, times);
     }
     Ok(())
 }
@@ -70,7 +68,7 @@ pub fn scale() -> Result<()> {
         "A run that only prints its version: time and peak memory, and both for each MB of code",
         &["Event", "CPython", "A MB", "Yosys", "A MB"],
     );
-    for event in ["none"].into_iter().chain(EVENTS) {
+    for event in [PEER, "none"].into_iter().chain(EVENTS) {
         let mut cells = Vec::new();
         for program in programs {
             let (seconds, memory) = typical(|| run(folder, event, program.name, &["-V"]))?;
@@ -92,7 +90,7 @@ pub fn scale() -> Result<()> {
     std::fs::write(folder.join("design.v"), DESIGN)?;
     let synthesize = |event| run(folder, event, "yosys", &["-q", "-p", SYNTHESIS]);
     let expected = synthesize("none")?.stdout;
-    for event in ["none"].into_iter().chain(EVENTS) {
+    for event in [PEER, "none"].into_iter().chain(EVENTS) {
         let (seconds, memory) = typical(|| {
             let measured = synthesize(event)?;
             ensure!(
@@ -153,21 +151,46 @@ pub fn size() -> Result<()> {
     Ok(())
 }
 
+pub fn listings() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let ours = |words: &[&str]| measure(wasmheat()?.args(words).current_dir(&folder));
+    let (module, sources) = (cache().join("huge-go.wasm"), cache());
+    let (module, sources) = (module.to_string_lossy(), sources.to_string_lossy());
+    print_heading(
+        "The time and peak memory to list a Go function of 28,000 blocks",
+        &["Profile", "Source", "Wasm", "Machine code"],
+    );
+    for event in ["cpu", "fuel"] {
+        ours(&["run", "-e", event, &module])?;
+        let cell = |language| {
+            let function = ["annotate", "wasmheat.pb.gz", "main.build"];
+            let words = [
+                &function[..],
+                &["--source-dir", &sources, "--show", language],
+            ]
+            .concat();
+            let (seconds, memory) = typical(|| ours(&words))?;
+            Ok(format!("{seconds:.2} s, {memory:.0} MB"))
+        };
+        let cells = ["source", "wasm", "machine"].into_iter().map(cell);
+        print_row(event, cells.collect::<Result<Vec<_>>>()?);
+    }
+    Ok(())
+}
+
 fn run(folder: &Path, event: &str, program: &str, arguments: &[&str]) -> Result<Measured> {
-    let mut command = wasmheat()?;
+    let (mut command, options) = match event {
+        PEER => (wasmtime()?, &["run", "--dir"][..]),
+        _ => (
+            wasmheat()?,
+            &["run", "--native", "-e", event, "--read-only-dir"][..],
+        ),
+    };
     let share = format!("{}::/share", cache().join("yosys-share").display());
-    command.args([
-        "run",
-        "--native",
-        "-e",
-        event,
-        "--dir",
-        ".",
-        "--dir",
-        ".::/tmp",
-        "--read-only-dir",
-        &share,
-    ]);
+    command
+        .args(options)
+        .arg(share)
+        .args(["--dir", ".", "--dir", ".::/tmp"]);
     command
         .arg(cache().join(format!("{program}.wasm")))
         .args(arguments);

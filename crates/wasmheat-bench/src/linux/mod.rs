@@ -73,6 +73,8 @@ enum Benchmark {
     Scale,
     /// The time and memory of `size`, beside twiggy
     Size,
+    /// The time and memory of `annotate`, on one very large function
+    Listings,
     /// The time to read a large profile and to write each format
     Convert,
     /// Run time on Pulley under the sampler, against a plain run there
@@ -111,6 +113,7 @@ pub fn main() -> Result<()> {
         Benchmark::Startup,
         Benchmark::Scale,
         Benchmark::Size,
+        Benchmark::Listings,
         Benchmark::Convert,
         Benchmark::Pulley,
         Benchmark::Record,
@@ -127,6 +130,7 @@ pub fn main() -> Result<()> {
             Benchmark::Startup => commands::startup(&options)?,
             Benchmark::Scale => commands::scale()?,
             Benchmark::Size => commands::size()?,
+            Benchmark::Listings => commands::listings()?,
             Benchmark::Convert => reports::convert()?,
             Benchmark::Pulley => reports::pulley(&options)?,
             Benchmark::Record => record::run(&options)?,

@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use super::programs::cache;
+
 pub struct Measured {
     /// In nanoseconds.
     pub elapsed: u64,
@@ -18,6 +20,17 @@ pub fn wasmheat() -> Result<Command> {
     Ok(Command::new(
         std::env::current_exe()?.with_file_name("wasmheat"),
     ))
+}
+
+/// Wasmtime's own command, optimized. The one that the tests use is not.
+pub fn wasmtime() -> Result<Command> {
+    let path = cache().join("tools/wasmtime-optimized/bin/wasmtime");
+    ensure!(
+        path.exists(),
+        "{} is missing; .ci/bench installs it",
+        path.display()
+    );
+    Ok(Command::new(path))
 }
 
 /// Runs it under GNU time, as a child of our own would start out with our peak of memory.

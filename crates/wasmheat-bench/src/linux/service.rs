@@ -10,7 +10,7 @@ use wasi_preview1_component_adapter_provider::{
 };
 
 use super::paired::compare;
-use super::process::wasmheat;
+use super::process::{wasmheat, wasmtime};
 use super::programs::cache;
 use super::{Options, print_heading, print_row};
 
@@ -40,15 +40,21 @@ pub fn run(options: &Options) -> Result<()> {
             "Unprofiled again",
             "Idle listener",
             "cpu at 100 Hz, sampled heap",
+            "`wasmtime serve`",
         ],
     );
     for path in PATHS.into_iter().filter(is_chosen) {
         let [plain, again, idle, profiled] =
             [UNPROFILED, UNPROFILED, IDLE_LISTENER, PROFILED].map(start);
         let (plain, again, idle, profiled) = (plain?, again?, idle?, profiled?);
+        let peer = Server::of_wasmtime(folder.path())?;
         let time = |server: &Server| Ok((1e12 / server.load(path)?.1) as u64);
-        let variants: [&dyn Fn() -> Result<u64>; 3] =
-            [&|| time(&again), &|| time(&idle), &|| time(&profiled)];
+        let variants: [&dyn Fn() -> Result<u64>; 4] = [
+            &|| time(&again),
+            &|| time(&idle),
+            &|| time(&profiled),
+            &|| time(&peer),
+        ];
         let comparison = compare(options.rounds.div_ceil(2), &|| time(&plain), &variants)?;
         let ratios = comparison
             .ratios
@@ -95,21 +101,28 @@ pub fn write_component(path: &Path) -> Result<()> {
 
 impl Server {
     fn start(folder: &Path, options: &[&str]) -> Result<Self> {
-        let mut command = wasmheat()?;
-        command
-            .args(["serve", "--addr", "0"])
-            .args(options)
-            .arg("service.wasm");
-        let child = command.current_dir(folder).stderr(Stdio::piped()).spawn()?;
+        Self::spawn(
+            folder,
+            wasmheat()?.args(["serve", "--addr", "0"]).args(options),
+        )
+    }
+
+    fn of_wasmtime(folder: &Path) -> Result<Self> {
+        Self::spawn(folder, wasmtime()?.args(["serve", "--addr", "127.0.0.1:0"]))
+    }
+
+    fn spawn(folder: &Path, command: &mut Command) -> Result<Self> {
+        command.arg("service.wasm").current_dir(folder);
+        let child = command.stderr(Stdio::piped()).spawn()?;
         let mut server = Self {
             child,
             url: String::new(),
         };
         let said =
             BufReader::new(server.child.stderr.as_mut().context("it has no stderr")?).lines();
-        let url = said
-            .map_while(Result::ok)
-            .find_map(|line| Some(line.strip_prefix("serving at ")?.to_owned()));
+        let url = said.map_while(Result::ok).find_map(|line| {
+            Some(line[line.find("http://").filter(|_| !line.contains("pprof"))?..].to_owned())
+        });
         server.url = url.context("the server did not start")?;
         Ok(server)
     }
