@@ -20,9 +20,11 @@ mod service;
 mod standalone;
 
 use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 struct Cli {
@@ -36,7 +38,7 @@ struct Cli {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many paired runs make a median
+    /// How many paired runs make a median. Benchmarks with long runs take a share of these
     #[arg(long, global = true, default_value_t = 61)]
     rounds: usize,
 
@@ -101,51 +103,52 @@ enum Benchmark {
 
 pub fn main() -> Result<()> {
     let Cli { benchmark, options } = Cli::parse();
-    let all = vec![
-        Benchmark::Overhead,
-        Benchmark::Accuracy,
-        Benchmark::Footprint,
-        Benchmark::Exact,
-        Benchmark::Standalone,
-        Benchmark::Heap,
-        Benchmark::Languages,
-        Benchmark::Service,
-        Benchmark::Startup,
-        Benchmark::Scale,
-        Benchmark::Size,
-        Benchmark::Listings,
-        Benchmark::Convert,
-        Benchmark::Pulley,
-        Benchmark::Record,
-        Benchmark::Pgo { tables: Vec::new() },
-    ];
-    for benchmark in benchmark.map_or(all, |one| vec![one]) {
-        match benchmark {
-            Benchmark::Overhead => overhead::run(&options)?,
-            Benchmark::Accuracy => accuracy::run(&options)?,
-            Benchmark::Exact => exact::run(&options)?,
-            Benchmark::Standalone => standalone::run(&options)?,
-            Benchmark::Heap => heap::run(&options)?,
-            Benchmark::Languages => languages::run(&options)?,
-            Benchmark::Startup => commands::startup(&options)?,
-            Benchmark::Scale => commands::scale()?,
-            Benchmark::Size => commands::size()?,
-            Benchmark::Listings => commands::listings()?,
-            Benchmark::Convert => reports::convert()?,
-            Benchmark::Pulley => reports::pulley(&options)?,
-            Benchmark::Record => record::run(&options)?,
-            Benchmark::Service => service::run(&options)?,
-            Benchmark::Pgo { tables } => pgo::run(&options, &tables)?,
-            Benchmark::Footprint => footprint::run()?,
-            Benchmark::UnderPerf {
-                program,
-                sampler,
-                result,
-            } => accuracy::under_perf(&program, &sampler, &result, options.seconds)?,
-            Benchmark::ServiceComponent { file } => service::write_component(&file)?,
-            Benchmark::PeakMemory => footprint::peak_memory(options.seconds)?,
-        }
+    let Some(benchmark) = benchmark else {
+        return run_all();
+    };
+    match benchmark {
+        Benchmark::Overhead => overhead::run(&options),
+        Benchmark::Accuracy => accuracy::run(&options),
+        Benchmark::Footprint => footprint::run(),
+        Benchmark::Exact => exact::run(&options),
+        Benchmark::Standalone => standalone::run(&options),
+        Benchmark::Heap => heap::run(&options),
+        Benchmark::Languages => languages::run(&options),
+        Benchmark::Service => service::run(&options),
+        Benchmark::Startup => commands::startup(&options),
+        Benchmark::Scale => commands::scale(),
+        Benchmark::Size => commands::size(),
+        Benchmark::Listings => commands::listings(),
+        Benchmark::Convert => reports::convert(),
+        Benchmark::Pulley => reports::pulley(&options),
+        Benchmark::Record => record::run(&options),
+        Benchmark::Pgo { tables } => pgo::run(&options, &tables),
+        Benchmark::UnderPerf {
+            program,
+            sampler,
+            result,
+        } => accuracy::under_perf(&program, &sampler, &result, options.seconds),
+        Benchmark::PeakMemory => footprint::peak_memory(options.seconds),
+        Benchmark::ServiceComponent { file } => service::write_component(&file),
     }
+}
+
+/// Each benchmark gets a process of its own, so that it inherits no threads or memory from the one
+/// before it, and so that one failure does not cost the results of the others.
+fn run_all() -> Result<()> {
+    let (cli, mut failed) = (Cli::command(), Vec::new());
+    for benchmark in cli.get_subcommands().filter(|it| !it.is_hide_set()) {
+        let (name, start) = (benchmark.get_name(), Instant::now());
+        println!("\n## {name}");
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(name).args(std::env::args_os().skip(1));
+        if !command.status()?.success() {
+            failed.push(name);
+        }
+        let minutes = start.elapsed().as_secs_f64() / 60.0;
+        println!("\n`{name}` took {minutes:.1} minutes.");
+    }
+    ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
 }
 

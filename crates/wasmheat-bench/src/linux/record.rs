@@ -70,7 +70,11 @@ fn run_time(options: &Options) -> Result<()> {
         };
         let ours = || Attached::start().and_then(|_recorder| plain());
         let theirs = || perf.during(plain);
-        let comparison = compare(options.rounds, &plain, &[&plain, &ours, &theirs])?;
+        let comparison = compare(
+            options.rounds.div_ceil(2),
+            &plain,
+            &[&plain, &ours, &theirs],
+        )?;
 
         let share = |pid| {
             let before = cpu_time(pid)?;

@@ -28,6 +28,23 @@ pub enum Table {
     Costs,
 }
 
+impl Table {
+    /// The tables with many variants of each program leave out the programs that take minutes to
+    /// compile. winliner also cannot read GC code.
+    fn includes(self, workload: &Workload) -> bool {
+        match self {
+            Self::Speed | Self::Fuel | Self::V8 => true,
+            Self::Peers | Self::Costs => {
+                workload.group == Group::FirstEight || workload.name == "go-text"
+            }
+            Self::Passes => matches!(
+                workload.name,
+                "sqlite" | "quickjs" | "lua" | "json" | "markdown" | "liquid" | "go-text"
+            ),
+        }
+    }
+}
+
 /// A program that has been trained and optimized.
 struct Subject<'a> {
     workload: &'a Workload,
@@ -43,27 +60,31 @@ type Measure<'a> = fn(&Subject<'a>) -> Result<Vec<f64>>;
 
 pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
     let engine = engine(|config| config)?;
+    let tables = if tables.is_empty() {
+        Table::value_variants()
+    } else {
+        tables
+    };
+    let is_chosen = |table: Table, workload: &Workload| match &options.only[..] {
+        [] => table.includes(workload),
+        names => names.iter().any(|name| name == workload.name),
+    };
     let mut subjects = Vec::new();
     for workload in &workloads::ALL {
-        if options.only.is_empty() || options.only.iter().any(|name| name == workload.name) {
+        if tables.iter().any(|&table| is_chosen(table, workload)) {
             let wasm = workload.wasm()?;
             let profile = workload.train(&engine, &wasm)?;
             subjects.push(Subject {
                 optimized: Optimizer::new().optimize_with_report(&profile, &wasm)?,
                 engine: &engine,
-                rounds: options.rounds,
+                rounds: options.rounds.div_ceil(3),
                 workload,
                 wasm,
                 profile,
             });
         }
     }
-    let tables = if tables.is_empty() {
-        Table::value_variants()
-    } else {
-        tables
-    };
-    for table in tables {
+    for &table in tables {
         let passes = Pass::ALL.iter().map(|pass| pass.name());
         let passes = Vec::from_iter(["all"].into_iter().chain(passes));
         let (title, columns, measure): (_, &[_], Measure<'_>) = match table {
@@ -96,7 +117,8 @@ pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
                 Subject::costs,
             ),
         };
-        print(title, columns, &subjects, measure)?;
+        let chosen = subjects.iter().filter(|it| is_chosen(table, it.workload));
+        print(title, columns, &Vec::from_iter(chosen), measure)?;
     }
     Ok(())
 }
@@ -104,7 +126,7 @@ pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
 fn print<'a>(
     title: &str,
     columns: &[&str],
-    subjects: &[Subject<'a>],
+    subjects: &[&Subject<'a>],
     measure: Measure<'a>,
 ) -> Result<()> {
     let cells = |row: &[f64]| Vec::from_iter(row.iter().map(|ratio| format!("{ratio:.3}")));
@@ -121,7 +143,7 @@ fn print<'a>(
             .zip(&rows)
             .filter(|(it, _)| it.workload.group == group);
         let members = Vec::from_iter(members.map(|(_, row)| row.clone()));
-        if !members.is_empty() {
+        if members.len() > 1 {
             print_row(
                 &format!("the same, {name}"),
                 cells(&geometric_means(&members)),
@@ -191,7 +213,8 @@ impl Subject<'_> {
     }
 
     fn v8(&self) -> Result<Vec<f64>> {
-        peers::speed_ups_in_node(self.workload, &self.wasm, &self.contenders(), self.rounds)
+        let rounds = self.rounds.div_ceil(2);
+        peers::speed_ups_in_node(self.workload, &self.wasm, &self.contenders(), rounds)
     }
 
     fn costs(&self) -> Result<Vec<f64>> {
