@@ -21,7 +21,7 @@ use crate::collect::schedule::Schedule;
 use crate::platform::CheckedMemory;
 use crate::platform::linux::images::HostImages;
 use crate::platform::linux::timer::Timer;
-use crate::platform::linux::{arch, kernel, monotonic, thread_stack};
+use crate::platform::linux::{Interrupted, arch, kernel, monotonic, thread_stack};
 use crate::unwind::language;
 use crate::unwind::native::{Anchors, Walker};
 
@@ -186,7 +186,7 @@ impl ThreadSampler {
         }
         let mut memory = CheckedMemory::new(&self.stack, arch::interrupted_registers(context).sp);
         (armed.taker).take(context, anchors, subject, &guests, &mut memory);
-        let is_blocked = arch::was_blocked(context, &mut memory);
+        let interrupted = arch::interrupted(context, &mut memory);
         let taken = monotonic();
         QUIET_UNTIL.set(taken + (taken - now).clamp(MIN_GAP_NANOSECONDS, MAX_GAP_NANOSECONDS));
         let ticks = armed.schedule.advance(QUIET_UNTIL.get());
@@ -198,7 +198,7 @@ impl ThreadSampler {
                 };
                 armed
                     .scale
-                    .weigh(usage, ticks, is_blocked, kernel::thread_sleeps)
+                    .weigh(usage, ticks, interrupted, kernel::thread_sleeps)
             }
             _ => ticks.span,
         };
@@ -216,6 +216,7 @@ impl ThreadSampler {
             let count = ticks.count.min(weight.div_ceil(settings.sampler.period()));
             armed.buffer.push(armed.taker.sample(), [count, weight]);
         }
+        let is_blocked = interrupted == Interrupted::Wait;
         armed.sleep = is_blocked.then(|| Sleep::new(kernel::thread_sleeps()));
         match armed.worker.as_ref().filter(|_| is_blocked) {
             Some(worker) => {

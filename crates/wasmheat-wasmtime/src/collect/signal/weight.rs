@@ -6,6 +6,7 @@
 use std::mem;
 
 use crate::collect::schedule::Ticks;
+use crate::platform::linux::Interrupted;
 
 /// A signal later than this did not find the thread running user code.
 const LATE_NANOSECONDS: u64 = 250_000;
@@ -48,21 +49,29 @@ impl CpuScale {
         &mut self,
         now: Usage,
         ticks: Ticks,
-        is_blocked: bool,
+        interrupted: Interrupted,
         sleeps: impl FnOnce() -> i64,
     ) -> u64 {
         let last = self.last.replace(now);
-        // One that took long even so has found the thread awake, but waiting for a CPU.
-        let was_sent_late = (self.sent_late_at.take())
-            .is_some_and(|sent| now.time.saturating_sub(sent) < LATE_NANOSECONDS);
-        let is_on_time = now.time.saturating_sub(ticks.first_due) < LATE_NANOSECONDS;
+        let sent = self.sent_late_at.take().unwrap_or(ticks.first_due);
+        let came_soon_after = |time| now.time.saturating_sub(time) < LATE_NANOSECONDS;
+        let is_on_time = came_soon_after(ticks.first_due);
         let used = last.map_or(0, |last| now.cpu.saturating_sub(last.cpu));
         // A late signal found the thread either busy in the kernel, which shows as CPU time that
-        // cannot have come before the tick, or waiting for a CPU.
-        let used_after_tick = last.map_or(0, |last| {
-            used.saturating_sub(ticks.first_due.saturating_sub(last.time))
-        });
-        let was_running = !is_blocked && (is_on_time || was_sent_late || used_after_tick > 0);
+        // cannot have come before it was sent, or waiting for a CPU.
+        let used_after = |time: u64| {
+            last.map_or(0, |last| {
+                used.saturating_sub(time.saturating_sub(last.time))
+            })
+        };
+        let used_after_tick = used_after(ticks.first_due);
+        let was_running = match interrupted {
+            Interrupted::UserCode => came_soon_after(sent) || used_after_tick > 0,
+            // A worker that has had to wait for a CPU tends to get one just as this thread wakes,
+            // so its signal would blame the wait for the work that came before.
+            Interrupted::SystemCall => is_on_time || used_after(sent) > 0,
+            Interrupted::Wait => false,
+        };
 
         let has_run_throughout = last.is_some_and(|last| {
             used + SHORTEST_SLEEP_NANOSECONDS > now.time.saturating_sub(last.time)
@@ -98,11 +107,22 @@ impl CpuScale {
 
 #[cfg(test)]
 mod tests {
+    use super::Interrupted::{SystemCall, UserCode, Wait};
     use super::*;
     use crate::collect::schedule::Schedule;
 
     /// The weight of a tick that was due at 1 ms, after one at 0. Times are microseconds.
-    fn weight(time: u64, cpu: u64, sleeps: i64, is_blocked: bool) -> u64 {
+    fn weight(time: u64, cpu: u64, sleeps: i64, interrupted: Interrupted) -> u64 {
+        weight_if_sent(None, time, cpu, sleeps, interrupted)
+    }
+
+    fn weight_if_sent(
+        sent: Option<u64>,
+        time: u64,
+        cpu: u64,
+        sleeps: i64,
+        interrupted: Interrupted,
+    ) -> u64 {
         let usage = |time: u64, cpu: u64| Usage {
             time: time * 1000,
             cpu: cpu * 1000,
@@ -116,9 +136,10 @@ mod tests {
         let mut scale = CpuScale {
             last: Some(usage(0, 0)),
             sleeps: Some(0),
+            sent_late_at: sent.map(|time| time * 1000),
             ..CpuScale::default()
         };
-        scale.weigh(usage(time, cpu), ticks, is_blocked, || sleeps) / 1000
+        scale.weigh(usage(time, cpu), ticks, interrupted, || sleeps) / 1000
     }
 
     #[test]
@@ -138,7 +159,8 @@ mod tests {
             let sleeps = round as i64 + i64::from(part == 2) + restarted_sleeps;
             restarted_sleeps += i64::from(part == 2);
             let ticks = schedule.advance(time);
-            weights[part] += scale.weigh(Usage { time, cpu }, ticks, part == 2, || sleeps);
+            let interrupted = [UserCode, UserCode, Wait][part];
+            weights[part] += scale.weigh(Usage { time, cpu }, ticks, interrupted, || sleeps);
         }
         let shares = weights.map(|weight| weight as f64 / (ROUNDS * BURST) as f64);
         let [early, late, asleep] = shares;
@@ -151,11 +173,42 @@ mod tests {
 
     #[test]
     fn weighs_only_time_on_the_cpu() {
-        assert_eq!(weight(1010, 1010, 0, false), 1010, "running");
-        assert_eq!(weight(9000, 400, 0, false), 0, "preempted");
-        assert_eq!(weight(1050, 900, 1, true), 0, "asleep");
-        assert_eq!(weight(1010, 100, 1, false), 775, "just woken");
-        assert_eq!(weight(9000, 100, 1, false), 0, "woken, with no CPU free");
-        assert_eq!(weight(9000, 8500, 1, false), 8500, "in a long system call");
+        assert_eq!(weight(1010, 1010, 0, UserCode), 1010, "running");
+        assert_eq!(weight(9000, 400, 0, UserCode), 0, "preempted");
+        assert_eq!(weight(1050, 900, 1, Wait), 0, "asleep");
+        assert_eq!(weight(1010, 100, 1, UserCode), 775, "just woken");
+        assert_eq!(
+            weight(9000, 100, 1, SystemCall),
+            0,
+            "woken, with no CPU free"
+        );
+        assert_eq!(
+            weight(9000, 8500, 1, SystemCall),
+            8500,
+            "in a long system call"
+        );
+    }
+
+    #[test]
+    fn a_late_worker_blames_no_system_call_for_the_work_before_it() {
+        let weight =
+            |sent, time, cpu, interrupted| weight_if_sent(Some(sent), time, cpu, 1, interrupted);
+        assert_eq!(weight(3000, 3010, 700, SystemCall), 0, "waking");
+        assert_eq!(
+            weight(4000, 6000, 1400, SystemCall),
+            0,
+            "woken, with no CPU free"
+        );
+        assert_eq!(weight(3000, 3010, 1000, UserCode), 1000, "running");
+        assert_eq!(
+            weight(1100, 1110, 1000, SystemCall),
+            1000,
+            "the worker on time"
+        );
+        assert_eq!(
+            weight(3000, 9000, 8500, SystemCall),
+            8500,
+            "in a long system call"
+        );
     }
 }

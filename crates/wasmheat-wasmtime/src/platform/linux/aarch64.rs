@@ -1,5 +1,6 @@
 //! Registers and system calls on aarch64.
 
+use super::Interrupted;
 use crate::platform::{CheckedMemory, Registers};
 
 const SYSTEM_CALL: u32 = 0xd400_0001;
@@ -53,14 +54,17 @@ pub unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
     result
 }
 
-/// Whether the signal cut short a system call that was waiting.
-pub fn was_blocked(context: &libc::mcontext_t, memory: &mut CheckedMemory) -> bool {
+pub fn interrupted(context: &libc::mcontext_t, memory: &mut CheckedMemory) -> Interrupted {
     let mut is_system_call = |address: usize| {
         let pair = memory.word(address & !7);
         pair.is_some_and(|pair| (pair >> (address % 8 * 8)) as u32 == SYSTEM_CALL)
     };
     // To restart a system call, the kernel steps back onto it.
     let pc = context.pc as usize;
-    let has_failed = context.regs[0] as i64 == -i64::from(libc::EINTR);
-    is_system_call(pc) || has_failed && is_system_call(pc.wrapping_sub(4))
+    let is_eintr = context.regs[0] as i64 == -i64::from(libc::EINTR);
+    Interrupted::new(
+        is_system_call(pc),
+        is_system_call(pc.wrapping_sub(4)),
+        is_eintr,
+    )
 }

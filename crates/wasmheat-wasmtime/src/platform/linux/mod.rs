@@ -13,6 +13,28 @@ use std::{mem, ptr};
 
 use super::system::read_clock;
 
+/// What a thread was doing when a signal reached it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Interrupted {
+    UserCode,
+    /// Returning from a system call that had done its work.
+    SystemCall,
+    /// Waiting in a system call, which the signal has cut short.
+    Wait,
+}
+
+impl Interrupted {
+    fn new(restarts_call: bool, follows_call: bool, is_eintr: bool) -> Self {
+        if restarts_call || follows_call && is_eintr {
+            Self::Wait
+        } else if follows_call {
+            Self::SystemCall
+        } else {
+            Self::UserCode
+        }
+    }
+}
+
 /// The clock that the signal sampler's timers run on.
 pub fn monotonic() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC).unwrap_or(0)

@@ -1,5 +1,6 @@
 //! Registers and system calls on x86-64.
 
+use super::Interrupted;
 use crate::platform::{CheckedMemory, Registers};
 
 pub fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
@@ -60,11 +61,10 @@ pub unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
     result
 }
 
-/// Whether the signal cut short a system call that was waiting.
-pub fn was_blocked(context: &libc::mcontext_t, _memory: &mut CheckedMemory) -> bool {
+pub fn interrupted(context: &libc::mcontext_t, _memory: &mut CheckedMemory) -> Interrupted {
     let register = |index: libc::c_int| context.gregs[index as usize];
     // `syscall` leaves its return address in rcx. To restart it, the kernel steps back over it.
     let (pc, after_syscall) = (register(libc::REG_RIP), register(libc::REG_RCX));
-    let was_interrupted = after_syscall == pc && register(libc::REG_RAX) == -i64::from(libc::EINTR);
-    was_interrupted || after_syscall == pc + 2
+    let is_eintr = register(libc::REG_RAX) == -i64::from(libc::EINTR);
+    Interrupted::new(after_syscall == pc + 2, after_syscall == pc, is_eintr)
 }
