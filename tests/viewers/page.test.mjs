@@ -111,7 +111,7 @@ testPage("host frames have another colour than the guest's", (open) => {
       (i64.store (i32.const 24) (i64.const 500000000))
       (drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)))))`));
   return open(file("sleep.html"), async (page) => {
-    await page.click("#mine");
+    assert.equal(await page.getAttribute("#mine", "aria-checked"), "false", "a wait is mostly in an import");
     const [guest, host] = [await color(page, 1, 0.3), await color(page, 2, 0.3)];
     assert.ok(guest[0] > guest[2] && host[2] > host[0], `${guest} ${host}`);
     assert.equal(await text(page, "#kind"), "host");
