@@ -143,7 +143,7 @@ fn print<'a>(
             .zip(&rows)
             .filter(|(it, _)| it.workload.group == group);
         let members = Vec::from_iter(members.map(|(_, row)| row.clone()));
-        if members.len() > 1 {
+        if members.len() == workloads::ALL.iter().filter(|it| it.group == group).count() {
             print_row(
                 &format!("the same, {name}"),
                 cells(&geometric_means(&members)),
