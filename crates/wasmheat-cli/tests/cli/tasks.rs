@@ -28,7 +28,8 @@ fn naps(profile: &Profile) -> BTreeMap<String, f64> {
     let mut naps = BTreeMap::new();
     for sample in profile.samples() {
         let names = profile.stack_names(sample.stack);
-        let nap = names.iter().find_map(|it| {
+        // The name of a combinator further out has those of all its futures.
+        let nap = names.iter().rev().find_map(|it| {
             ["short_nap", "long_nap"]
                 .into_iter()
                 .find(|nap| it.contains(nap))
@@ -163,6 +164,19 @@ fn a_waiting_task_lies_under_what_it_waits_for() {
             "{way} {sampler:?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs guests/build"]
+fn a_wait_that_has_lost_a_race_takes_no_more_time() {
+    let sandbox = command();
+    sandbox.succeed(&["run", "-e", "wall", "app.wasm", "raced"]);
+    // The long nap has half of the first of four short ones. Had it gone on, the two would be level.
+    let naps = naps(&sandbox.profile());
+    assert!(
+        naps["long_nap"] > 0.07 && naps["short_nap"] - naps["long_nap"] > 0.5,
+        "{naps:?}"
+    );
 }
 
 #[test]

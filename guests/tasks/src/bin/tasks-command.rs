@@ -1,5 +1,6 @@
 //! A WASI 0.3 command. Its argument says how it waits or works.
 
+use futures::future::select;
 use futures::join;
 use tasks::{heavy, leak, light, long_nap, short_nap};
 use wasip3::wit_bindgen::{block_on, spawn_local, yield_async};
@@ -20,6 +21,12 @@ impl wasip3::exports::cli::run::Guest for Command {
             "spawned" => {
                 spawn_local(short_nap());
                 long_nap().await;
+            }
+            "raced" => {
+                drop(select(Box::pin(long_nap()), Box::pin(short_nap())).await);
+                for _ in 0..3 {
+                    short_nap().await;
+                }
             }
             "blocking" => block_on(long_nap()),
             "stuck" => loop {

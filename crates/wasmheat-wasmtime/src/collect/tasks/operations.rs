@@ -11,6 +11,9 @@
 //! - An executor that polls an operation which goes on joins it again, from the same place.
 //! - The code that awaited the one which has ended goes on, and calls the host from there.
 //!
+//! An operation can still end after it has been joined, as when the loser of a race is cancelled.
+//! Only the joins since the last such end tell anything.
+//!
 //! If neither tells, all of them stay, and the wait is marked as uncertain.
 
 use wasmheat_core::raw::{Marker, RawFrame};
@@ -30,7 +33,7 @@ struct Place {
     /// The stack that a wait for them gets.
     shown: Vec<RawFrame>,
     count: usize,
-    /// How many of them have been joined since the task last waited, and so go on.
+    /// How many of them have been joined since the task last waited or any has ended, and so go on.
     joined: usize,
 }
 
@@ -90,6 +93,9 @@ impl Operations {
         }
         let last = std::mem::replace(&mut self.last, role);
         let has_event = std::mem::take(&mut self.has_event);
+        if role == Role::Cancel || role == Role::Leave && self.wakeup.is_none() {
+            self.forget_joins();
+        }
         match role {
             Role::Leave if let Some(wakeup) = self.wakeup.take() => {
                 self.doubt = Some(Doubt { wakeup, clue: None })
@@ -111,6 +117,10 @@ impl Operations {
             Role::DropSet => *self = Self::default(),
             _ => {}
         }
+    }
+
+    fn forget_joins(&mut self) {
+        self.places.iter_mut().for_each(|it| it.joined = 0);
     }
 
     fn end_one(&mut self) {
@@ -211,7 +221,7 @@ impl Operations {
             (self.unplaced, self.ended) = (0, 0);
         }
         self.places.retain(|it| it.count > 0);
-        self.places.iter_mut().for_each(|it| it.joined = 0);
+        self.forget_joins();
         self.expects_clue = false;
         if self.places.is_empty() {
             return Vec::from_iter(self.wakeup.clone());
@@ -373,6 +383,30 @@ mod tests {
         task.call(Role::Leave, &[SECOND + 5])
             .call(Role::Cancel, &[SECOND + 6]);
         assert_eq!(task.wait(), [0; 0]);
+    }
+
+    #[test]
+    fn one_that_ends_after_it_was_joined_does_not_go_on() {
+        let next = FIRST + 20;
+        for end in [
+            &[Role::Leave, Role::Cancel][..],
+            &[Role::Cancel],
+            &[Role::Poll, Role::Leave],
+        ] {
+            // The second wins a race, in which the first is polled first.
+            let mut task = Task::default();
+            task.start(FIRST).start(SECOND).wait();
+            task.call(Role::Leave, &[])
+                .call(Role::Join, &[JOIN, FIRST + 1]);
+            end.iter().for_each(|role| _ = task.call(*role, &[]));
+            assert_eq!(task.start(next).wait(), [next], "{end:?}");
+
+            // One is started and ends in the same turn.
+            let mut task = Task::default();
+            task.start(FIRST);
+            end.iter().for_each(|role| _ = task.call(*role, &[]));
+            assert_eq!(task.start(next).wait(), [next], "{end:?}");
+        }
     }
 
     #[test]
