@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use wasmheat_profile::Profile;
+use wasmheat_profile::{FrameKind, Profile};
 
 use crate::markdown::{markdown_code, markdown_text};
 use crate::names::functions_called;
@@ -61,10 +61,25 @@ impl<'a> Budgets<'a> {
             is_match[frame.line.function.index()]
         });
         let cost = costs.get(&true).copied().unwrap_or_default();
-        let is_calls = self.profile.sample_types()[sample_type].name == "calls";
+        let is_calls = self.is_calls(sample_type);
         is_match
             .contains(&true)
             .then_some(if is_calls { cost.own } else { cost.total })
+    }
+
+    /// Whether a limit would count the calls of a function that has run inlined, which is no call.
+    pub fn misses_inlined_calls(&self, sample_type: usize, function: &str) -> bool {
+        self.is_calls(sample_type) && {
+            let is_match = functions_called(self.profile, function);
+            let locations = self.profile.locations();
+            locations
+                .flat_map(|(_, location)| self.profile.frames(location))
+                .any(|it| it.kind == FrameKind::Inlined && is_match[it.line.function.index()])
+        }
+    }
+
+    fn is_calls(&self, sample_type: usize) -> bool {
+        self.profile.sample_types()[sample_type].name == "calls"
     }
 
     /// How many limits are exceeded.

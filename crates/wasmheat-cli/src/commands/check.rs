@@ -68,13 +68,24 @@ fn check(arguments: &Arguments) -> Result<ExitCode> {
                 Some("heap") => "or it allocates nothing, or a filter has hidden it",
                 _ => "or a filter has hidden it",
             };
-            budgets.add(column, function, limit).with_context(|| {
+            let used = budgets.add(column, function, limit).with_context(|| {
                 format!(
                     "{} has no function `{}`, {absence}; see its functions with `wasmheat top -n 0 --full-names`",
                     path.display(),
                     function.unwrap_or_default()
                 )
-            })
+            })?;
+            if let Some(name) = function.filter(|it| budgets.misses_inlined_calls(column, it)) {
+                let help = "limit its fuel instead, or keep the compiler from inlining it";
+                ensure!(
+                    used != 0,
+                    "`{name}` is inlined, so its calls are not counted; {help}"
+                );
+                terminal::warning(&format!(
+                    "`{name}` is inlined in some places, where its calls are not counted; {help}"
+                ));
+            }
+            Ok(())
         };
         add(&mut budgets).with_context(|| format!("{}: cannot check it", budget.origin))?;
     }

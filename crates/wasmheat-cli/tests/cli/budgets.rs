@@ -1,6 +1,6 @@
 //! `wasmheat check`, and what a fuel run says of its own steadiness.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, in_repository};
 
 /// Each turn of a loop burns 5, and each entry 1.
 const APP: &str = r#"(module (memory 1)
@@ -64,6 +64,23 @@ fn a_limit_holds_to_the_unit() {
         2,
         "write one such as 10MiB",
     );
+}
+
+#[test]
+fn the_calls_of_an_inlined_function_do_not_pass_as_none() {
+    let sandbox = Sandbox::new();
+    let module = in_repository("examples/raytrace.wasm");
+    sandbox.succeed(&["run", "-q", "-e", "fuel", &module, "8"]);
+    sandbox.fail(&["check", "--max", "calls=1G@dot"], 2, "`dot` is inlined");
+    sandbox.fail(
+        &["check", "--max", "calls=1G@*"],
+        0,
+        "inlined in some places",
+    );
+    for limit in ["fuel=1G@dot", "calls=1G@nearest_hit"] {
+        let said = sandbox.succeed(&["check", "--max", limit]).stderr;
+        assert!(!said.contains("inlined"), "{limit}: {said}");
+    }
 }
 
 #[test]
