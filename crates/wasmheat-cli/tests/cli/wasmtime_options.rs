@@ -410,6 +410,10 @@ fn precompiled_code_is_sampled() {
                 assert_share(&profile, &["trace"], 0.6..=1.0);
                 let top = sandbox.succeed(&["top"]).stdout;
                 assert_eq!(top.contains("raytrace.c:"), has_lines, "{top}");
+                if !has_lines {
+                    let later = ["top", "--symbols", &format!("{name}.wasm")];
+                    sandbox.fail(&later, 1, "run it again, with that file as --symbols");
+                }
             }
         }
         let run = ["run", "--allow-precompiled", "-W", "epoch-interruption"];

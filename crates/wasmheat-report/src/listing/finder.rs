@@ -57,6 +57,15 @@ pub struct Recorded {
     pub binary: Binary,
 }
 
+/// Why the module that a profile was recorded from is not at hand. This is no part of the API.
+#[doc(hidden)]
+pub struct Missing {
+    /// What has become of it.
+    pub cause: String,
+    /// What to do.
+    pub help: &'static str,
+}
+
 /// Other tools' mappings are of native code, with addresses in memory and other build ids.
 pub(super) fn is_wasm(mapping: &Mapping) -> bool {
     mapping.build_id.len() == 32 && mapping.start == mapping.file_offset
@@ -68,7 +77,7 @@ impl Finder {
     pub fn recorded<'a>(
         &'a self,
         profile: &'a Profile,
-    ) -> impl Iterator<Item = (&'a Mapping, Result<Recorded, String>)> {
+    ) -> impl Iterator<Item = (&'a Mapping, Result<Recorded, Missing>)> {
         let (mut seen, mut bytes_read) = (HashSet::new(), 0);
         let mappings = profile.mappings().map(|(_, mapping)| mapping);
         let files = mappings.filter(move |it| is_wasm(it) && seen.insert(&it.build_id));
@@ -106,12 +115,10 @@ impl Finder {
     }
 
     pub(super) fn module(&self, mapping: &Mapping, bytes_read: &mut u64) -> Result<Module, String> {
-        let Recorded { path, binary } = self.find(mapping, bytes_read).map_err(|problem| {
-            format!(
-                "{problem}, so its wasm is not shown; record again, or give the build that ran \
-                 with --module FILE"
-            )
-        })?;
+        let Recorded { path, binary } =
+            (self.find(mapping, bytes_read)).map_err(|Missing { cause, help }| {
+                format!("{cause}, so its wasm is not shown; {help}")
+            })?;
         let mut symbolizer = Symbolizer::new(binary.clone(), path.as_deref());
         if let Some(symbols) = &self.symbols {
             // They belong to one module of the profile at most.
@@ -121,8 +128,12 @@ impl Finder {
     }
 
     /// A module may lie anywhere, as it is only used if it has the hash that the profile gives.
-    fn find(&self, mapping: &Mapping, bytes_read: &mut u64) -> Result<Recorded, String> {
+    fn find(&self, mapping: &Mapping, bytes_read: &mut u64) -> Result<Recorded, Missing> {
         let recorded = Path::new(&mapping.path);
+        let missing = |state: &str| Missing {
+            cause: format!("{} {state}", mapping.path),
+            help: "record again, or give the build that ran with --module FILE",
+        };
         let nearby = (recorded.file_name().into_iter())
             .flat_map(|name| self.folders.iter().map(move |folder| folder.join(name)));
         let candidates = (self.modules.iter().cloned())
@@ -132,10 +143,7 @@ impl Finder {
         let mut has_seen_another = false;
         for path in candidates {
             if *bytes_read > MAX_SEARCH_BYTES {
-                return Err(format!(
-                    "{} lies beyond the limit of 4 GiB of modules",
-                    mapping.path
-                ));
+                return Err(missing("lies beyond the limit of 4 GiB of modules"));
             }
             let Some(binary) = self.binary(&path, bytes_read) else {
                 continue;
@@ -157,6 +165,13 @@ impl Finder {
         {
             return Ok(Recorded { path: None, binary });
         }
+        // Without its original, precompiled code leaves no wasm offsets that a module could explain.
+        if recorded.extension().is_some_and(|it| it == "cwasm") {
+            return Err(Missing {
+                help: "run it again, with that file as --symbols",
+                ..missing("was recorded without the .wasm file that it was compiled from")
+            });
+        }
         let state = match has_seen_another {
             // A module that had no file goes by a bare name.
             true if recorded.parent() == Some(Path::new("")) && recorded.extension().is_none() => {
@@ -165,7 +180,7 @@ impl Finder {
             true => "has changed since the recording",
             false => "was not found",
         };
-        Err(format!("{} {state}", mapping.path))
+        Err(missing(state))
     }
 
     fn binary(&self, path: &Path, bytes_read: &mut u64) -> Option<Binary> {

@@ -65,7 +65,7 @@ impl Guests {
         notes.extend(is_outline.then(|| {
             format!(
                 "{name} has no lines, and its imports no names, as only its compiled code is known; \
-                 give the .wasm file that it was compiled from (--symbols FILE)"
+                 run it with the .wasm file that it was compiled from (--symbols FILE)"
             )
         }));
         // A language's memory is found from the native stack, where Pulley has no frames.

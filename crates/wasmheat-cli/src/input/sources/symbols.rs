@@ -54,8 +54,9 @@ impl Symbols {
                         Some(path) => Wasm::from_file(path)?,
                         None => Wasm::from_bytes(&mapping.path, recorded.binary.bytes())?,
                     },
-                    Err(problem) => {
-                        self.missing.get_or_insert(problem);
+                    Err(missing) => {
+                        (self.missing)
+                            .get_or_insert(format!("{}; {}", missing.cause, missing.help));
                         continue;
                     }
                 };
@@ -89,10 +90,9 @@ impl Symbols {
         };
         let symbols = symbols.display();
         Err(match (self.missing, self.mismatch) {
-            (Some(problem), _) => anyhow!(
-                "cannot tell whether {symbols} belongs to the profile, as {problem}; give the \
-                 build that ran with --module FILE"
-            ),
+            (Some(problem), _) => {
+                anyhow!("cannot tell whether {symbols} belongs to the profile, as {problem}")
+            }
             (None, Some(mismatch)) => mismatch,
             (None, None) => anyhow!(
                 "cannot use {symbols}: the profile has no addresses in a wasm module; symbols \

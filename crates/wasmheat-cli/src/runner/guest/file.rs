@@ -204,7 +204,7 @@ fn unusable(file: &GuestFile, cause: wasmtime::Error) -> anyhow::Error {
     anyhow::anyhow!(
         "cannot load {}, which is from another release of Wasmtime or has other options: {cause:#}; \
          compile it with exactly Wasmtime {}, and give the same -W, -O and -C options here \
-         (the epoch sampler needs -W epoch-interruption there)",
+         (the epoch sampler needs -W epoch-interruption in both)",
         file.name,
         wasmtime_environ::VERSION
     )
