@@ -114,7 +114,7 @@ impl<'a> Diff<'a> {
                 let Some((change, _)) = changes.get_mut(&key(frame)) else {
                     continue;
                 };
-                match (&name_of, frame.function.file.as_str()) {
+                match (&name_of, place(&frame).0) {
                     (Some(name_of), _) => change.name = name_of(frame),
                     (None, "") => {}
                     (None, file) => change.file = file,

@@ -27,6 +27,26 @@ struct LineCost<'a> {
     callees: IndexMap<&'a str, i64, RandomState>,
 }
 
+impl<'a> LineCost<'a> {
+    fn costliest_function(&self) -> Option<FunctionKey<'a>> {
+        let functions = self.functions.iter();
+        let costliest = functions.max_by_key(|(_, value)| value.unsigned_abs());
+        costliest.map(|(function, _)| *function)
+    }
+
+    /// The name of its costliest function, or of the one around that if it is a closure.
+    fn name(&self) -> Option<&'a str> {
+        let costliest = short_name(self.costliest_function()?.name);
+        // A closure has the name of the function around it, and more.
+        let is_around = |name: &&str| {
+            let rest = costliest.strip_prefix(&short_name(name));
+            rest.is_some_and(|rest| !rest.starts_with(|it: char| it.is_alphanumeric() || it == '_'))
+        };
+        let names = self.functions.keys().map(|it| it.name).filter(is_around);
+        names.min_by_key(|name| (short_name(name).len(), *name))
+    }
+}
+
 /// A file and a line. Code with no line is told apart by its function.
 type Place<'a> = (&'a str, u32, &'a str);
 
@@ -71,11 +91,7 @@ impl<'a> MyCode<'a> {
     /// The function that has most of the costliest line.
     pub(crate) fn hottest_function(&self, sample_type: usize) -> Option<FunctionKey<'a>> {
         let (_, cost) = self.lines(sample_type).into_iter().next()?;
-        let costliest = cost
-            .functions
-            .into_iter()
-            .max_by_key(|(_, value)| value.unsigned_abs());
-        costliest.map(|(function, _)| function)
+        cost.costliest_function()
     }
 
     /// The costliest line and its share, if the profile has lines.
@@ -103,16 +119,13 @@ impl<'a> MyCode<'a> {
         let whole = self.profile.total(sample_type);
         let mut table = Table::new(&["cost", "%", "your function", "line"]);
         for ((file, line, _), cost) in lines.iter().take(limit) {
-            // A closure has the name of the function around it, and more.
-            let names = cost.functions.keys().map(|it| it.name);
-            let name = names.min_by_key(|name| (short_name(name).len(), *name));
             let numbers = vec![
                 format_value(cost.value, unit),
                 format_share(cost.value, whole),
             ];
             table.push(
                 numbers,
-                name.unwrap_or_default(),
+                cost.name().unwrap_or_default(),
                 &format_place(file, *line, folder),
             );
             let mut sums = IndexMap::<String, i64, RandomState>::default();

@@ -129,9 +129,7 @@ pub(crate) fn rows<'a>(
         let costs = tally(profile, sample_type, name_of).into_iter();
         return costs.map(|(name, cost)| row(name, ("", 0), cost)).collect();
     }
-    let lines = tally(profile, sample_type, |frame| {
-        (frame.key, (frame.function.file.as_str(), frame.line.line))
-    });
+    let lines = tally(profile, sample_type, |frame| (frame.key, place(&frame)));
     if grouping == Grouping::Line {
         let rows = lines
             .into_iter()

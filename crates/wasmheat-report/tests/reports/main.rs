@@ -149,3 +149,18 @@ fn json_has_exact_names_and_is_harmless_to_print() {
         );
     }
 }
+
+#[test]
+fn code_with_no_line_lies_in_its_function_s_file() {
+    // A line table gives such code whichever file came before it.
+    let mut profile = Profile::new(vec![ValueType::new("fuel", "count")]);
+    let mut function = Function::new("spin");
+    (function.file, function.declaring_file) = ("range.rs".to_owned(), "spin.rs".to_owned());
+    let line = Line::new(profile.add_function(function), 0, 0);
+    let location = profile.add_location(Location::new(None, 0, vec![line]));
+    let stack = profile.add_stack(None, location);
+    profile.add_sample(stack, LabelsId::NONE, &[1]);
+    for grouping in [Grouping::Function, Grouping::Line] {
+        assert_eq!(Top::new(&profile, 0, grouping).rows[0].file, "spin.rs");
+    }
+}

@@ -144,3 +144,18 @@ cost      %  your function    line
 ";
     assert_eq!(Summary::new(&my_code, None, None).lead(0), expected);
 }
+
+#[test]
+fn a_line_of_a_macro_is_named_after_its_costliest_function() {
+    let profile = located(&[
+        ("app::get @a.rs #3", 1),
+        (
+            "app::get_all @a.rs #3;app::get_all::{closure#0} @a.rs #3",
+            90,
+        ),
+        ("app::get_all @a.rs #3", 9),
+    ]);
+    let my_code = MyCode::new(&profile, &Corrections::default());
+    let lead = Summary::new(&my_code, None, None).lead(0);
+    assert!(lead.contains("100.0%  app::get_all   a.rs:3"), "{lead}");
+}
