@@ -5,8 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use wasmheat_profile::internal::Pairs;
 
 use crate::heap::{self, Levels};
 use crate::raw::{NodeId, RawProfile};
@@ -44,8 +43,10 @@ pub struct History {
 struct Series<const N: usize> {
     /// A reading may number its nodes anew, so they are looked up here.
     tree: RawProfile,
-    /// As last read.
-    totals: IndexMap<Key, [i64; N], RandomState>,
+    /// Numbers each [`Key`] that has had a value.
+    keys: Pairs<Option<u64>>,
+    /// By key, as last read.
+    totals: Vec<[i64; N]>,
     slices: Vec<Vec<Part<N>>>,
 }
 
@@ -185,19 +186,15 @@ impl<const N: usize> Series<N> {
         tree: &RawProfile,
         rows: impl Iterator<Item = (Key, [i64; N])>,
     ) -> Vec<NodeId> {
-        let mut nodes = vec![NodeId::ROOT];
-        for (parent, frame) in tree.nodes() {
-            nodes.push(self.tree.child(nodes[parent.index()], frame));
-        }
+        let nodes = self.tree.add_nodes_of(tree);
         let mut now = vec![[0; N]; self.totals.len()];
         for ((node, size), values) in rows.filter(|(_, values)| *values != [0; N]) {
-            let entry = self.totals.entry((nodes[node.index()], size));
-            let key = entry.index();
-            entry.or_insert([0; N]);
-            now.resize(self.totals.len(), [0; N]);
-            add(&mut now[key], values);
+            let key = self.keys.intern(nodes[node.index()].index() as u32, size);
+            now.resize(self.keys.len(), [0; N]);
+            add(&mut now[key as usize], values);
         }
-        let changes = (0..).zip(self.totals.values_mut().zip(now));
+        self.totals.resize(now.len(), [0; N]);
+        let changes = (0..).zip(self.totals.iter_mut().zip(now));
         let changes = changes.filter(|(_, (before, now))| **before != *now);
         self.slices
             .push(Vec::from_iter(changes.map(|(key, (total, now))| {
@@ -250,8 +247,8 @@ impl<const N: usize> Series<N> {
         }
         self.slices.into_iter().map(move |parts| {
             let parts = parts.into_iter().filter_map(|(key, values)| {
-                let (&(node, size), _) = self.totals.get_index(key as usize)?;
-                Some(((theirs[node.index()]?, size), values))
+                let (node, size) = self.keys.get(key as usize);
+                Some(((theirs[node as usize]?, size), values))
             });
             parts.collect()
         })
@@ -269,6 +266,35 @@ mod tests {
     use super::*;
     use crate::guest::GuestId;
     use crate::raw::RawFrame;
+
+    #[test]
+    fn a_slice_has_what_each_stack_gained_however_a_reading_numbers_its_nodes() {
+        let frames = |offsets: &[u32]| {
+            Vec::from_iter((offsets.iter()).map(|at| RawFrame::Wasm(GuestId(0), FileOffset(*at))))
+        };
+        let reading = |stacks: &[(&[u32], u64)]| {
+            let mut raw = RawProfile::default();
+            (stacks.iter()).for_each(|(stack, total)| raw.add_stack(&frames(stack), [0, *total]));
+            Recorded::from(raw)
+        };
+        // Both stacks end in the same frame, which is the second node of each reading.
+        let (left, right): (&[u32], &[u32]) = (&[9, 1], &[9, 2]);
+        let (mut history, second) = (History::default(), Duration::from_secs(1));
+        history.add(second, &reading(&[(left, 1)]), None);
+        history.add(2 * second, &reading(&[(left, 3), (right, 10)]), None);
+        let mut last = reading(&[(right, 40), (left, 7)]);
+        history.finish(3 * second, &mut last, None);
+
+        let mut tree = last.stacks.unwrap();
+        let gains = [left, right].map(|stack| {
+            let node = tree.stack(None, &frames(stack));
+            Vec::from_iter(last.history.iter().map(|slice| {
+                let parts = slice.stacks.iter().filter(|(key, _)| key.0 == node);
+                parts.map(|(_, [_, weight])| weight).sum::<i64>()
+            }))
+        });
+        assert_eq!(gains, [[1, 2, 4], [0, 10, 30]]);
+    }
 
     #[test]
     fn too_many_stacks_end_the_readings_and_a_note_says_so() {

@@ -84,6 +84,23 @@ impl RawProfile {
         (frames.iter().rev()).fold(root, |parent, frame| self.child(parent, *frame))
     }
 
+    /// Gives this tree every stack of `other`, without its values. Returns our node for each of its.
+    pub(crate) fn add_nodes_of(&mut self, other: &Self) -> Vec<NodeId> {
+        let mut ours = Vec::with_capacity(other.values.len());
+        ours.push(NodeId::ROOT);
+        for (number, (parent, frame)) in other.packed_nodes().enumerate() {
+            let parent = ours[parent.index()];
+            // A sampler's tree only grows, so its old nodes are found in place, with no search.
+            let is_in_place =
+                number < self.nodes.len() && self.nodes.get(number) == (parent.0, frame);
+            ours.push(match is_in_place {
+                true => NodeId(number as u32 + 1),
+                false => self.child(parent, frame),
+            });
+        }
+        ours
+    }
+
     /// What has been added since an `earlier` state, with only the stacks that have any of it.
     /// With the time of that state, the result has its part of the timeline too.
     pub fn since(&self, earlier: &Self, time: Option<Instant>) -> Self {

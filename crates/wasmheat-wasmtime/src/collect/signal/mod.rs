@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
+use wasmheat_core::language_stack::LanguageUnwinder;
 use wasmheat_core::raw::{RawFrame, RawProfile};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
@@ -77,6 +78,7 @@ struct State {
     samplers: Vec<Arc<ThreadSampler>>,
     waits: Waits,
     drained: Buffer,
+    unwinder: LanguageUnwinder,
 }
 
 impl CollectorFactory for SignalFactory {
@@ -164,6 +166,7 @@ impl SignalCollector {
                 &mut state.raw,
                 sampler.thread_id,
                 &guests,
+                &mut state.unwinder,
                 settings.max_depth,
             );
             is_needed
@@ -260,6 +263,7 @@ impl Collector for SignalCollector {
         self.control.is_recording.store(false, SeqCst);
         self.gather(&mut state);
         state.samplers.iter().for_each(|sampler| sampler.disarm());
+        state.unwinder = LanguageUnwinder::default();
         std::mem::take(&mut state.raw).into()
     }
 
