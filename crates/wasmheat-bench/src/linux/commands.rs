@@ -1,5 +1,6 @@
 //! What the command costs as a whole, on the smallest and the largest modules. The cache is warm.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::process::Command;
 
@@ -14,6 +15,7 @@ const EVENTS: [&str; 5] = ["cpu", "wall", "fuel", "calls", "heap"];
 /// Stands in the place of an event for a run under Wasmtime's own command.
 const PEER: &str = "`wasmtime run`";
 const TRIALS: usize = 3;
+const TURNS: usize = 5;
 
 /// A chain of multipliers, for Yosys to lower to gates.
 const DESIGN: &str = "module chain(input clock, input [15:0] seed, output [15:0] result);
@@ -53,9 +55,8 @@ pub fn startup(options: &Options) -> Result<()> {
         let mut variants = Vec::from_iter(ours.iter().map(|it| it as Variant<'_>));
         variants.push(&theirs);
         let comparison = compare(options.rounds, variants[0], &variants)?;
-        let ratios = [1.0].into_iter().chain(comparison.ratios);
-        let times = ratios.map(|ratio| format!("{:.1} ms", ratio * comparison.baseline / 1e6));
-        print_row(name, times);
+        let times = comparison.times().into_iter();
+        print_row(name, times.map(|time| format!("{:.1} ms", time / 1e6)));
     }
     Ok(())
 }
@@ -68,11 +69,12 @@ pub fn scale() -> Result<()> {
         "A run that only prints its version: time and peak memory, and both for each MB of code",
         &["Event", "CPython", "A MB", "Yosys", "A MB"],
     );
-    for event in [PEER, "none"].into_iter().chain(EVENTS) {
-        let mut cells = Vec::new();
-        for program in programs {
-            let (seconds, memory) = typical(|| run(folder, event, program.name, &["-V"]))?;
-            let code = program.code_megabytes()?;
+    let events = Vec::from_iter([PEER, "none"].into_iter().chain(EVENTS));
+    let mut rows = vec![Vec::new(); events.len()];
+    for program in programs {
+        let code = program.code_megabytes()?;
+        let results = in_turns(&events, |event| run(folder, event, program.name, &["-V"]))?;
+        for (cells, (seconds, memory)) in rows.iter_mut().zip(results) {
             cells.push(format!("{seconds:.2} s, {memory:.0} MB"));
             cells.push(format!(
                 "{:.0} ms, {:.1} MB",
@@ -80,6 +82,8 @@ pub fn scale() -> Result<()> {
                 memory / code
             ));
         }
+    }
+    for (event, cells) in events.iter().zip(rows) {
         print_row(event, cells);
     }
 
@@ -88,17 +92,17 @@ pub fn scale() -> Result<()> {
         &["Event", "Time", "Peak memory"],
     );
     std::fs::write(folder.join("design.v"), DESIGN)?;
-    let synthesize = |event| run(folder, event, "yosys", &["-q", "-p", SYNTHESIS]);
+    let synthesize = |event: &str| run(folder, event, "yosys", &["-q", "-p", SYNTHESIS]);
     let expected = synthesize("none")?.stdout;
-    for event in [PEER, "none"].into_iter().chain(EVENTS) {
-        let (seconds, memory) = typical(|| {
-            let measured = synthesize(event)?;
-            ensure!(
-                !expected.is_empty() && measured.stdout == expected,
-                "the result differs under {event}"
-            );
-            Ok(measured)
-        })?;
+    let results = in_turns(&events, |event| {
+        let measured = synthesize(event)?;
+        ensure!(
+            !expected.is_empty() && measured.stdout == expected,
+            "the result differs under {event}"
+        );
+        Ok(measured)
+    })?;
+    for (event, (seconds, memory)) in events.iter().zip(results) {
         print_row(
             event,
             [format!("{seconds:.2} s"), format!("{memory:.0} MB")],
@@ -195,6 +199,29 @@ fn run(folder: &Path, event: &str, program: &str, arguments: &[&str]) -> Result<
         .arg(cache().join(format!("{program}.wasm")))
         .args(arguments);
     measure(command.current_dir(folder))
+}
+
+/// The seconds and megabytes of each event. The events take turns, so that a drift in the machine's
+/// speed moves all of their times alike.
+fn in_turns(events: &[&str], run: impl Fn(&str) -> Result<Measured>) -> Result<Vec<(f64, f64)>> {
+    let peaks = vec![Cell::new(0); events.len()];
+    let run = &run;
+    let ways = Vec::from_iter(events.iter().zip(&peaks).map(|(event, peak)| {
+        move || {
+            let measured = run(event)?;
+            // The last run's is kept, as the first may have had to compile.
+            peak.set(measured.peak_memory);
+            Ok(measured.elapsed)
+        }
+    }));
+    let variants = Vec::from_iter(ways.iter().map(|it| it as Variant<'_>));
+    let times = compare(TURNS, variants[0], &variants[1..])?.times();
+    let megabytes = peaks.iter().map(|peak| peak.get() as f64 / 1e6);
+    Ok(times
+        .into_iter()
+        .map(|it| it / 1e9)
+        .zip(megabytes)
+        .collect())
 }
 
 /// The median seconds and megabytes, after a run that fills the cache.

@@ -4,9 +4,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use wasmheat::Profiler;
+use wasmheat::{Builder, Event, Profiler};
 
-use super::paired::median;
+use super::languages::GO;
+use super::paired::{median, process_cpu, thread_cpu};
 use super::programs::{Program, Run};
 use super::{print_heading, print_row};
 
@@ -50,7 +51,39 @@ pub fn run() -> Result<()> {
             [peak],
         );
     }
+
+    print_heading(
+        "CPU time of the profiler's threads, as a share of the guest's",
+        &["Program", "cpu, no strip of time", "cpu", "heap", "fuel"],
+    );
+    for (program, scale) in [(Program::named("sqlite")?, 100), (GO, 20)] {
+        let ways = [
+            (Event::Cpu, false),
+            (Event::Cpu, true),
+            (Event::Heap, true),
+            (Event::Fuel, true),
+        ];
+        let cells = ways.map(|(event, has_history)| {
+            let builder = Profiler::builder().event(event).history(has_history);
+            let share = share_of_other_threads(program, scale, builder)?;
+            Ok(format!("{:.1}%", 100.0 * share))
+        });
+        print_row(program.name, cells.into_iter().collect::<Result<Vec<_>>>()?);
+    }
     Ok(())
+}
+
+/// The median of three runs. Each has a new profiler, as a run of the command does.
+fn share_of_other_threads(program: Program, scale: u32, builder: Builder) -> Result<f64> {
+    let trial = |_| {
+        let (compiled, profiler) = program.compile_for(builder.clone())?;
+        profiler.start()?;
+        let before = (process_cpu(), thread_cpu());
+        compiled.time_observed(&profiler, scale)?;
+        let (all, guest) = (process_cpu() - before.0, thread_cpu() - before.1);
+        Ok(all as f64 / guest as f64 - 1.0)
+    };
+    Ok(median((0..3).map(trial).collect::<Result<_>>()?))
 }
 
 /// From the guest's end to a file on disk, with none of the DWARF read before.

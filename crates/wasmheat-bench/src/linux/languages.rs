@@ -3,14 +3,15 @@
 use anyhow::Result;
 use wasmheat::{Event, Profiler};
 
-use super::paired::compare;
+use super::paired::{compare, process_cpu};
 use super::programs::Program;
 use super::{Options, print_heading, print_row};
 
+pub const GO: Program = Program::built("go-1.26", None, 40);
 const PROGRAMS: [Program; 5] = [
     Program::built("esbuild", None, 200),
     Program::built("cpython", Some("workload.py"), 60),
-    Program::built("go-1.26", None, 40),
+    GO,
     Program::built("quickjs", Some("workload.js"), 40),
     Program::built("pgo/ruby", Some("known.rb"), 150),
 ];
@@ -76,9 +77,4 @@ fn measure(program: Program, rounds: usize) -> Result<()> {
     cells.insert(5, format!("{failed} of {}", profile.total(0)));
     print_row(program.name, cells);
     Ok(())
-}
-
-fn process_cpu() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

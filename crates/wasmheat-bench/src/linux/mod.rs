@@ -51,13 +51,20 @@ pub struct Options {
     only: Vec<String>,
 }
 
+impl Options {
+    /// Whether `--only` lets this program run.
+    fn allows(&self, program: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|name| name == program)
+    }
+}
+
 #[derive(Subcommand)]
 enum Benchmark {
     /// Run time under each sampler, against a plain run
     Overhead,
     /// Agreement with perf, broken stacks, and total CPU time
     Accuracy,
-    /// The time to name and write a profile, and memory over a long run
+    /// The time to name and write a profile, memory over a long run, and the profiler's threads
     Footprint,
     /// Run time under exact fuel and calls, and the speed of rewriting
     Exact,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
-use wasmheat::{Profiler, Sampler};
+use wasmheat::{Event, Profiler, Sampler};
 use wasmtime::{AsContext, GuestProfiler, StoreContext, StoreContextMut, UpdateDeadline};
 
 use super::empty_timer::EmptyTimer;
@@ -46,6 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
         "Empty handler",
         "Signal",
         "Signal, 100 Hz",
+        "Signal, `wall`",
         "Epoch",
         "perf",
         "GuestProfiler",
@@ -66,11 +67,13 @@ fn measure(program: Program, rounds: usize) -> Result<Vec<f64>> {
     let plain = program.compile(|_| {})?;
     let fast = plain.profiler(Profiler::builder())?;
     let slow = plain.profiler(Profiler::builder().frequency(100))?;
+    let wall = plain.profiler(Profiler::builder().event(Event::Wall))?;
     let (with_epochs, epoch) = program.compile_for(Profiler::builder().sampler(Sampler::Epoch))?;
-    // Short runs stand for a long one, which pays for starting only once. Between runs these two
+    // Short runs stand for a long one, which pays for starting only once. Between runs these three
     // leave the thread alone, which the epoch sampler's ticks would not.
-    fast.start()?;
-    slow.start()?;
+    [&fast, &slow, &wall]
+        .into_iter()
+        .try_for_each(Profiler::start)?;
     let under_empty_timer = || {
         let Run { mut store, start } = plain.instantiate(1)?;
         let _timer = EmptyTimer::start(PERIOD.as_nanos() as i64)?;
@@ -85,6 +88,7 @@ fn measure(program: Program, rounds: usize) -> Result<Vec<f64>> {
             &under_empty_timer,
             &|| plain.time_observed(&fast, 1),
             &|| plain.time_observed(&slow, 1),
+            &|| plain.time_observed(&wall, 1),
             &|| with_epochs.time_under(&epoch),
             &|| perf.during(|| plain.time(1)),
             &|| under_guest_profiler(&with_epochs),

@@ -2,6 +2,7 @@
 //! round's baseline.
 
 use anyhow::Result;
+use rustix::time::{ClockId, clock_gettime};
 
 /// One way to run a program. It returns nanoseconds.
 pub type Variant<'a> = &'a dyn Fn() -> Result<u64>;
@@ -27,6 +28,12 @@ impl Comparison {
             ratios: times[1..].iter().map(ratio).collect(),
             baseline: median(times[0].clone()),
         }
+    }
+
+    /// The baseline's time, then the time that each ratio stands for.
+    pub fn times(&self) -> Vec<f64> {
+        let ratios = [1.0].iter().chain(&self.ratios);
+        ratios.map(|ratio| ratio * self.baseline).collect()
     }
 
     /// The baseline's time, then each ratio.
@@ -74,6 +81,14 @@ pub fn geometric_means(rows: &[Vec<f64>]) -> Vec<f64> {
 }
 
 pub fn thread_cpu() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    read_clock(ClockId::ThreadCPUTime)
+}
+
+pub fn process_cpu() -> u64 {
+    read_clock(ClockId::ProcessCPUTime)
+}
+
+fn read_clock(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

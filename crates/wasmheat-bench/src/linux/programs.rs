@@ -137,10 +137,7 @@ impl Program {
 
 impl Options {
     pub fn chosen<'a>(&'a self, programs: &'a [Program]) -> impl Iterator<Item = Program> + 'a {
-        let is_chosen = |program: &Program| {
-            self.only.is_empty() || self.only.iter().any(|name| name == program.name)
-        };
-        programs.iter().copied().filter(is_chosen)
+        programs.iter().copied().filter(|it| self.allows(it.name))
     }
 }
 

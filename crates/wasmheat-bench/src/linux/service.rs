@@ -29,8 +29,7 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
     write_component(&folder.path().join("service.wasm"))?;
     let start = |options| Server::start(folder.path(), options);
-    let is_chosen =
-        |name: &&str| options.only.is_empty() || options.only.iter().any(|it| it == name);
+    let is_chosen = |name: &&str| options.allows(name);
 
     print_heading(
         "Throughput against an unprofiled server",

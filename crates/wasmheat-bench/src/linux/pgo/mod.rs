@@ -65,9 +65,9 @@ pub fn run(options: &Options, tables: &[Table]) -> Result<()> {
     } else {
         tables
     };
-    let is_chosen = |table: Table, workload: &Workload| match &options.only[..] {
-        [] => table.includes(workload),
-        names => names.iter().any(|name| name == workload.name),
+    // A program that is asked for by name goes into every table.
+    let is_chosen = |table: Table, workload: &Workload| {
+        options.allows(workload.name) && (table.includes(workload) || !options.only.is_empty())
     };
     let mut subjects = Vec::new();
     for workload in &workloads::ALL {
