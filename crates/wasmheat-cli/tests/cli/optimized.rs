@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use serde_json::Value;
+use wasmheat::Profile;
 use wasmparser::{Operator, Parser, Payload};
 
 use crate::support::{Sandbox, built, finish, in_repository, under};
@@ -141,6 +142,16 @@ fn frames_by_llvm(sandbox: &Sandbox, module: &str) -> Vec<Vec<String>> {
     frames.collect()
 }
 
+fn fuel_under_each_function(profile: &Profile) -> BTreeMap<&str, i64> {
+    let mut fuel = BTreeMap::new();
+    for sample in profile.samples() {
+        for name in BTreeSet::from_iter(profile.stack_names(sample.stack)) {
+            *fuel.entry(name).or_default() += sample.values[1];
+        }
+    }
+    fuel
+}
+
 #[test]
 fn a_trap_in_an_inlined_callee_has_both_its_lines() {
     let sandbox = Sandbox::with("app.wat", TWO_FUNCTIONS);
@@ -225,14 +236,16 @@ fn llvm_finds_each_instruction_s_old_lines_beneath_the_calls_that_were_inlined()
             );
         }
         let [old, new] =
-            ["old.pb.gz", "new.pb.gz"].map(|it| wasmheat::Profile::open(sandbox.path(it)).unwrap());
-        let names =
-            BTreeSet::from_iter(old.functions().map(|(_, function)| function.name.as_str()));
-        for name in names
-            .into_iter()
-            .filter(|name| under(&old, 1, &[name]) > old.total(1) / 10)
-        {
-            let ratio = under(&new, 1, &[name]) as f64 / under(&old, 1, &[name]) as f64;
+            ["old.pb.gz", "new.pb.gz"].map(|it| Profile::open(sandbox.path(it)).unwrap());
+        let (mut costly, new_fuel) = (
+            fuel_under_each_function(&old),
+            fuel_under_each_function(&new),
+        );
+        let threshold = old.total(1) / 10;
+        costly.retain(|_, fuel| *fuel > threshold);
+        assert!(costly.len() > 3, "{costly:?}");
+        for (name, old_fuel) in costly {
+            let ratio = *new_fuel.get(name).unwrap_or(&0) as f64 / old_fuel as f64;
             // Optimizing for speed can add fuel: json's serializer burns a third more.
             assert!((0.7..1.4).contains(&ratio), "{name}: {ratio}");
         }
