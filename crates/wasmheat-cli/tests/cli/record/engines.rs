@@ -3,7 +3,8 @@
 use super::*;
 use crate::support::as_component;
 
-/// It spends about as long in the host as in `spin`.
+/// It spends about as long in the host as in `spin`. It runs long enough to outweigh the few
+/// milliseconds of each run in which the unoptimized host's own stack is too deep to follow.
 const COMMAND: &str = r#"(module
     (import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))
     (memory (export "memory") 1)
@@ -11,7 +12,7 @@ const COMMAND: &str = r#"(module
     (func $draw (drop (call $random (i32.const 0) (i32.const 512))))
     (func $main (export "_start") (local i32)
         (loop (call $spin (i32.const 500000)) (call $draw)
-            (br_if 0 (i32.ne (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 1500))))))"#;
+            (br_if 0 (i32.ne (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 5000))))))"#;
 
 /// Wasmtime's command runs every guest on a fiber.
 fn wasmtime(words: &str) -> Vec<String> {
