@@ -157,8 +157,8 @@ impl Builder {
     }
 
     /// Keeps a profile's [`history`](wasmheat_profile::Profile::history), from which a report shows
-    /// any range of time. A thread then reads the totals now and then, in the long run for 1% of the
-    /// time at most. Memory stays bounded. [`Event::Calls`] and [`Event::Coverage`] have none.
+    /// any range of time. A thread then reads the totals now and then, and less often the longer that
+    /// takes. Memory stays bounded. [`Event::Calls`] and [`Event::Coverage`] have none.
     pub fn history(mut self, kept: bool) -> Self {
         self.0.has_history = kept;
         self
