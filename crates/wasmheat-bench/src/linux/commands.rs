@@ -1,21 +1,18 @@
 //! What the command costs as a whole, on the smallest and the largest modules. The cache is warm.
 
-use std::cell::Cell;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::paired::{Variant, compare, median};
-use super::process::{Measured, measure, wasmheat, wasmtime};
+use super::paired::{Variant, compare};
+use super::process::{Cost, Measured, in_turns, measure, wasmheat, wasmtime};
 use super::programs::{Program, cache, root};
 use super::{Options, print_heading, print_row};
 
 const EVENTS: [&str; 5] = ["cpu", "wall", "fuel", "calls", "heap"];
 /// Stands in the place of an event for a run under Wasmtime's own command.
 const PEER: &str = "`wasmtime run`";
-const TRIALS: usize = 3;
-const TURNS: usize = 5;
 
 /// A chain of multipliers, for Yosys to lower to gates.
 const DESIGN: &str = "module chain(input clock, input [15:0] seed, output [15:0] result);
@@ -74,12 +71,12 @@ pub fn scale() -> Result<()> {
     for program in programs {
         let code = program.code_megabytes()?;
         let results = in_turns(&events, |event| run(folder, event, program.name, &["-V"]))?;
-        for (cells, (seconds, memory)) in rows.iter_mut().zip(results) {
-            cells.push(format!("{seconds:.2} s, {memory:.0} MB"));
+        for (cells, cost) in rows.iter_mut().zip(results) {
+            cells.push(cost.to_string());
             cells.push(format!(
                 "{:.0} ms, {:.1} MB",
-                1e3 * seconds / code,
-                memory / code
+                1e3 * cost.seconds / code,
+                cost.megabytes / code
             ));
         }
     }
@@ -94,7 +91,7 @@ pub fn scale() -> Result<()> {
     std::fs::write(folder.join("design.v"), DESIGN)?;
     let synthesize = |event: &str| run(folder, event, "yosys", &["-q", "-p", SYNTHESIS]);
     let expected = synthesize("none")?.stdout;
-    let results = in_turns(&events, |event| {
+    let results = in_turns(&events, |&event| {
         let measured = synthesize(event)?;
         ensure!(
             !expected.is_empty() && measured.stdout == expected,
@@ -102,10 +99,10 @@ pub fn scale() -> Result<()> {
         );
         Ok(measured)
     })?;
-    for (event, (seconds, memory)) in events.iter().zip(results) {
+    for (event, Cost { seconds, megabytes }) in events.iter().zip(results) {
         print_row(
             event,
-            [format!("{seconds:.2} s"), format!("{memory:.0} MB")],
+            [format!("{seconds:.2} s"), format!("{megabytes:.0} MB")],
         );
     }
     Ok(())
@@ -125,31 +122,28 @@ pub fn size() -> Result<()> {
             "`twiggy dominators`",
         ],
     );
+    let twiggy: fn() -> Result<Command> = || Ok(Command::new(cache().join("twiggy")));
+    let ways = [
+        (wasmheat as _, &["size"][..]),
+        (wasmheat as _, &["size", "--retained"]),
+        (twiggy, &["top", "-n", "10"]),
+        (twiggy, &["dominators", "-r", "10"]),
+    ];
     for name in ["json", "sqlite", "cpython", "esbuild", "yosys"] {
         let file = cache().join(format!("{name}.wasm"));
-        let twiggy = || Ok(Command::new(cache().join("twiggy")));
-        let cell = |program: &dyn Fn() -> Result<Command>, words: &[&str]| {
-            let run = || measure(program()?.args(words).arg(&file).current_dir(&folder));
-            typical(run).map_or("fails".to_owned(), |(seconds, memory)| {
-                format!("{seconds:.2} s, {memory:.0} MB")
-            })
-        };
+        let costs = in_turns(&ways, |(program, words)| {
+            measure(program()?.args(*words).arg(&file).current_dir(&folder))
+        })?;
         let lengths = [
             std::fs::metadata(&file)?.len() as f64 / 1e6,
             Program::built(name, None, 0).code_megabytes()?,
-        ];
-        let times = [
-            cell(&wasmheat, &["size"]),
-            cell(&wasmheat, &["size", "--retained"]),
-            cell(&twiggy, &["top", "-n", "10"]),
-            cell(&twiggy, &["dominators", "-r", "10"]),
         ];
         print_row(
             name,
             lengths
                 .map(|it| format!("{it:.1} MB"))
                 .into_iter()
-                .chain(times),
+                .chain(costs.iter().map(Cost::to_string)),
         );
     }
     Ok(())
@@ -166,18 +160,16 @@ pub fn listings() -> Result<()> {
     );
     for event in ["cpu", "fuel"] {
         ours(&["run", "-e", event, &module])?;
-        let cell = |language| {
+        let costs = in_turns(&["source", "wasm", "machine"], |language| {
             let function = ["annotate", "wasmheat.pb.gz", "main.build"];
             let words = [
                 &function[..],
                 &["--source-dir", &sources, "--show", language],
             ]
             .concat();
-            let (seconds, memory) = typical(|| ours(&words))?;
-            Ok(format!("{seconds:.2} s, {memory:.0} MB"))
-        };
-        let cells = ["source", "wasm", "machine"].into_iter().map(cell);
-        print_row(event, cells.collect::<Result<Vec<_>>>()?);
+            ours(&words)
+        })?;
+        print_row(event, costs.iter().map(Cost::to_string));
     }
     Ok(())
 }
@@ -199,36 +191,4 @@ fn run(folder: &Path, event: &str, program: &str, arguments: &[&str]) -> Result<
         .arg(cache().join(format!("{program}.wasm")))
         .args(arguments);
     measure(command.current_dir(folder))
-}
-
-/// The seconds and megabytes of each event. The events take turns, so that a drift in the machine's
-/// speed moves all of their times alike.
-fn in_turns(events: &[&str], run: impl Fn(&str) -> Result<Measured>) -> Result<Vec<(f64, f64)>> {
-    let peaks = vec![Cell::new(0); events.len()];
-    let run = &run;
-    let ways = Vec::from_iter(events.iter().zip(&peaks).map(|(event, peak)| {
-        move || {
-            let measured = run(event)?;
-            // The last run's is kept, as the first may have had to compile.
-            peak.set(measured.peak_memory);
-            Ok(measured.elapsed)
-        }
-    }));
-    let variants = Vec::from_iter(ways.iter().map(|it| it as Variant<'_>));
-    let times = compare(TURNS, variants[0], &variants[1..])?.times();
-    let megabytes = peaks.iter().map(|peak| peak.get() as f64 / 1e6);
-    Ok(times
-        .into_iter()
-        .map(|it| it / 1e9)
-        .zip(megabytes)
-        .collect())
-}
-
-/// The median seconds and megabytes, after a run that fills the cache.
-pub fn typical(run: impl Fn() -> Result<Measured>) -> Result<(f64, f64)> {
-    run()?;
-    let trials = (0..TRIALS).map(|_| run()).collect::<Result<Vec<_>>>()?;
-    let of =
-        |value: fn(&Measured) -> u64| median(trials.iter().map(|it| value(it) as f64).collect());
-    Ok((of(|it| it.elapsed) / 1e9, of(|it| it.peak_memory) / 1e6))
 }

@@ -1,11 +1,16 @@
 //! Measuring a whole process.
 
+use std::cell::Cell;
+use std::fmt;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use super::paired::{Variant, compare};
 use super::programs::cache;
+
+const TURNS: usize = 5;
 
 pub struct Measured {
     /// In nanoseconds.
@@ -13,6 +18,18 @@ pub struct Measured {
     /// In bytes.
     pub peak_memory: u64,
     pub stdout: Vec<u8>,
+}
+
+/// What a process typically takes, in elapsed time and peak memory.
+pub struct Cost {
+    pub seconds: f64,
+    pub megabytes: f64,
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.2} s, {:.0} MB", self.seconds, self.megabytes)
+    }
 }
 
 /// The command that was built beside this program.
@@ -50,6 +67,28 @@ pub fn measure(command: &Command) -> Result<Measured> {
         peak_memory: kibibytes * 1024,
         stdout: output.stdout,
     })
+}
+
+/// The cost of each way to run. The ways take turns, so that a drift in the machine's speed moves
+/// all of their times alike.
+pub fn in_turns<Way>(ways: &[Way], run: impl Fn(&Way) -> Result<Measured>) -> Result<Vec<Cost>> {
+    let peaks = vec![Cell::new(0); ways.len()];
+    let run = &run;
+    let timed = Vec::from_iter(ways.iter().zip(&peaks).map(|(way, peak)| {
+        move || {
+            let measured = run(way)?;
+            // The last run's is kept, as the first may have had to compile.
+            peak.set(measured.peak_memory);
+            Ok(measured.elapsed)
+        }
+    }));
+    let variants = Vec::from_iter(timed.iter().map(|it| it as Variant<'_>));
+    let times = compare(TURNS, variants[0], &variants[1..])?.times();
+    let costs = times.iter().zip(&peaks).map(|(time, peak)| Cost {
+        seconds: time / 1e9,
+        megabytes: peak.get() as f64 / 1e6,
+    });
+    Ok(costs.collect())
 }
 
 /// The nanoseconds that the living threads of a process have been on a CPU.

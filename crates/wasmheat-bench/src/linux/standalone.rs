@@ -4,9 +4,8 @@ use anyhow::Result;
 use wasmheat::Event;
 use wasmheat::standalone::{DumpTo, Instrumenter};
 
-use super::commands::typical;
 use super::exact::SCALE;
-use super::process::{measure, wasmheat};
+use super::process::{Cost, in_turns, measure, wasmheat};
 use super::programs::{Program, REAL, Run};
 use super::{Options, node, print_heading, print_means, print_row};
 
@@ -103,15 +102,17 @@ fn processes(program: Program) -> Result<()> {
     )?;
 
     let mut cells = vec![format!("{:.1} MB", program.code_megabytes()?)];
-    for (start, rest) in [
-        (["run", "--native", "--event=none"], &words),
-        (["run", "--native", "--event=fuel"], &words),
-        (["resolve", "dump", "--module"], &module),
-    ] {
-        let (seconds, memory) = typical(|| run(&start, rest))?;
-        cells.push(format!("{seconds:.2} s, {memory:.0} MB"));
-    }
-    for file in ["dump", "wasmheat.pb.gz"] {
+    let ways = [
+        (&["run", "--native", "--event=none"][..], &words),
+        (&["run", "--native", "--event=fuel"], &words),
+        (
+            &["resolve", "dump", "-o", "resolved.pb.gz", "--module"],
+            &module,
+        ),
+    ];
+    let costs = in_turns(&ways, |(start, rest)| run(start, rest))?;
+    cells.extend(costs.iter().map(Cost::to_string));
+    for file in ["dump", "resolved.pb.gz"] {
         cells.push(format!(
             "{:.1} MB",
             path(file).metadata()?.len() as f64 / 1e6
