@@ -1,26 +1,18 @@
 //! Putting the stack of a guest's own language in the place of its wasm stack.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-
-use foldhash::fast::RandomState;
 use wasmheat_symbols::languages::{Captured, Language, Machine, Outcome, Piece, Step, Trigger};
 use wasmheat_wasm::FileOffset;
 
-use crate::code_map::{CodeMap, Origin, TextOffset};
+use crate::code_map::{CodeMap, Origin};
 use crate::guest::GuestId;
 use crate::raw::{Marker, RawFrame};
 
-/// Makes stacks of a language, for the guests of one profiler. It keeps its buffers, and the
-/// instructions that it has looked up, from one stack to the next.
+/// Makes stacks of a language, and keeps its buffers from one to the next.
 #[derive(Default)]
 pub struct LanguageUnwinder {
     steps: Vec<Step>,
     /// Always empty. Only its room is kept.
     pieces: Vec<Piece<'static>>,
-    /// Each lookup in the engine's packed address map scans a block of it, and samples keep coming
-    /// back to the same places.
-    instructions: HashMap<(GuestId, TextOffset), Option<FileOffset>, RandomState>,
     /// The result, innermost first.
     pub frames: Vec<RawFrame>,
 }
@@ -72,21 +64,12 @@ impl LanguageUnwinder {
             }
             Some(_) if stack.trigger == Trigger::Sample && stack.is_in_probe() => Outcome::Idle,
             Some(pieces) => {
-                let known = RefCell::new(&mut self.instructions);
-                let instruction = |position: usize| match stack.frames[position] {
-                    RawFrame::Native(id, offset) if id == stack.guest => {
-                        let mut known = known.borrow_mut();
-                        let entry = known.entry((id, offset));
-                        *entry.or_insert_with(|| stack.offset(position, true))
-                    }
-                    _ => stack.offset(position, true),
-                };
                 let captured = Captured {
                     pieces,
                     trigger: stack.trigger,
                     depth: stack.frames.len(),
                     function: &|position| stack.offset(position, false),
-                    instruction: &instruction,
+                    instruction: &|position| stack.offset(position, true),
                     max_depth: stack.max_depth,
                 };
                 stack.language.unwind(&captured, &mut self.steps)

@@ -92,11 +92,11 @@ impl Buffer {
         raw: &mut RawProfile,
         thread: ThreadId,
         guests: &GuestTable,
-        unwinder: &mut LanguageUnwinder,
         max_depth: usize,
     ) {
         let mut rest = self.frames.as_slice();
         let (mut all_pieces, mut pieces) = (self.pieces.iter(), Vec::new());
+        let mut unwinder = LanguageUnwinder::default();
         for entry in self.samples.drain(..) {
             let mut frames;
             (frames, rest) = rest.split_at(entry.depth);
@@ -140,7 +140,6 @@ mod tests {
             &mut raw,
             std::thread::current().id(),
             &GuestTable::default(),
-            &mut LanguageUnwinder::default(),
             8,
         );
         let kept = raw.stack(None, &[RawFrame::Exit; 2]);

@@ -21,7 +21,6 @@ use std::time::Duration;
 
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
-use wasmheat_core::language_stack::LanguageUnwinder;
 use wasmheat_core::raw::{RawFrame, RawProfile};
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
@@ -78,7 +77,6 @@ struct State {
     samplers: Vec<Arc<ThreadSampler>>,
     waits: Waits,
     drained: Buffer,
-    unwinder: LanguageUnwinder,
 }
 
 impl CollectorFactory for SignalFactory {
@@ -166,7 +164,6 @@ impl SignalCollector {
                 &mut state.raw,
                 sampler.thread_id,
                 &guests,
-                &mut state.unwinder,
                 settings.max_depth,
             );
             is_needed
@@ -263,7 +260,6 @@ impl Collector for SignalCollector {
         self.control.is_recording.store(false, SeqCst);
         self.gather(&mut state);
         state.samplers.iter().for_each(|sampler| sampler.disarm());
-        state.unwinder = LanguageUnwinder::default();
         std::mem::take(&mut state.raw).into()
     }
 

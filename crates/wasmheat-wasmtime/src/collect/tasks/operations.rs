@@ -11,10 +11,10 @@
 //! - An executor that polls an operation which goes on joins it again, from the same place.
 //! - The code that awaited the one which has ended goes on, and calls the host from there.
 //!
+//! If neither tells, all of them stay, and the wait is marked as uncertain.
+//!
 //! An operation can still end after it has been joined, as when the loser of a race is cancelled.
 //! Only the joins since the last such end tell anything.
-//!
-//! If neither tells, all of them stay, and the wait is marked as uncertain.
 
 use wasmheat_core::raw::{Marker, RawFrame};
 
