@@ -39,8 +39,8 @@ impl<'a> Budgets<'a> {
     /// Adds a limit on a sample type's total, or on that of the functions of one name. Returns how
     /// much is used, or `None` if the profile has no such function.
     ///
-    /// The name is as for [`functions_called`]. A function's
-    /// cost includes its callees', but its `calls` are its own.
+    /// The name is as for [`functions_called`]. A function's cost includes its callees', but its
+    /// `calls` are its own.
     pub fn add(&mut self, sample_type: usize, function: Option<&str>, limit: i64) -> Option<i64> {
         let used = match function {
             Some(pattern) => self.cost_of(pattern, sample_type)?,
@@ -115,8 +115,9 @@ impl<'a> Budgets<'a> {
         table.render(None)
     }
 
-    /// The same as a Markdown table, for a pull request, with the profile's notes under it.
-    pub fn markdown(&self) -> String {
+    /// The same as a Markdown table, for a pull request, with `warnings` and the profile's notes
+    /// under it.
+    pub fn markdown(&self, warnings: &[String]) -> String {
         let headings = HEADINGS.join(" | ");
         let mut text = format!(
             "**Budget: {}**\n\n| {headings} |\n|--:|--:|--:|--:|---|---|\n",
@@ -131,7 +132,7 @@ impl<'a> Budgets<'a> {
                 self.numbers(row).join(" | ")
             );
         }
-        for note in &self.profile.notes {
+        for note in warnings.iter().chain(&self.profile.notes) {
             let _ = writeln!(text, "\nWarning: {}", markdown_code(note));
         }
         text

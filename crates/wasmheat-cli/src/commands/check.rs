@@ -51,9 +51,9 @@ fn check(arguments: &Arguments) -> Result<ExitCode> {
     selection.check_matches(&profile, path)?;
     let profile = selection.charge(selection.select(profile, path)?, path)?;
 
-    let mut budgets = Budgets::new(&profile);
+    let (mut budgets, mut warnings) = (Budgets::new(&profile), Vec::new());
     for budget in in_file.iter().flatten().chain(&arguments.max) {
-        let add = |budgets: &mut Budgets<'_>| {
+        let mut add = || {
             let column = column(&profile, &budget.sample_type, path)?;
             // Only of the heap is nothing at all a result.
             ensure!(
@@ -81,18 +81,19 @@ fn check(arguments: &Arguments) -> Result<ExitCode> {
                     used != 0,
                     "`{name}` is inlined, so its calls are not counted; {help}"
                 );
-                terminal::warning(&format!(
+                warnings.push(format!(
                     "`{name}` is inlined in some places, where its calls are not counted; {help}"
                 ));
             }
             Ok(())
         };
-        add(&mut budgets).with_context(|| format!("{}: cannot check it", budget.origin))?;
+        add().with_context(|| format!("{}: cannot check it", budget.origin))?;
     }
     terminal::print(&match arguments.markdown {
-        true => budgets.markdown(),
+        true => budgets.markdown(&warnings),
         false => budgets.render(),
     })?;
+    warnings.iter().for_each(|it| terminal::warning(it));
     print_notes(&profile);
     if budgets.exceeded() == 0 {
         return Ok(ExitCode::SUCCESS);

@@ -77,6 +77,12 @@ fn the_calls_of_an_inlined_function_do_not_pass_as_none() {
         0,
         "inlined in some places",
     );
+    let table = sandbox.succeed(&["check", "--markdown", "--max", "calls=1G@*"]);
+    assert!(
+        table.stdout.contains("inlined in some places"),
+        "{}",
+        table.stdout
+    );
     for limit in ["fuel=1G@dot", "calls=1G@nearest_hit"] {
         let said = sandbox.succeed(&["check", "--max", limit]).stderr;
         assert!(!said.contains("inlined"), "{limit}: {said}");
