@@ -49,6 +49,9 @@ pub struct Mapping {
     pub end: u64,
     /// Where in the file `start` lies.
     pub file_offset: u64,
+    /// Whether only the module's machine code was at hand. Its addresses and its build id are then
+    /// those of an outline of its functions, and of no file.
+    pub is_outline: bool,
 }
 
 impl Mapping {

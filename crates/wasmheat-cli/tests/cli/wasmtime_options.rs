@@ -412,7 +412,7 @@ fn precompiled_code_is_sampled() {
                 assert_eq!(top.contains("raytrace.c:"), has_lines, "{top}");
                 if !has_lines {
                     let later = ["top", "--symbols", &format!("{name}.wasm")];
-                    sandbox.fail(&later, 1, "run it again, with that file as --symbols");
+                    sandbox.fail(&later, 1, "record it again, with that file as --symbols");
                 }
             }
         }

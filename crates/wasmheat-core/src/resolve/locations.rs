@@ -195,6 +195,7 @@ pub(crate) fn mapping_of(wasm: &Wasm, module: &CoreModule) -> Mapping {
     mapping.build_id = wasm.build_id().to_owned();
     (mapping.start, mapping.end) = (module.range.start as u64, module.range.end as u64);
     mapping.file_offset = mapping.start;
+    mapping.is_outline = wasm.binary().is_outline();
     mapping
 }
 

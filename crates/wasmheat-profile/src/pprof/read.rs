@@ -165,6 +165,7 @@ impl Reader<'_> {
             start: entry.memory_start,
             end: entry.memory_limit,
             file_offset: entry.file_offset,
+            is_outline: entry.is_outline,
         };
         (self.mappings).define(entry.id, self.loader.add_mapping(mapping)?)
     }

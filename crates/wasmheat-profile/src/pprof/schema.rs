@@ -115,6 +115,8 @@ pub(super) struct Mapping {
     pub has_line_numbers: bool,
     #[prost(bool, tag = "10")]
     pub has_inline_frames: bool,
+    #[prost(bool, tag = "1000")]
+    pub is_outline: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

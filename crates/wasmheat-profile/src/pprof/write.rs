@@ -173,6 +173,7 @@ fn mappings<'a>(profile: &'a Profile, strings: &mut Strings<'a>) -> Vec<schema::
             filename: strings.add(&mapping.path),
             build_id: strings.add(&mapping.build_id),
             has_functions: true,
+            is_outline: mapping.is_outline,
             ..Default::default()
         })
         .collect();

@@ -134,6 +134,12 @@ impl Finder {
             cause: format!("{} {state}", mapping.path),
             help: "record again, or give the build that ran with --module FILE",
         };
+        if mapping.is_outline {
+            return Err(Missing {
+                help: "record it again, with that file as --symbols",
+                ..missing("was recorded without the .wasm file that it was compiled from")
+            });
+        }
         let nearby = (recorded.file_name().into_iter())
             .flat_map(|name| self.folders.iter().map(move |folder| folder.join(name)));
         let candidates = (self.modules.iter().cloned())
@@ -164,13 +170,6 @@ impl Finder {
             unstripped.and_then(|it| it.stripped_to(mapping.end as usize, &mapping.build_id))
         {
             return Ok(Recorded { path: None, binary });
-        }
-        // Without its original, precompiled code leaves no wasm offsets that a module could explain.
-        if recorded.extension().is_some_and(|it| it == "cwasm") {
-            return Err(Missing {
-                help: "run it again, with that file as --symbols",
-                ..missing("was recorded without the .wasm file that it was compiled from")
-            });
         }
         let state = match has_seen_another {
             // A module that had no file goes by a bare name.

@@ -45,6 +45,8 @@ fn without_its_file_a_module_has_names_and_never_another_s_lines() {
         assert!(said.contains("its .wasm file was not found"), "{said}");
         assert!(said.contains("guest.wat is not the original"), "{said}");
         assert!(said.contains("other instructions"), "{said}");
+        let later = ["top", "--symbols", "other.wat"];
+        sandbox.fail(&later, 1, "was recorded without the .wasm file");
     }
 }
 
