@@ -119,6 +119,13 @@ fn each_language_s_known_allocations_are_exact() {
         ("rust-custom-release", &RUST),
         ("zig", &zig),
         ("zig-brk", &[("brk.main", [1000, 1_000_000, 500_000])]),
+        (
+            "zig-debug",
+            &[
+                ("debug.small", [2000, 1_100_000, 100_000]),
+                ("debug.large", [3, 1_300_000, 700_000]),
+            ],
+        ),
         ("as", &assemblyscript),
     ] {
         let profile = heap_of(&format!("heap-{program}.wasm"), &[]);

@@ -140,8 +140,12 @@ const WEE_ALLOC: [Entry; 2] = [
 const SIZE_FIRST: &str = "size, _, _, _, _, _ | size, _, _, _, _ | size, _, _, _ | size, _, _ \
     | size, _ | size";
 
-/// Zig 0.16 has renamed it.
-const ZIG_PREFIXES: [&str; 2] = ["heap.WasmAllocator.", "heap.BrkAllocator."];
+/// Zig 0.16 has renamed the first to the second. The name of the third spells out its settings.
+const ZIG_PREFIXES: [&str; 3] = [
+    "heap.WasmAllocator.",
+    "heap.BrkAllocator.",
+    "heap.debug_allocator.DebugAllocator(*).",
+];
 /// A safe build passes its error trace as one more parameter.
 const ZIG: [Entry; 3] = [
     ("alloc", "_, size, _, _ | _, _, size, _, _"),
