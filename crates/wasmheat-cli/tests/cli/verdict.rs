@@ -198,3 +198,20 @@ fn a_component_can_be_compared_with_its_module() {
         .stdout;
     assert!(text.contains("b.wasm: "), "{text}");
 }
+
+#[test]
+fn stderr_counts_only_if_the_first_build_s_never_varies() {
+    let to_stderr = "(drop (call $write (i32.const 2) (i32.const 0) (i32.const 1) (i32.const 8)))";
+    let printing = |byte: &str| {
+        let ending = format!(
+            "(drop (call $random (i32.const 64) (i32.const 1))) (i32.store8 (i32.const 16) {byte}) {to_stderr}"
+        );
+        command(10, "", &ending)
+    };
+    // As with a rounded time, most runs print the same.
+    let seldom = printing("(i32.lt_u (i32.load8_u (i32.const 64)) (i32.const 32))");
+    let sandbox = two(seldom.clone(), seldom);
+    sandbox.fail(&words("--rounds 200"), 0, "stderr was not compared");
+    let sandbox = two(printing("(i32.const 65)"), printing("(i32.const 66)"));
+    sandbox.fail(&words("--rounds 6"), 1, "line 1 of stderr is \"Birst\"");
+}

@@ -173,7 +173,7 @@ impl Arguments {
             builds: &builds[1..],
         };
         let mut warnings = contenders[0].guest.remarks.lock().warnings();
-        warnings.extend(expected.warning());
+        warnings.extend(expected.finish()?);
         warnings.iter().for_each(|it| terminal::warning(it));
         terminal::print(&match self.json {
             true => format!("{}\n", comparison.json()),

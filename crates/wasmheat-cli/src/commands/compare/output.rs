@@ -1,5 +1,7 @@
 //! Holding each run to what the first build prints.
 
+use std::cell::{Cell, OnceCell};
+
 use anyhow::{Result, bail};
 use hyper::body::Bytes;
 use wasmtime_wasi::I32Exit;
@@ -7,6 +9,7 @@ use wasmtime_wasi::I32Exit;
 use crate::runner::guest::quoted;
 
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
+const ADVICE: &str = "try --fixed-clock --seed 1, or pass --ignore-output";
 
 /// All that can be seen of one run.
 pub struct Output {
@@ -17,9 +20,12 @@ pub struct Output {
 
 pub struct Expected<'a> {
     base: &'a str,
-    /// `None` for a stream that is not compared.
-    streams: [Option<Bytes>; 2],
-    is_ignored: bool,
+    /// `None` if they are not compared.
+    streams: Option<[Bytes; 2]>,
+    /// Whether the first build has printed something else there in any run.
+    stderr_varies: Cell<bool>,
+    /// The first time that another build has.
+    other_stderr: OnceCell<Difference>,
 }
 
 /// A build does not do what the first does.
@@ -54,20 +60,16 @@ impl Output {
 }
 
 impl<'a> Expected<'a> {
-    /// From two runs of the first build. Programs log their own times to stderr, so that may vary.
+    /// From two runs of the first build.
     pub fn new(base: &'a str, first: Output, second: &Output, is_ignored: bool) -> Result<Self> {
         if let Some(failure) = first.failure.as_ref().or(second.failure.as_ref()) {
             bail!("{base} {failure}; only runs that succeed can be compared");
         }
-        let [stdout, stderr] = first.streams;
         let expected = Self {
-            streams: [
-                Some(stdout),
-                Some(stderr).filter(|it| *it == second.streams[1]),
-            ]
-            .map(|stream| stream.filter(|_| !is_ignored)),
             base,
-            is_ignored,
+            streams: Some(first.streams).filter(|_| !is_ignored),
+            stderr_varies: Cell::new(false),
+            other_stderr: OnceCell::new(),
         };
         expected.check(base, second)?;
         Ok(expected)
@@ -80,31 +82,42 @@ impl<'a> Expected<'a> {
                 "{name} {failure}, and {base} has succeeded"
             )));
         }
-        for ((stream, expected), found) in STREAMS.iter().zip(&self.streams).zip(&output.streams) {
-            let Some(expected) = expected.as_ref().filter(|expected| *expected != found) else {
+        let Some(streams) = &self.streams else {
+            return Ok(());
+        };
+        for ((stream, expected), found) in STREAMS.into_iter().zip(streams).zip(&output.streams) {
+            if expected == found {
                 continue;
-            };
-            let (line, [expected, found]) = first_difference([expected, found]);
-            if name == base {
-                bail!(
-                    "{base} prints something else on each run, such as {expected} and {found} in line \
-                     {line} of {stream}; try --fixed-clock --seed 1, or pass --ignore-output"
-                );
             }
-            bail!(Difference(format!(
-                "the output differs: line {line} of {stream} is {found} for {name}, and {expected} for {base}"
-            )));
+            let (line, [expected, found]) = first_difference([expected, found]);
+            let difference = Difference(format!(
+                "the output differs: line {line} of {stream} is {found} for {name}, and {expected} for \
+                 {base}; if the guest prints times or random values, {ADVICE}"
+            ));
+            match (stream, name == base) {
+                ("stderr", true) => self.stderr_varies.set(true),
+                ("stderr", false) => drop(self.other_stderr.set(difference)),
+                (_, true) => bail!(
+                    "{base} prints something else on each run, such as {expected} and {found} in line \
+                     {line} of {stream}; {ADVICE}"
+                ),
+                (_, false) => bail!(difference),
+            }
         }
         Ok(())
     }
 
-    pub fn warning(&self) -> Option<String> {
-        (!self.is_ignored && self.streams[1].is_none()).then(|| {
-            format!(
+    /// Judges stderr, and returns a warning if that could not be compared. Programs log their own times
+    /// there, so another build's counts only if that of the first has been the same in all its runs.
+    pub fn finish(self) -> Result<Option<String>> {
+        match (self.stderr_varies.get(), self.other_stderr.into_inner()) {
+            (true, _) => Ok(Some(format!(
                 "stderr was not compared, as that of {} differs from run to run",
                 self.base
-            )
-        })
+            ))),
+            (false, Some(difference)) => bail!(difference),
+            (false, None) => Ok(None),
+        }
     }
 }
 
