@@ -122,6 +122,37 @@ fn a_short_call_is_sampled_by_repeating_it_for_a_time() {
     assert_eq!(under(&profile, 0, &["initialize"]), 0);
 }
 
+#[test]
+fn arguments_that_are_never_freed_get_a_warning() {
+    let module = r#"(module (memory (export "memory") 1) (global $top (mut i32) (i32.const 16))
+      (func (export "alloc") (param i32) (result i32)
+        (if (i32.gt_u (i32.add (global.get $top) (local.get 0)) (i32.shl (memory.size) (i32.const 16)))
+          (then (drop (memory.grow (i32.const 16)))))
+        (global.get $top) (global.set $top (i32.add (global.get $top) (local.get 0))))
+      (func (export "frees") (param i32 i32) (global.set $top (local.get 0)))
+      (func (export "keeps") (param i32 i32)))"#;
+    let sandbox = Sandbox::with("app.wat", module).and("big.bin", vec![0; 1_000_000]);
+    for (options, is_kept) in [
+        ("keeps(@big.bin)", true),
+        ("keeps(@big.bin)|--fresh", false),
+        ("keeps(@big.bin)|--free-with|frees", false),
+        ("frees(@big.bin)", false),
+    ] {
+        let said = sandbox.prints(&format!("--repeat|30|--invoke|{options}|app.wat"), "");
+        assert_eq!(
+            said.contains("give --free-with"),
+            is_kept,
+            "{options}: {said}"
+        );
+    }
+    let sandbox = sandbox.and(
+        "app.wat",
+        module.replace(r#""memory") 1)"#, r#""memory") 1000)"#),
+    );
+    let said = sandbox.prints("--repeat|30|--invoke|frees(@big.bin)|app.wat", "");
+    assert!(!said.contains("give --free-with"), "{said}");
+}
+
 #[cfg(unix)]
 #[test]
 fn each_repeat_has_the_same_stdin() {

@@ -22,6 +22,8 @@ pub struct Seen {
     pub early_end: Option<String>,
     /// From the start of what a profile is to leave out, until that has ended well.
     pub is_in_setup: bool,
+    /// Whether the memory has grown with the bytes that were passed as arguments.
+    pub keeps_arguments: bool,
     /// Says that no function was called.
     pub idleness: Option<String>,
     /// How often the calls have been made. It stays 0 unless the last has ended too.
@@ -77,9 +79,14 @@ impl Seen {
         let in_setup = self.is_in_setup.then(|| {
             "the guest ended before the first call of --invoke, so this is the profile of its set-up".to_owned()
         });
+        let leak = self.keeps_arguments.then(|| {
+            "the guest's memory has grown with each argument, which adds to the cost of the calls; if \
+             the function leaves its argument for the host to free, give --free-with".to_owned()
+        });
         stubs
             .into_iter()
             .chain(errors)
+            .chain(leak)
             .chain(self.idleness.clone())
             .chain(in_setup.or_else(|| self.early_end.clone()))
             .collect()

@@ -1,9 +1,12 @@
 //! Giving a module bytes as a pointer and a length, in memory from its own allocator.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::{Context, Result, ensure};
 use wasmtime::{FuncType, Instance, Module, Store, Val, ValType, format_err};
 
 use crate::runner::guest::arguments::Arguments;
+use crate::runner::guest::remarks::Remarks;
 use crate::runner::guest::wasi::Host;
 
 /// What toolchains and plugin interfaces export for a host to use.
@@ -20,15 +23,29 @@ const ALLOCATORS: [&str; 9] = [
 ];
 /// An allocator that takes an alignment is asked for that of bytes.
 const ALIGNMENT: u64 = 1;
+/// With fewer blocks and bytes than these, a memory may just be growing to its working size.
+const LEAK_BLOCKS: u64 = 10;
+const LEAK_BYTES: u64 = 16 << 20;
 
 pub struct Buffers {
     allocate: (String, FuncType),
     free: Option<(String, FuncType)>,
     memory: String,
+    passed: Mutex<Passed>,
+    remarks: Remarks,
+}
+
+/// All that has been put in, in any instance.
+#[derive(Default)]
+struct Passed {
+    blocks: u64,
+    bytes: u64,
+    /// The size of the memory with the first block in it.
+    first_memory_bytes: Option<u64>,
 }
 
 impl Buffers {
-    pub fn new(module: &Module, arguments: &Arguments) -> Result<Self> {
+    pub fn new(module: &Module, arguments: &Arguments, remarks: &Remarks) -> Result<Self> {
         let function = |name: &str| {
             let ty = module.get_export(name).and_then(|it| it.func().cloned());
             let ty = ty.with_context(|| format!("the module exports no function `{name}`"))?;
@@ -71,6 +88,8 @@ impl Buffers {
                 .context("the module exports no memory to put bytes in")?
                 .name()
                 .to_owned(),
+            passed: Mutex::default(),
+            remarks: remarks.clone(),
         })
     }
 
@@ -96,10 +115,22 @@ impl Buffers {
         }
         let memory = instance.get_memory(&mut *store, &self.memory);
         let memory = memory.ok_or_else(|| format_err!("bytes cannot be put in a shared memory"))?;
-        (memory.write(store, address as usize, bytes)).map_err(|_| {
+        (memory.write(&mut *store, address as usize, bytes)).map_err(|_| {
             format_err!("`{name}` has returned {address:#x}, where {size} bytes do not fit")
         })?;
+        self.count(size, memory.data_size(store) as u64);
         Ok(address)
+    }
+
+    /// A memory that has grown by most of what it was given has not reused the blocks.
+    fn count(&self, size: u64, memory_bytes: u64) {
+        let mut passed = self.passed.lock().unwrap_or_else(PoisonError::into_inner);
+        (passed.blocks, passed.bytes) = (passed.blocks + 1, passed.bytes + size);
+        let grown =
+            memory_bytes.saturating_sub(*passed.first_memory_bytes.get_or_insert(memory_bytes));
+        if self.free.is_none() && passed.blocks >= LEAK_BLOCKS && passed.bytes >= LEAK_BYTES {
+            self.remarks.lock().keeps_arguments = grown >= passed.bytes / 4 * 3;
+        }
     }
 
     pub fn free(

@@ -9,6 +9,7 @@ use super::values::{format_results, parse_number, parse_results};
 use crate::runner::guest::arguments::Arguments;
 use crate::runner::guest::call::{Argument, Call};
 use crate::runner::guest::program::{Returned, list_exports};
+use crate::runner::guest::remarks::Remarks;
 use crate::runner::guest::wasi::Host;
 
 pub struct Invocation {
@@ -20,7 +21,7 @@ pub struct Invocation {
 }
 
 enum Given {
-    Parameters(Vec<Parameter>, Option<Buffers>),
+    Parameters(Vec<Parameter>, Option<Box<Buffers>>),
     ExtismInput(Vec<u8>),
 }
 
@@ -38,6 +39,7 @@ impl Invocation {
         module: &Module,
         is_extism: bool,
         arguments: &Arguments,
+        remarks: &Remarks,
     ) -> Result<Self> {
         let function = |name: &str| module.get_export(name)?.func().cloned();
         // The name of an export may have brackets in it.
@@ -72,7 +74,8 @@ impl Invocation {
                 let has_bytes = parameters
                     .iter()
                     .any(|it| matches!(it, Parameter::Bytes(_)));
-                let buffers = has_bytes.then(|| Buffers::new(module, arguments));
+                let buffers =
+                    has_bytes.then(|| Buffers::new(module, arguments, remarks).map(Box::new));
                 Ok(Given::Parameters(parameters, buffers.transpose()?))
             }),
         };

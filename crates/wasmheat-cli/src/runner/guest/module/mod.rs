@@ -110,9 +110,9 @@ impl ModuleProgram {
         let modules = Vec::from_iter(preloads.iter().map(|(_, it)| it).chain([&module]));
         let stubs = (arguments.has_stubs()).then(|| Stubs::new(&arguments.stub, &modules, remarks));
         let stubs = stubs.transpose()?;
-        let calls = calls(&module, is_extism, arguments)?;
+        let calls = calls(&module, is_extism, arguments, remarks)?;
         let ruby = if calls.is_empty() {
-            Ruby::new(&module, arguments)?
+            Ruby::new(&module, arguments, remarks)?
         } else {
             None
         };
@@ -266,7 +266,12 @@ fn linking_stop(error: wasmtime::Error) -> Stop {
 }
 
 /// Those of `--setup` and `--invoke`, or else the module's own entry if it has one.
-fn calls(module: &Module, is_extism: bool, arguments: &Arguments) -> Result<Vec<Invocation>> {
+fn calls(
+    module: &Module,
+    is_extism: bool,
+    arguments: &Arguments,
+    remarks: &Remarks,
+) -> Result<Vec<Invocation>> {
     let words = &arguments.command[1..];
     if arguments.invoke.is_empty() {
         let is_function = |name: &&str| {
@@ -276,14 +281,14 @@ fn calls(module: &Module, is_extism: bool, arguments: &Arguments) -> Result<Vec<
         };
         let entry = ["", "_start"].into_iter().find(is_function);
         return entry
-            .map(|name| Invocation::new(name, Some(words), module, false, arguments))
+            .map(|name| Invocation::new(name, Some(words), module, false, arguments, remarks))
             .into_iter()
             .collect();
     }
     let setup = arguments.setup.iter().map(|text| (text, None));
     let calls = setup.chain(arguments.invoke.iter().map(|text| (text, Some(words))));
-    let calls =
-        calls.map(|(text, words)| Invocation::new(text, words, module, is_extism, arguments));
+    let calls = calls
+        .map(|(text, words)| Invocation::new(text, words, module, is_extism, arguments, remarks));
     let mut calls = calls.collect::<Result<Vec<_>>>()?;
     if let Some((call, value)) = calls.last_mut().zip(arguments.expect.as_deref()) {
         call.expect(&Argument::new(value))

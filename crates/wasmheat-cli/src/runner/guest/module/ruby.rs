@@ -5,6 +5,7 @@ use wasmtime::{Instance, Linker, Module, Store, bail, format_err};
 
 use super::buffers::Buffers;
 use crate::runner::guest::arguments::Arguments;
+use crate::runner::guest::remarks::Remarks;
 use crate::runner::guest::wasi::Host;
 
 const INIT: &str = "ruby-init: func(args: list<string>) -> ()";
@@ -56,7 +57,7 @@ pub struct Ruby {
 
 impl Ruby {
     /// `None` for any other module, and for one whose exports the user calls.
-    pub fn new(module: &Module, arguments: &Arguments) -> Result<Option<Self>> {
+    pub fn new(module: &Module, arguments: &Arguments, remarks: &Remarks) -> Result<Option<Self>> {
         let is_ruby = [INIT, EVAL]
             .iter()
             .all(|it| module.get_export(it).is_some());
@@ -77,7 +78,7 @@ impl Ruby {
         );
         let words = ["ruby", "-EUTF-8", "-e_=0"].map(str::to_owned).into_iter();
         Ok(Some(Self {
-            buffers: Buffers::new(module, arguments)?,
+            buffers: Buffers::new(module, arguments, remarks)?,
             words: words.chain(given.iter().cloned()).collect(),
         }))
     }
