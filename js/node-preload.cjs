@@ -5,6 +5,7 @@
 //   HASH.refused            why a module runs without probes
 //   PID-THREAD.open         a thread has counts that are not written yet
 //   PID-THREAD-N.result     a dump, a profile for the optimizer, or a .cpuprofile
+//   PID-THREAD-N.busy       for a .cpuprofile, the most microseconds that its thread has had on a CPU
 //   PID.crowded             some instances were read before their thread ended
 //   PID.unsampled           a process without an inspector has compiled wasm
 //   PID.listens             the program handles signals by itself
@@ -20,6 +21,13 @@ const vm = require("node:vm");
 const threads = require("node:worker_threads");
 
 const { BroadcastChannel, Worker, isMainThread, threadId } = threads;
+
+// The permission model forbids the files, the inspector and the child processes that recording needs.
+if (Reflect.has(process, "permission")) {
+  console.error(`warning: wasmheat cannot record process ${process.pid} under Node's permission model; run it without --permission`);
+  // @ts-expect-error: CommonJS allows it.
+  return;
+}
 
 /** @type {typeof import("./wasmheat.mjs")} */
 const wasmheat = require(path.join(__dirname, "wasmheat.cjs"));
@@ -44,8 +52,9 @@ const TWO_MEMORIES = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 5, 5, 2, 0, 0, 0
 const inFolder = (/** @type {string} */ name) => path.join(__dirname, name);
 const ofThread = (/** @type {number} */ thread, /** @type {string} */ ending) => inFolder(`${process.pid}-${thread}${ending}`);
 
-/** The files of the code that has called, innermost first. */
+/** The files of the code that has called, innermost first. Under `--frozen-intrinsics` there are none. */
 function callers() {
+  if (Object.isFrozen(Error)) return [];
   const { prepareStackTrace, stackTraceLimit } = Error;
   Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName() ?? "");
   Error.stackTraceLimit = 20;
@@ -65,7 +74,9 @@ function fileOf(bytes, callerFiles) {
   const folders = new Set([...files.filter(path.isAbsolute).map(path.dirname), "."]);
   const wasmIn = (/** @type {string} */ folder) =>
     (attempt(() => fs.readdirSync(folder)) ?? []).filter((name) => name.endsWith(".wasm")).map((name) => path.join(folder, name));
-  return [...process.argv.slice(2), ...[...folders].flatMap(wasmIn)].find((file) => holds(file, bytes));
+  // A package may ship the same bytes twice, and its glue is named after the copy that it loads.
+  const namesakes = files.map((file) => file.replace(/\.[cm]?js$/, ".wasm"));
+  return [...process.argv.slice(2), ...namesakes, ...[...folders].flatMap(wasmIn)].find((file) => holds(file, bytes));
 }
 
 /**
@@ -203,6 +214,7 @@ function start() {
     hasSampler = false;
     return () => [];
   }
+  const before = cpuMicroseconds();
   session.post("Profiler.enable");
   session.post("Profiler.setSamplingInterval", { interval: settings.microseconds });
   session.post("Profiler.start");
@@ -211,8 +223,15 @@ function start() {
     /** @type {string[]} */
     const results = [];
     session.post("Profiler.stop", (error, answer) => error || results.push(JSON.stringify(answer.profile)));
+    writeWhole(ofThread(threadId, "-0.busy"), String(cpuMicroseconds() - before));
     return results;
   };
+}
+
+/** That of this thread. An older Node only tells that of the whole process, which is no less. */
+function cpuMicroseconds() {
+  const { user, system } = (Reflect.get(process, "threadCpuUsage") ?? process.cpuUsage)();
+  return user + system;
 }
 
 /** @type {Set<import("node:worker_threads").Worker>} */

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { gunzipSync } from "node:zlib";
 import { file, folder, root, run, wasmheat } from "../viewers/support.mjs";
 import { assertFound, built, programs, stacks, top } from "./support.mjs";
 
@@ -144,6 +145,43 @@ for (const [version, node] of Object.entries(nodes)) {
   });
 }
 
+for (const [version, node] of Object.entries(nodes)) {
+  test(`${version}: a wait in V8's samples is said to be one, and so are their lines`, () => {
+    const wait = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3000)";
+    const { stderr } = succeed("cpu", [node, "-e", `${LOAD} run(3e7); ${wait}`]);
+    assert.ok(/at least (\d+)% of this time was spent off the CPU/.exec(stderr)[1] > 60, stderr);
+    assert.match(stderr, /lies on its first line/);
+  });
+
+  test(`${version}: threads that run side by side do not lengthen the recording`, () => {
+    const script = `const { Worker, isMainThread } = require("node:worker_threads"); ${LOAD}
+      for (let made = 0; isMainThread && made < 4; made++) new Worker(__filename);
+      setTimeout(() => run(1e6), 1500);`;
+    const start = Date.now();
+    const { stderr } = spawnSync(process.env.WASMHEAT, ["record", "-o", profile, "--", node, file("beside.cjs", script)], { encoding: "utf8" });
+    const seconds = /, over ([\d.]+) s/.exec(stderr)[1];
+    assert.ok(seconds >= 1.5 && seconds <= (Date.now() - start) / 1000 + 0.1, stderr);
+  });
+
+  test(`${version}: a program with frozen intrinsics is recorded`, () => {
+    succeed("fuel", [node, "--frozen-intrinsics", "-e", `${LOAD} run(7)`]);
+    assert.equal(steps(), 7);
+  });
+}
+
+test("a program under the permission model runs as it would, and is said to be left out", () => {
+  const { stdout, stderr } = record("fuel", [newNode, "--permission", "--allow-fs-read=*", "-e", `${LOAD} run(7); console.log("done")`]);
+  assert.equal(stdout, "done\n");
+  assert.match(stderr, /cannot record process \d+ under Node's permission model/);
+});
+
+test("of two files with the same bytes, a module is the one that its glue is named after", () => {
+  ["twin-a.wasm", "twin-b.wasm"].forEach((name) => file(name, readFileSync(assemble("twin", '(module (func (export "go")))'))));
+  const glue = file("twin-b.cjs", `new WebAssembly.Instance(new WebAssembly.Module(require("node:fs").readFileSync("twin-b.wasm"))).exports.go()`);
+  succeed("fuel", [newNode, glue]);
+  assert.match(gunzipSync(readFileSync(profile)).toString(), /twin-b\.wasm/);
+});
+
 test("a real program has the same fuel, heap and coverage on V8 as in `run`", () => {
   for (const [module, argument] of [[join(root, "examples/leak.wasm"), "300"], [built("brotli.wasm"), "3"]]) {
     for (const [event, types] of Object.entries({ fuel: ["calls", "fuel"], heap: ["alloc_space", "inuse_objects", "peak_space", "grown_space"], coverage: ["runs", "branches"] })) {
@@ -237,7 +275,7 @@ test("an uncaught error keeps its status, and what is lost is said", () => {
     if (isMainThread) new Worker(__filename).on("message", () => process.exit());
     else for (parentPort.postMessage(0); ; ) run(1000);`;
   assert.match(succeed("fuel", [newNode, file("busy.cjs", busy)]).stderr, /what 1 thread recorded is missing/);
-  assert.match(record("fuel", [newNode, "-e", "0"]).stderr, /no wasm was instantiated/);
+  assert.match(record("fuel", [newNode, "-e", "0"]).stderr, /saw no wasm being instantiated/);
   const threads = assemble("threads", "(module (memory 1 1 shared))");
   const load = `new WebAssembly.Instance(new WebAssembly.Module(require("node:fs").readFileSync(${JSON.stringify(threads)})))`;
   assert.match(record("heap", [newNode, "-e", load]).stderr, /ran without probes.*it uses threads/);

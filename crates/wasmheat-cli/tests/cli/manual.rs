@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::{Sandbox, in_repository};
 
 /// Those of other tools that the pages name outside a block of code.
-const FOREIGN_OPTIONS: [&str; 13] = [
+const FOREIGN_OPTIONS: [&str; 14] = [
     "--keep-debug",
     "--cpu-prof",
     "--cpu-prof-name",
@@ -22,6 +22,7 @@ const FOREIGN_OPTIONS: [&str; 13] = [
     "--no-wasm-opt",
     "--seconds",
     "--only",
+    "--permission",
 ];
 
 fn pages() -> Vec<(PathBuf, String)> {

@@ -6,6 +6,9 @@ use wasmheat_wasm::FileOffset;
 
 use crate::wasm::Wasm;
 
+const FIRST_LINES_NOTE: &str = "each function's time lies on its first line, as V8's samples have no \
+    lines; record with -e fuel to see lines";
+
 impl Wasm {
     /// A copy of a `.cpuprofile` in which this module's frames have our names and files. `None` if
     /// it has no such frames.
@@ -52,6 +55,16 @@ impl Wasm {
         if !claimed.mappings().any(|(_, it)| is_unnamed(it)) {
             claimed.notes.retain(|note| note != V8_NAMES_NOTE);
         }
-        self.symbolize(&claimed).ok()
+        let mut named = self.symbolize(&claimed).ok()?;
+        let is_wasm_line = |it: &Location| {
+            it.mapping
+                .is_some_and(|it| is_ours.get(it.index()) == Some(&true))
+                && it.lines.iter().any(|it| it.line != 0)
+        };
+        let is_noted = named.notes.iter().any(|note| note == FIRST_LINES_NOTE);
+        if !is_noted && named.locations().any(|(_, it)| is_wasm_line(it)) {
+            named.notes.push(FIRST_LINES_NOTE.to_owned());
+        }
+        Some(named)
     }
 }

@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(group = "target", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 
-    /// Attach to this running process instead
+    /// Attach to this running process instead. For Wasmtime
     #[arg(short, long, group = "target")]
     pid: Option<u32>,
 
@@ -50,7 +50,7 @@ pub struct Arguments {
     #[arg(long, visible_alias = "symbols", value_name = "FILE")]
     module: Vec<PathBuf>,
 
-    /// Stop recording after this long, such as 500ms or 2m. The program runs on
+    /// Stop recording after this long, such as 500ms or 2m. The program runs on. For Wasmtime
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     timeout: Option<Duration>,
 
@@ -58,11 +58,11 @@ pub struct Arguments {
     #[arg(long, value_name = "HZ")]
     frequency: Option<u32>,
 
-    /// Show every native frame of a host call, and not one for the whole call
+    /// Show every native frame of a host call, and not one for the whole call. For Wasmtime
     #[arg(long)]
     host_frames: bool,
 
-    /// How much of the stack each sample copies, up to 62KiB [default: 32KiB]
+    /// How much of the stack each sample copies, up to 62KiB. For Wasmtime [default: 32KiB]
     #[arg(long, value_name = "BYTES", value_parser = bytes)]
     stack_bytes: Option<u64>,
 
@@ -85,7 +85,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Event {
-    /// Time on a CPU
+    /// Time on a CPU. On Node, also the time that a call blocks
     Cpu,
     /// Time on a CPU, and the time that a thread waits under wasm. For Wasmtime
     Wall,

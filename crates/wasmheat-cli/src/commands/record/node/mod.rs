@@ -5,7 +5,7 @@ mod results;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -48,7 +48,7 @@ pub fn run(arguments: &Arguments, program: &Path) -> Result<ExitCode> {
     let folder = folder.context("cannot make a temporary folder")?;
     let options =
         furnish(folder.path(), arguments).context("cannot write to a temporary folder")?;
-    let mut command = Command::new(&arguments.command[0]);
+    let (mut command, start) = (Command::new(&arguments.command[0]), Instant::now());
     let mut child = match command
         .args(&arguments.command[1..])
         .env("NODE_OPTIONS", options)
@@ -69,11 +69,15 @@ pub fn run(arguments: &Arguments, program: &Path) -> Result<ExitCode> {
         let mut names = names.filter_map(|entry| entry.file_name().into_string().ok());
         !names.any(|name| name.ends_with(".open") && !name.starts_with(&own))
     });
+    let duration = start.elapsed();
 
     let deliver = || {
         let mut results = Results::read(folder.path(), arguments)?;
         let Some(mut destination) = training else {
-            let (profile, ownership) = (results.profile(arguments)?, &arguments.shown.ownership);
+            let (mut profile, ownership) =
+                (results.profile(arguments)?, &arguments.shown.ownership);
+            // Merging has added up the durations of threads that ran side by side.
+            profile.duration = profile.duration.min(duration);
             return Ok(Outcome::deliver(
                 Some(profile),
                 outputs,
@@ -103,20 +107,24 @@ pub fn run(arguments: &Arguments, program: &Path) -> Result<ExitCode> {
 
 fn check(arguments: &Arguments) -> Result<()> {
     let is_cpu = arguments.event == Event::Cpu;
+    ensure!(
+        arguments.pid.is_none(),
+        "--pid can only sample a host of Wasmtime; start a program on Node under wasmheat, as in \
+         `wasmheat record -- node app.js`"
+    );
+    ensure!(
+        arguments.event != Event::Wall,
+        "-e wall is only for a host of Wasmtime; on Node, `cpu` includes the time that a call blocks"
+    );
     let options = [
-        ("--pid", arguments.pid.is_some()),
         ("--timeout", arguments.timeout.is_some()),
         ("--host-frames", arguments.host_frames),
         ("--stack-bytes", arguments.stack_bytes.is_some()),
         ("--listen", arguments.live.listen.is_some()),
         ("--push", arguments.live.push.is_some()),
-        ("--event wall", arguments.event == Event::Wall),
     ];
     if let Some((name, _)) = options.iter().find(|(_, is_given)| *is_given) {
-        bail!(
-            "{name} is only for sampling a host of Wasmtime; on Node, leave it out, and for fuel, \
-             the heap or coverage elsewhere, use `wasmheat run` or `wasmheat instrument`"
-        );
+        bail!("{name} is only for sampling a host of Wasmtime, and not for Node; leave it out");
     }
     for description in &arguments.probes.allocator {
         check_description(description).map_err(anyhow::Error::msg)?;

@@ -16,6 +16,8 @@ use crate::runner::options::Shown;
 
 /// A smaller module that cannot get probes is taken for a test of the engine's features.
 const MIN_MODULE_BYTES: usize = 256;
+/// A thread that never blocks is also kept waiting a little.
+const NOTED_WAITING_PERCENT: f64 = 10.0;
 
 pub struct Results {
     modules: Vec<Wasm>,
@@ -103,9 +105,9 @@ impl Results {
                 bail!("nothing was recorded, as the program did not run Node")
             }
             None => bail!(
-                "nothing was recorded, as no wasm was instantiated in Node, the only host that \
-                 `record` has this event for; elsewhere, use `wasmheat run`, with --invoke for a \
-                 plugin, or `wasmheat instrument`"
+                "nothing was recorded, as wasmheat saw no wasm being instantiated in Node; `record` \
+                 has this event only for Node, so for another host use `wasmheat run` or `wasmheat \
+                 instrument`"
             ),
         }
     }
@@ -134,9 +136,18 @@ impl Results {
     }
 
     fn samples(&self, shown: &Shown) -> Result<Profile> {
-        let mut sum = Profile::open(&self.files[0])?;
+        let (mut sum, mut waiting) = thread_samples(&self.files[0])?;
         for path in &self.files[1..] {
-            sum.merge(&Profile::open(path)?)?;
+            let (samples, waited) = thread_samples(path)?;
+            sum.merge(&samples)?;
+            waiting += waited;
+        }
+        let percent = 100.0 * waiting as f64 / sum.total(sum.default_sample_type()) as f64;
+        if percent >= NOTED_WAITING_PERCENT {
+            sum.notes.push(format!(
+                "at least {percent:.0}% of this time was spent off the CPU, as V8 also samples a \
+                 call that blocks or has no core to run on; use -e fuel for the work alone"
+            ));
         }
         for wasm in &self.modules {
             sum = wasm.name_v8_frames(&sum).unwrap_or(sum);
@@ -174,4 +185,15 @@ impl Results {
         }
         Ok(sum)
     }
+}
+
+/// The samples of one thread, and how many of their nanoseconds it cannot have spent on a CPU.
+fn thread_samples(path: &Path) -> Result<(Profile, i64)> {
+    let samples = Profile::open(path)?;
+    let busy = std::fs::read_to_string(path.with_extension("busy"))?;
+    let busy = busy.parse::<i64>()?.saturating_mul(1000);
+    let waiting = samples
+        .total(samples.default_sample_type())
+        .saturating_sub(busy);
+    Ok((samples, waiting.max(0)))
 }
