@@ -10,6 +10,10 @@ use wasmheat_wasm::FileOffset;
 /// What the symbol of a trampoline to one of Wasmtime's helpers has before the helper's name.
 pub const BUILTIN_PREFIX: &str = "wasmtime_builtin_";
 
+/// Goes after a clause which says that the engine inlines. Cranelift gives inlined code no offsets.
+pub const INLINING_NOTE: &str = "so a sample in an inlined function shows in its caller; to see every \
+    function, turn Cranelift's inlining off (-C inlining=n, or Config::compiler_inlining)";
+
 /// How far back an instruction is looked for. Beyond that, only the function is known.
 const MAX_UNMAPPED_BYTES: u32 = 4096;
 

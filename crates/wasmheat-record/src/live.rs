@@ -64,7 +64,7 @@ impl Recording {
                 !collector.has_seen_wasm,
                 "no code of Wasmtime's was found in the process or its children; record a host that \
                  has Wasmtime 3 or later and compiles with Cranelift or Winch, as Pulley and other engines are not seen, \
-                 or for Node give --host node"
+                 and start a program on Node with `wasmheat record --host node -- COMMAND`"
                     .to_owned(),
             ),
             (
@@ -78,8 +78,8 @@ impl Recording {
             (
                 has(Marker::Truncated),
                 format!(
-                    "a stack is whole only within {stack_bytes} bytes or the kernel's limit of frames; \
-                     raise --stack-bytes, or run `sudo sysctl kernel.perf_event_max_stack=1024`"
+                    "a stack shows as [truncated] if it is deeper than both the {stack_bytes} bytes that \
+                     a sample copies and the kernel's limit of frames; if that row matters, raise --stack-bytes, or run `sudo sysctl kernel.perf_event_max_stack=1024`"
                 ),
             ),
             (

@@ -12,6 +12,7 @@ use rustix::process::{Resource, setrlimit};
 use wasmheat_core::error::Error;
 use wasmheat_core::event::Event;
 use wasmheat_core::live::Live;
+use wasmheat_core::raw::Marker;
 use wasmheat_core::resolve::Recorded;
 use wasmheat_core::sync::lock;
 use wasmheat_profile::Profile;
@@ -207,8 +208,12 @@ impl Recorder {
              wait that does not end, start the host under `wasmheat record`"
                 .to_owned()
         });
-        let has_no_wasm =
-            sampled_time > 0 && profile.mappings().all(|(_, it)| it.build_id.is_empty());
+        let has_unnamed_wasm = profile
+            .functions()
+            .any(|(_, it)| it.name == Marker::Unnamed.name());
+        let has_no_wasm = sampled_time > 0
+            && !has_unnamed_wasm
+            && profile.mappings().all(|(_, it)| it.build_id.is_empty());
         let outside = has_no_wasm.then(|| {
             "no sample lies in wasm; [outside the guest] has all else, such as compiling, so run the \
              guest for longer".to_owned()

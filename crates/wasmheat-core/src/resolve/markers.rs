@@ -12,7 +12,8 @@ use crate::raw::Marker;
 const TRUSTED_SAMPLES: u64 = 100;
 
 impl Marker {
-    pub(super) fn name(self) -> &'static str {
+    /// The frame that stands for it in a profile.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Lost => "[lost]",
             Self::Truncated => "[truncated]",

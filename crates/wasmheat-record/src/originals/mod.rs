@@ -1,5 +1,6 @@
 //! From an image to a guest: with its original if one matches, and else with its own names alone.
 
+mod inlining;
 mod matching;
 mod search;
 
@@ -83,6 +84,7 @@ impl Loaded {
                 wasm.name()
             ));
         }
+        notes.extend(inlining::note(&wasm, &map));
         if !wasm.binary().is_outline() && self.is_newer_than_process(&wasm) {
             notes.push(format!(
                 "{} was written after its host was started, so its lines may be those of another \

@@ -51,13 +51,42 @@ fn fibers_pooling_winch_components_and_precompiled_files_all_have_whole_stacks()
             "{words}: {}",
             finished.stderr
         );
-        assert!(
-            !finished.stderr.contains("was not found"),
-            "{words}: {}",
-            finished.stderr
-        );
+        for warning in ["was not found", "inline"] {
+            assert!(
+                !finished.stderr.contains(warning),
+                "{words}: {}",
+                finished.stderr
+            );
+        }
         assert_whole(&profile);
     }
+}
+
+#[test]
+#[ignore = "needs guests/build wasmtime"]
+fn inlining_by_the_engine_gets_a_warning() {
+    let sandbox = Sandbox::with("module.wat", COMMAND.replace("5000)", "1000)"));
+    let (profile, finished) = record(&sandbox, &[], &wasmtime("run -C inlining=y module.wat"));
+    assert_eq!(under(&profile, 0, &["spin"]), 0);
+    let warning = "a sample in an inlined function shows in its caller";
+    assert!(finished.stderr.contains(warning), "{}", finished.stderr);
+    sandbox.fail(&["run", "-C", "inlining=y", "module.wat"], 0, warning);
+    let exact = sandbox.succeed(&["run", "-e", "fuel", "-C", "inlining=y", "module.wat"]);
+    assert!(!exact.stderr.contains(warning), "{}", exact.stderr);
+    assert!(under(&sandbox.profile(), 1, &["main", "spin"]) > 0);
+}
+
+#[test]
+#[ignore = "needs guests/build wasmtime"]
+fn code_without_symbols_is_not_said_to_be_outside_wasm() {
+    let sandbox = Sandbox::with("module.wat", COMMAND.replace("5000)", "1000)"));
+    let (profile, finished) = record(&sandbox, &[], &wasmtime("run -D symbols=n module.wat"));
+    assert!(under(&profile, 0, &["[unnamed code]"]) > 20);
+    assert!(
+        !finished.stderr.contains("no sample lies in wasm"),
+        "{}",
+        finished.stderr
+    );
 }
 
 #[test]

@@ -15,9 +15,9 @@
 
 use std::sync::OnceLock;
 
-use wasmheat_core::code_map::{CodeMap, FunctionKind};
+use wasmheat_core::code_map::{CodeMap, FunctionKind, INLINING_NOTE};
 use wasmheat_core::unwind::prologues;
-use wasmtime::Engine;
+use wasmtime::{Engine, Inlining};
 
 use super::image;
 use super::instances::InstanceList;
@@ -65,6 +65,11 @@ pub fn notes_on_code(compiled: &Compiled, code: &CodeMap) -> Vec<String> {
              collector tells the two apart (-C collector=copying)",
             image::GC_ALLOCATION
         ));
+    }
+    // Probes keep the stacks of a rewritten module, whatever is inlined.
+    let inlining = compiled.engine().get_compiler_inlining();
+    if code.rewriting.is_none() && !matches!(inlining, Inlining::No | Inlining::Intrinsics) {
+        notes.push(format!("the engine inlines functions, {INLINING_NOTE}"));
     }
     // Code without named helpers may just need none.
     if code.builtins.is_empty()
