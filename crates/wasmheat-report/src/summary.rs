@@ -71,6 +71,10 @@ impl<'a> Summary<'a> {
         let mut frames = profile.locations().flat_map(|(_, it)| profile.frames(it));
         let is_bare_main = |it: Frame<'_>| {
             it.line.line == 0
+                && !it
+                    .location
+                    .mapping
+                    .is_some_and(|it| profile.mapping(it).is_outline)
                 && ["main", "__main_argc_argv", "__original_main"].contains(&&*it.function.name)
         };
         match !self.my_code.is_known() && frames.any(is_bare_main) {

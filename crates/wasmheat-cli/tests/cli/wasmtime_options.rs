@@ -411,6 +411,8 @@ fn precompiled_code_is_sampled() {
                 let top = sandbox.succeed(&["top"]).stdout;
                 assert_eq!(top.contains("raytrace.c:"), has_lines, "{top}");
                 if !has_lines {
+                    let advice = found.stderr + &sandbox.succeed(&["annotate"]).stderr;
+                    assert!(!advice.contains("debug information"), "{advice}");
                     let later = ["top", "--symbols", &format!("{name}.wasm")];
                     sandbox.fail(&later, 1, "record it again, with that file as --symbols");
                 }

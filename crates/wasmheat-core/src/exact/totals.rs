@@ -125,7 +125,7 @@ impl Totals {
     pub fn finish(mut self, max_stacks: usize) -> RawProfile {
         let notes = [
             (self.recursive_calls, "recursive calls were folded into an outer call of the same function, so their stacks are shorter than they were, and totals stay exact".to_owned()),
-            (self.calls_without_lines, "calls lie on the first line of a caller and not in the functions that are inlined there, as the stacks of call sites were too many; raise --max-stacks to keep more of them".to_owned()),
+            (self.calls_without_lines, "calls show on the first line of a caller, and not where it made them, as there were too many stacks to keep each place; raise --max-stacks to keep more of them".to_owned()),
             (self.folded_calls, format!("calls were folded under [folded], as their stacks were too deep, too large or more than {max_stacks}, and totals stay exact")),
             (self.lost_calls, "calls have no cost; compile every module with the same profiler, and remove none that is still running".to_owned()),
         ];

@@ -45,17 +45,34 @@ pub(super) fn add_samples(
             }
         }
     });
-    locations.profile.notes.extend((!has_lines).then(|| {
+    locations
+        .profile
+        .notes
+        .extend(wasm.is_interpreted().then(|| {
         format!(
-            "{} has no lines, so its coverage is only that of functions; build with debug \
-             information (Cargo: debug = 1, Clang: -g), or record with its --symbols",
+            "the coverage of {} is that of its interpreter, and not of its scripts; for those, use \
+             their language's own coverage tool",
             wasm.name()
         )
     }));
-    locations.profile.notes.extend((wasm.language() == Some("go")).then(|| {
+    locations
+        .profile
+        .notes
+        .extend((!has_lines && !wasm.is_interpreted()).then(|| {
+            format!(
+                "{} has no lines, so its coverage is only that of functions; build with debug \
+             information (Cargo: debug = 1, Clang: -g), or record with its --symbols",
+                wasm.name()
+            )
+        }));
+    locations
+        .profile
+        .notes
+        .extend((wasm.language() == Some("go")).then(|| {
         format!(
             "Go's tables in {} have one line for each stretch between calls and branches, so other \
-             lines are not listed; build with -gcflags='-N -l', and without `wasmheat pgo`, for exact counts of those that are",
+             lines are not listed; the counts of those that are listed are exact only in a build \
+             with -gcflags='-N -l', and without `wasmheat pgo`",
             wasm.name()
         )
     }));

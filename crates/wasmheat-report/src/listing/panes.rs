@@ -206,10 +206,14 @@ impl<'a> Listings<'a> {
             .values()
             .all(|lines| lines.keys().all(|line| *line == 0))
         {
-            return pane.remark(
-                "the profile has no lines for this function; build with debug information (Cargo: \
-                 debug = 1, Clang: -g)",
-            );
+            let mapping = costs.locations.first().and_then(|(_, at)| at.mapping);
+            let help = match mapping.is_some_and(|it| self.profile.mapping(it).is_outline) {
+                true => "record it again, with its .wasm file as --symbols",
+                false => "build with debug information (Cargo: debug = 1, Clang: -g)",
+            };
+            return pane.remark(&format!(
+                "the profile has no lines for this function; {help}"
+            ));
         }
         let compiled = BTreeSet::from_iter(listing.wasm.lines().filter_map(|line| line.place));
         for (position, file) in listing.files.iter().enumerate() {

@@ -182,7 +182,8 @@ impl Listings<'_> {
         }
         if unread > 0 {
             printer.warnings.insert(format!(
-                "functions of libraries that are listed without their source: {unread}; name one to see why"
+                "the source of {unread} of the libraries' functions could not be read; to see why, give \
+                 `annotate` the name of one"
             ));
         }
         if functions.is_empty() {

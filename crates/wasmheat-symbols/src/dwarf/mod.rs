@@ -218,7 +218,7 @@ fn look_up<'a>(
     };
     let function = units.bodies.function_at(offset);
     let unit = function.and_then(|function| units.functions.get(&(function, entry)));
-    Ok((frames, Some(*unit.ok_or(DwarfError::Stale)?)))
+    Ok((frames, Some(*unit.ok_or(DwarfError::Misplaced)?)))
 }
 
 /// Gives a lookup the split units that it asks for.

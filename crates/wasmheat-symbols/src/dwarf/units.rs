@@ -87,15 +87,15 @@ impl Units {
         if let Some(fault) = fault {
             findings.reject(String::new(), fault.into());
         }
+        if findings.code.is_stale() {
+            return Err(DwarfError::Stale);
+        }
         if let Some((_, fault)) = findings
             .first_rejected
             .as_ref()
             .filter(|_| accepted.is_empty())
         {
             return Err(fault.clone());
-        }
-        if findings.code.is_stale() {
-            return Err(DwarfError::Stale);
         }
 
         let mask = Mask::Units(Arc::new(mask));
@@ -206,7 +206,7 @@ impl Survey<'_, '_> {
         }
         self.findings.code.add(alignment);
         if alignment.is_stale() {
-            return Err(DwarfError::Stale);
+            return Err(DwarfError::Misplaced);
         }
         self.split.extend(half);
         let position = self.accepted.len();

@@ -23,6 +23,7 @@ use super::interfaces::{self, Waiting};
 use super::program::{Program, Returned, Running, Stop};
 use super::remarks::Remarks;
 use super::wasi::Host;
+use crate::terminal;
 
 pub struct ComponentProgram {
     /// The preloaded components, in order.
@@ -216,12 +217,19 @@ fn link(
     let wanted = imports.filter_map(|(name, _)| interfaces::option_for(name, &options.wasi));
     let wanted = Vec::from_iter(BTreeSet::from_iter(wanted)).join(" ");
     if !wanted.is_empty() {
-        advice = format!("{wanted} gives it the interfaces of WASI that it imports");
+        advice = format!(
+            "{wanted} gives it the interfaces of WASI that it imports, and for any others, {advice}"
+        );
     }
     let traps = options.wasm.unknown_imports_trap == Some(true);
     if arguments.has_stubs() || traps {
         stubs::define(&mut linker, component, &arguments.stub, traps, remarks)?;
         advice = "stubs only stand in for missing functions and resources".to_owned();
+        if !wanted.is_empty() && !traps {
+            terminal::warning(&format!(
+                "stubs stand in for interfaces of WASI that the component imports; give {wanted} for the real ones"
+            ));
+        }
     }
     let linked = linker
         .instantiate_pre(component)
