@@ -45,11 +45,12 @@ fn reachable_calls(wasm: &Wasm, map: &[AddressEntry]) -> Calls {
         let readers = bodies.filter_map(|it| it.get_operators_reader().ok());
         let operators = readers.flat_map(|it| it.into_iter_with_offsets().map_while(Result::ok));
         for (operator, offset) in operators {
+            // An `end` or an `else` can have the code of a way that leads there from elsewhere.
+            is_reached |= has_code[offset] && !matches!(operator, End | Else);
             match operator {
                 Call { function_index } if function_index as usize >= module.imports.len() => {
                     block.all += 1;
                     block.without_code += usize::from(!has_code[offset]);
-                    is_reached |= has_code[offset];
                 }
                 End
                 | Else
@@ -68,7 +69,7 @@ fn reachable_calls(wasm: &Wasm, map: &[AddressEntry]) -> Calls {
                         return total;
                     }
                 }
-                _ => is_reached |= has_code[offset],
+                _ => {}
             }
         }
     }
