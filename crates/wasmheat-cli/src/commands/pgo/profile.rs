@@ -1,6 +1,6 @@
 //! `wasmheat pgo profile`
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -8,6 +8,7 @@ use wasmheat::Wasm;
 use wasmheat::pgo::{
     self, CounterMemories, Instrumentation, Instrumenter, Profile, ProfileBuilder, Storage,
 };
+use wasmheat_core::sync::lock;
 use wasmtime::Config;
 
 use super::instrument::Strategy;
@@ -111,13 +112,13 @@ fn host_calls() -> Source<Profile> {
     let shared = builder.clone();
     Source::Outside {
         read: Box::new(move || {
-            let builder = builder.lock().unwrap_or_else(PoisonError::into_inner);
+            let builder = lock(&builder);
             Ok(builder.clone().build())
         }),
         link: Box::new(move |linker| {
             let builder = shared.clone();
             let add = move |callee: u32, site: u32| {
-                let mut builder = builder.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut builder = lock(&builder);
                 builder.add_indirect_call(callee, site);
             };
             linker

@@ -2,10 +2,11 @@
 //! does not wait behind all those that never end.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
+use wasmheat_core::sync::lock;
 
 /// A guest stands in line as if it had come later, by this many times the time that it has run.
 const DELAY_FACTOR: u32 = 100;
@@ -53,7 +54,7 @@ impl Cores {
     }
 
     fn line(&self) -> MutexGuard<'_, Line> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

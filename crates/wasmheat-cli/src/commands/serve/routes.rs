@@ -7,6 +7,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use hyper::Method;
 use wasmheat::Profiler;
+use wasmheat_core::sync::lock;
 
 pub const LABELS: [&str; 2] = ["method", "path"];
 /// Latencies are kept to this many decimal digits.
@@ -83,7 +84,7 @@ impl Routes {
 
 impl Route {
     pub fn count(&self, latency: Duration, has_failed: bool) {
-        let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut traffic = lock(&self.traffic);
         // The histogram grows to hold any time under a century.
         let _ = traffic.latencies.record(latency.as_nanos() as u64);
         traffic.failures += u64::from(has_failed);

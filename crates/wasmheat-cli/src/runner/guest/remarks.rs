@@ -1,10 +1,11 @@
 //! What a run has shown that its profile must be read with.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use wasmheat::Profile;
 use wasmheat::profile::FrameKind;
+use wasmheat_core::sync::lock;
 
 /// Of an error or a result that a message quotes.
 const MAX_QUOTED_CHARACTERS: usize = 200;
@@ -34,7 +35,7 @@ pub struct Seen {
 
 impl Remarks {
     pub fn lock(&self) -> MutexGuard<'_, Seen> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::io::{self, Read};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use hyper::body::Bytes;
 use tokio::io::{AsyncRead, ReadBuf};
+use wasmheat_core::sync::lock;
 use wasmtime_wasi::cli::{IsTerminal, StdinStream};
 use wasmtime_wasi::p2::{InputStream, Pollable, StreamError};
 
@@ -25,15 +26,12 @@ struct Kept {
 
 impl ReplayedStdin {
     pub fn rewind(&self) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .position = 0;
+        lock(&self.0).position = 0;
     }
 
     /// `None` at the end. It waits for our own stdin.
     fn take(&self, most: usize) -> io::Result<Option<Bytes>> {
-        let kept = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = &mut *lock(&self.0);
         while kept.position == kept.bytes.len() && !kept.has_ended && most > 0 {
             let mut chunk = vec![0; CHUNK_BYTES];
             match io::stdin().read(&mut chunk) {

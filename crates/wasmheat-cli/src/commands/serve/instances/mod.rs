@@ -4,7 +4,7 @@
 mod worker;
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -14,6 +14,7 @@ use hyper::Request;
 use hyper::body::Incoming;
 use tokio::sync::{Semaphore, oneshot};
 use wasmheat::Profiler;
+use wasmheat_core::sync::lock;
 use wasmtime_wasi_http::p3::bindings::ServicePre;
 
 use self::worker::{Job, Worker};
@@ -124,8 +125,7 @@ impl Instances {
 
     /// Returns when every instance has finished its work.
     pub async fn retire_all(&self) {
-        let workers =
-            std::mem::take(&mut *self.workers.lock().unwrap_or_else(PoisonError::into_inner));
+        let workers = std::mem::take(&mut *lock(&self.workers));
         workers.iter().for_each(|worker| worker.retire());
         let _ = self.slots.acquire_many(MAX_REQUESTS as u32).await;
     }
@@ -135,7 +135,7 @@ impl Instances {
         let at_once = self.reuse.max_instance_concurrent_reuse_count;
         let in_all = in_all.map_or(REQUESTS_IN_ALL, usize::from);
         let at_once = at_once.map_or(REQUESTS_AT_ONCE, usize::from);
-        let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut workers = lock(&self.workers);
         workers.retain(|worker| !worker.is_retired());
         let free = workers
             .iter()

@@ -1,8 +1,9 @@
 //! Giving a module bytes as a pointer and a length, in memory from its own allocator.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
+use wasmheat_core::sync::lock;
 use wasmtime::{FuncType, Instance, Module, Store, Val, ValType, format_err};
 
 use crate::runner::guest::arguments::Arguments;
@@ -124,7 +125,7 @@ impl Buffers {
 
     /// A memory that has grown by most of what it was given has not reused the blocks.
     fn count(&self, size: u64, memory_bytes: u64) {
-        let mut passed = self.passed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut passed = lock(&self.passed);
         (passed.blocks, passed.bytes) = (passed.blocks + 1, passed.bytes + size);
         let grown =
             memory_bytes.saturating_sub(*passed.first_memory_bytes.get_or_insert(memory_bytes));

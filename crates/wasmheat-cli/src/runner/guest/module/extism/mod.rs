@@ -4,10 +4,11 @@
 //! `extism` keeps its own private, and needs another Wasmtime, so `kernel.wat` stands in for it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use wasmheat::Wasm;
 use wasmheat::profile::printable;
+use wasmheat_core::sync::lock;
 use wasmtime::{
     AsContextMut, Caller, Instance, Linker, Memory, Module, Store, TypedFunc, WasmParams,
     WasmResults, bail, ensure, format_err,
@@ -92,7 +93,7 @@ impl Extism {
                 name,
                 move |mut caller: Caller<'_, Host>, key: u64| {
                     let key = extism.take(key, &mut caller)?;
-                    let table = table.lock().unwrap_or_else(PoisonError::into_inner);
+                    let table = lock(&table);
                     table
                         .get(&key)
                         .map_or(Ok(0), |value| extism.put(value, &mut caller))
@@ -105,7 +106,7 @@ impl Extism {
             "var_set",
             move |mut caller: Caller<'_, Host>, key: u64, value: u64| {
                 let key = kernel.take(key, &mut caller)?;
-                let variables = &mut *variables.lock().unwrap_or_else(PoisonError::into_inner);
+                let variables = &mut *lock(&variables);
                 if value == 0 {
                     variables.remove(&key);
                     return Ok(());
