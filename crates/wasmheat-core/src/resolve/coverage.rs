@@ -45,44 +45,36 @@ pub(super) fn add_samples(
             }
         }
     });
-    locations
-        .profile
-        .notes
-        .extend(wasm.is_interpreted().then(|| {
-        format!(
-            "the coverage of {} is that of its interpreter, and not of its scripts; for those, use \
-             their language's own coverage tool",
-            wasm.name()
-        )
-    }));
-    locations
-        .profile
-        .notes
-        .extend((!has_lines && !wasm.is_interpreted()).then(|| {
-            format!(
-                "{} has no lines, so its coverage is only that of functions; build with debug \
-             information (Cargo: debug = 1, Clang: -g), or record with its --symbols",
-                wasm.name()
-            )
-        }));
-    locations
-        .profile
-        .notes
-        .extend((wasm.language() == Some("go")).then(|| {
-        format!(
-            "Go's tables in {} have one line for each stretch between calls and branches, so other \
-             lines are not listed; the counts of those that are listed are exact only in a build \
-             with -gcflags='-N -l', and without `wasmheat pgo`",
-            wasm.name()
-        )
-    }));
+    locations.profile.notes.extend(notes(wasm, has_lines));
+}
+
+/// What a guest's counts must be read with.
+fn notes(wasm: &Wasm, has_lines: bool) -> Vec<String> {
+    let (name, mut notes) = (wasm.name(), Vec::new());
+    if wasm.is_interpreted() {
+        notes.push(format!(
+            "the coverage of {name} is that of its interpreter, and not of its scripts; for those, \
+             use their language's own coverage tool"
+        ));
+    } else if !has_lines {
+        notes.push(format!(
+            "{name} has no lines, so its coverage is only that of functions; build with debug \
+             information (Cargo: debug = 1, Clang: -g), or record with its --symbols"
+        ));
+    }
+    if wasm.language() == Some("go") {
+        notes.push(format!(
+            "Go's tables in {name} have one line for each stretch between calls and branches, so \
+             other lines are not listed; the counts of those that are listed are exact only in a \
+             build with -gcflags='-N -l', and without `wasmheat pgo`"
+        ));
+    }
     let mut exports = wasm.binary.modules().iter().flat_map(|it| &it.exports);
-    let has_asyncify = exports.any(|it| it.name == "asyncify_start_unwind");
-    locations.profile.notes.extend(has_asyncify.then(|| {
-        format!(
-            "{} is built with Asyncify, which adds branches and passes through a function again each \
-             time that it resumes, so its counts are too high; build with JSPI, or without either",
-            wasm.name()
-        )
-    }));
+    if exports.any(|it| it.name == "asyncify_start_unwind") {
+        notes.push(format!(
+            "{name} is built with Asyncify, which adds branches and passes through a function again \
+             each time that it resumes, so its counts are too high; build with JSPI, or without either"
+        ));
+    }
+    notes
 }
