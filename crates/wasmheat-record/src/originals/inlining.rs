@@ -22,6 +22,10 @@ struct Calls {
 
 /// `map` is that of an image which was compiled from `wasm`.
 pub(super) fn note(wasm: &Wasm, map: &[AddressEntry]) -> Option<String> {
+    // Without a map no block is known to be reached, and the whole module would be read for nothing.
+    if map.is_empty() {
+        return None;
+    }
     let Calls { all, without_code } = reachable_calls(wasm, map);
     let (percent, name) = ((100 * without_code).checked_div(all)?, wasm.name());
     log::debug!("{percent}% of {all} calls in {name} have no machine code");
